@@ -1,0 +1,135 @@
+//! Many sequences at once, each with its own parameters, history and seed.
+//!
+//! A batch is only a slice of samplers (or of `&mut` samplers), so rows join and leave freely
+//! between steps. Every call changes all rows or none.
+
+#[cfg(feature = "gpu")]
+mod flat;
+mod tokens;
+
+use std::borrow::{Borrow, BorrowMut};
+
+#[cfg(feature = "gpu")]
+pub(crate) use flat::{check_flat, check_stride, common_width};
+use ndarray::{ArrayView1, ArrayView2, ArrayViewMut2};
+pub use tokens::{accept_batch, reset_batch, set_prompt_batch};
+#[cfg(all(target_arch = "wasm32", feature = "js"))]
+pub(crate) use tokens::{accept_rows, replace_rows};
+
+use crate::error::{Code, Error, Result};
+use crate::kernels::{Logit, Logits};
+use crate::limits;
+use crate::sampler::{Choice, Pick, Sampler, Step};
+
+pub(crate) fn check_rows(samplers: usize, rows: usize) -> Result<()> {
+    limits::check("samplers", samplers, limits::SEQUENCES, "rows")?;
+    if samplers == rows {
+        return Ok(());
+    }
+    let message = format!("the batch has {rows} rows, but there are {samplers} samplers");
+    Err(Error::on(Code::WrongLength, "samplers", message))
+}
+
+pub(crate) fn in_row<T>(row: usize, result: Result<T>) -> Result<T> {
+    result.map_err(|error| error.within(format_args!("row {row}")))
+}
+
+/// Records each sampler's choice, or none if any choice or any record fails.
+pub(crate) fn record_all(
+    samplers: &mut [impl BorrowMut<Sampler>],
+    choices: impl IntoIterator<Item = Result<Choice>>,
+) -> Result<Vec<Step>> {
+    let choices = choices.into_iter().enumerate().map(|(row, choice)| in_row(row, choice));
+    let choices: Vec<Choice> = choices.collect::<Result<_>>()?;
+    let mut steps = Vec::with_capacity(choices.len());
+    for (row, choice) in choices.into_iter().enumerate() {
+        match samplers[row].borrow_mut().record(choice) {
+            Ok(step) => steps.push(step),
+            Err(error) => {
+                samplers[..row]
+                    .iter_mut()
+                    .try_for_each(|done| done.borrow_mut().rollback(1).map(drop))?;
+                return in_row(row, Err(error));
+            }
+        }
+    }
+    Ok(steps)
+}
+
+/// Takes one step for each sampler, on the row of `logits` at its index. Any strides will do.
+///
+/// A row's token depends on neither its position nor the number of threads.
+///
+/// ```
+/// use logitwise::{Params, Sampler, ndarray::array, sample_batch};
+///
+/// let greedy = Params::builder().greedy(true).build()?;
+/// let mut samplers = vec![Sampler::new(&greedy, 3)?; 2];
+/// let steps = sample_batch(&mut samplers, array![[0.0, 2.0, 1.0], [5.0, 2.0, 1.0]].view())?;
+/// assert_eq!([steps[0].token, steps[1].token], [1, 0]);
+/// # Ok::<(), logitwise::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// Fails if there is not one row for each sampler, or with the first row's error from
+/// [`Sampler::sample`].
+pub fn sample_batch<S, L>(samplers: &mut [S], logits: ArrayView2<'_, L>) -> Result<Vec<Step>>
+where
+    S: BorrowMut<Sampler> + Send,
+    L: Logit,
+{
+    check_rows(samplers.len(), logits.nrows())?;
+    let choose = |(row, sampler): (usize, &mut S)| choose(sampler.borrow_mut(), logits.row(row));
+
+    #[cfg(all(feature = "threads", not(target_arch = "wasm32")))]
+    {
+        use rayon::prelude::*;
+        // Below this, waking a thread costs more than the rows that it would take.
+        const LOGITS_WORTH_A_THREAD: usize = 1 << 20;
+        if logits.len() >= LOGITS_WORTH_A_THREAD && logits.nrows() > 1 {
+            let choices: Vec<_> = samplers.par_iter_mut().enumerate().map(choose).collect();
+            return record_all(samplers, choices);
+        }
+    }
+    let choices: Vec<_> = samplers.iter_mut().enumerate().map(choose).collect();
+    record_all(samplers, choices)
+}
+
+fn choose<L: Logit>(sampler: &mut Sampler, row: ArrayView1<'_, L>) -> Result<Choice> {
+    sampler.check_length(row.len())?;
+    match row.as_slice() {
+        Some(row) => sampler.choose(Logits::new(row), false, Pick::Draw),
+        // The kernels need a row's logits side by side.
+        None => sampler.choose(Logits::new(&row.to_vec()), false, Pick::Draw),
+    }
+}
+
+/// [`Sampler::apply_penalties`] for each row of `logits`. Any strides will do.
+///
+/// With a `first_token`, the rows are a shard of the vocabulary that starts there.
+///
+/// # Errors
+///
+/// Fails if there is not one row for each sampler, or if the rows have the wrong length.
+pub fn apply_penalties_batch<S, L>(
+    samplers: &[S],
+    mut logits: ArrayViewMut2<'_, L>,
+    first_token: Option<usize>,
+) -> Result<()>
+where
+    S: Borrow<Sampler>,
+    L: Logit,
+{
+    check_rows(samplers.len(), logits.nrows())?;
+    let length = logits.ncols();
+    for (row, sampler) in samplers.iter().enumerate() {
+        in_row(row, sampler.borrow().check_shard(first_token, length))?;
+    }
+    for (sampler, mut row) in samplers.iter().map(S::borrow).zip(logits.rows_mut()) {
+        sampler.for_each_penalty(first_token.unwrap_or(0), length, |index, edit| {
+            sampler.penalise(edit, &mut row[index]);
+        });
+    }
+    Ok(())
+}

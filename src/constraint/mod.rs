@@ -1,0 +1,85 @@
+//! Constraints: anything that can say which tokens may come next.
+
+#[cfg(feature = "grammar")]
+pub(crate) mod grammar;
+mod guide;
+
+pub(crate) use guide::{Guidance, Guide, Situation};
+
+use crate::error::Result;
+
+/// A grammar engine's state for one sequence, seen as a bitmask over tokens.
+///
+/// The sampler deals with EOS and with thinking blocks, so a constraint sees only the answer's
+/// own tokens. A method that fails must leave the state as it was.
+///
+/// ```
+/// use logitwise::{Code, Constraint, Error, Params, Result, Sampler, SamplerOptions};
+///
+/// /// Exactly three tokens, each with an even id.
+/// #[derive(Clone)]
+/// struct ThreeEvens(usize);
+///
+/// impl Constraint for ThreeEvens {
+///     fn fill_mask(&mut self, mask: &mut [u32]) -> Result<()> {
+///         mask.fill(if self.0 < 3 { 0x5555_5555 } else { 0 });
+///         Ok(())
+///     }
+///     fn is_complete(&mut self) -> Result<bool> {
+///         Ok(self.0 == 3)
+///     }
+///     fn accept(&mut self, token: u32) -> Result<bool> {
+///         let is_allowed = self.0 < 3 && token % 2 == 0;
+///         self.0 += usize::from(is_allowed);
+///         Ok(is_allowed)
+///     }
+///     fn rollback(&mut self, tokens: usize) -> Result<()> {
+///         self.0 -= tokens;
+///         Ok(())
+///     }
+///     fn fork(&self) -> Box<dyn Constraint> {
+///         Box::new(self.clone())
+///     }
+/// }
+///
+/// let params = Params::builder().greedy(true).eos_token_id(&[3]).build()?;
+/// let mut sampler = Sampler::with_options(&params, &SamplerOptions::new(4).constraint(ThreeEvens(0)))?;
+/// while sampler.finish_reason().is_none() {
+///     sampler.sample(&[0.0, 9.0, 1.0, 5.0])?;
+/// }
+/// assert_eq!(sampler.output(), [2, 2, 2, 3]);
+/// # Ok::<(), Error>(())
+/// ```
+pub trait Constraint: Send + Sync {
+    /// Sets bit `token % 32` of `mask[token / 32]` for each token that may come next. The mask
+    /// arrives cleared, and covers the sampler's token count.
+    ///
+    /// # Errors
+    ///
+    /// Any error fails the step.
+    fn fill_mask(&mut self, mask: &mut [u32]) -> Result<()>;
+
+    /// Whether the tokens so far are a whole answer, so that EOS may follow.
+    ///
+    /// # Errors
+    ///
+    /// Any error fails the step.
+    fn is_complete(&mut self) -> Result<bool>;
+
+    /// Advances by one token, or returns false and stays put if the token is forbidden.
+    ///
+    /// # Errors
+    ///
+    /// Any error fails the step.
+    fn accept(&mut self, token: u32) -> Result<bool>;
+
+    /// Takes back the last `tokens` accepted tokens.
+    ///
+    /// # Errors
+    ///
+    /// Any error fails the rollback.
+    fn rollback(&mut self, tokens: usize) -> Result<()>;
+
+    /// An independent copy in the same state.
+    fn fork(&self) -> Box<dyn Constraint>;
+}

@@ -1,0 +1,173 @@
+//! Kernels that pack the logits which pass a test next to each other, keeping their order.
+
+use fearless_simd::prelude::*;
+
+use super::level::kernel;
+use super::{BLOCK, MASKED};
+
+/// A place in the ranking: the worst token that is still at or above it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Cut {
+    pub logit: f32,
+    /// Tokens that tie with `logit` are above the cut up to this id.
+    pub last_token: u32,
+}
+
+#[inline(always)]
+fn count<S: Simd>(mask: S::mask32s) -> usize {
+    mask.to_bitmask().count_ones() as usize
+}
+
+#[inline(always)]
+fn hits<S: Simd>(simd: S, values: &[f32], floor: f32) -> u64 {
+    let mut hits = 0;
+    for (index, vector) in values.chunks_exact(S::f32s::LEN).enumerate() {
+        let passes = S::f32s::from_slice(simd, vector).simd_ge(floor);
+        hits |= passes.to_bitmask() << (index * S::f32s::LEN);
+    }
+    hits
+}
+
+#[inline(always)]
+fn put<S: Simd, V: SimdBase<S>>(vector: V, into: &mut [V::Element], at: usize) {
+    vector.store_slice(&mut into[at..at + V::LEN]);
+}
+
+kernel! {
+    /// Writes the logits of `block` from `floor` up, with their ids, and returns how many.
+    pub(crate) fn gather<S>(
+        simd,
+        block: &[f32; BLOCK],
+        first_token: u32,
+        floor: f32,
+        logits: &mut [f32],
+        tokens: &mut [u32],
+    ) -> usize {
+        const GROUP: usize = u64::BITS as usize;
+        let lanes = S::f32s::LEN;
+        let mut found = 0;
+        for (index, group) in block.as_chunks::<GROUP>().0.iter().enumerate() {
+            let first = first_token + (index * GROUP) as u32;
+            let mut hits = hits(simd, group, floor);
+            // Narrow vectors pack slowly, so a few hits are better picked out one by one.
+            if lanes < 16 && (hits.count_ones() as usize) < GROUP / lanes {
+                while hits != 0 {
+                    let lane = hits.trailing_zeros();
+                    (logits[found], tokens[found]) = (group[lane as usize % GROUP], first + lane);
+                    found += 1;
+                    hits &= hits - 1;
+                }
+                continue;
+            }
+            let mut ids = S::u32s::from_fn(simd, |lane| lane as u32) + first;
+            for vector in group.chunks_exact(lanes) {
+                let vector = S::f32s::from_slice(simd, vector);
+                let passes = vector.simd_ge(floor);
+                put(vector.compress(passes), logits, found);
+                put(ids.compress(passes), tokens, found);
+                found += count::<S>(passes);
+                ids += lanes as u32;
+            }
+        }
+        found
+    }
+}
+
+kernel! {
+    /// [`flush`](super::flush) for many logits.
+    pub(crate) fn flush_all<S>(simd, logits: &mut [f32]) {
+        for slice in logits.chunks_exact_mut(S::f32s::LEN) {
+            let vector = S::f32s::from_slice(simd, slice);
+            let is_tiny = vector.abs().simd_lt(f32::MIN_POSITIVE);
+            is_tiny.select(S::f32s::splat(simd, 0.0), vector).store_slice(slice);
+        }
+    }
+}
+
+kernel! {
+    pub(crate) fn count_at_least<S>(simd, logits: &[f32], floor: f32) -> usize {
+        let mut found = 0;
+        for vector in logits.chunks_exact(S::f32s::LEN) {
+            found += count::<S>(S::f32s::from_slice(simd, vector).simd_ge(floor));
+        }
+        found
+    }
+}
+
+kernel! {
+    /// Copies the logits that are not masked, and returns how many.
+    pub(crate) fn copy_finite<S>(simd, logits: &[f32], copy: &mut [f32]) -> usize {
+        let mut found = 0;
+        for vector in logits.chunks_exact(S::f32s::LEN) {
+            let vector = S::f32s::from_slice(simd, vector);
+            let passes = vector.simd_gt(MASKED);
+            put(vector.compress(passes), copy, found);
+            found += count::<S>(passes);
+        }
+        found
+    }
+}
+
+kernel! {
+    /// Moves the logits above `pivot` to `above`, and packs those below it where they are.
+    /// Returns how many there are of each.
+    pub(crate) fn partition<S>(simd, logits: &mut [f32], pivot: f32, above: &mut [f32]) -> (usize, usize) {
+        let lanes = S::f32s::LEN;
+        let (mut higher, mut lower) = (0, 0);
+        for at in (0..logits.len()).step_by(lanes) {
+            let vector = S::f32s::from_slice(simd, &logits[at..at + lanes]);
+            let is_higher = vector.simd_gt(pivot);
+            let is_lower = vector.simd_lt(pivot) & vector.simd_gt(MASKED);
+            put(vector.compress(is_higher), above, higher);
+            put(vector.compress(is_lower), logits, lower);
+            higher += count::<S>(is_higher);
+            lower += count::<S>(is_lower);
+        }
+        (higher, lower)
+    }
+}
+
+kernel! {
+    /// Where the `n`th logit equal to `value` is, counting from 1.
+    pub(crate) fn nth_equal<S>(simd, logits: &[f32], value: f32, n: usize) -> Option<usize> {
+        let mut before = 0;
+        for (index, vector) in logits.chunks_exact(S::f32s::LEN).enumerate() {
+            let mut hits = S::f32s::from_slice(simd, vector).simd_eq(value).to_bitmask();
+            let here = hits.count_ones() as usize;
+            if before + here >= n {
+                for _ in before + 1..n {
+                    hits &= hits - 1;
+                }
+                return Some(index * S::f32s::LEN + hits.trailing_zeros() as usize);
+            }
+            before += here;
+        }
+        None
+    }
+}
+
+kernel! {
+    /// Keeps the tokens on one side of `cut`, and returns how many.
+    pub(crate) fn retain<S>(simd, logits: &mut [f32], tokens: &mut [u32], cut: Cut, upper: bool) -> usize {
+        let lanes = S::f32s::LEN;
+        let mut kept = 0;
+        for at in (0..logits.len()).step_by(lanes) {
+            let vector = S::f32s::from_slice(simd, &logits[at..at + lanes]);
+            let ids = S::u32s::from_slice(simd, &tokens[at..at + lanes]);
+            let wins_tie = vector.simd_eq(cut.logit) & ids.simd_le(cut.last_token);
+            let is_above = vector.simd_gt(cut.logit) | wins_tie;
+            let passes = if upper { is_above } else { !is_above & vector.simd_gt(MASKED) };
+            put(vector.compress(passes), logits, kept);
+            put(ids.compress(passes), tokens, kept);
+            kept += count::<S>(passes);
+        }
+        kept
+    }
+}
+
+kernel! {
+    /// One bit for each of up to 64 values, set where it reaches `floor`.
+    pub(crate) fn at_least<S>(simd, values: &[f32], floor: f32) -> u64 {
+        hits(simd, values, floor)
+    }
+}

@@ -1,0 +1,170 @@
+//! The one read of the row that every step makes, and the loading of single blocks.
+
+use fearless_simd::prelude::*;
+use half::{bf16, f16};
+
+use super::level::kernel;
+use super::{BLOCK, Block, Logits, MASKED};
+
+/// The larger of each pair of lanes; unspecified where one is NaN.
+#[inline(always)]
+fn larger<S: Simd>(a: S::f32s, b: S::f32s) -> S::f32s {
+    // On x86, wasm's `max` costs several instructions for its rules on NaN; this costs one.
+    if cfg!(target_arch = "wasm32") { a.simd_lt(b).select(b, a) } else { a.max(b) }
+}
+
+/// The maximum of a block, and a sum that is NaN if any value is.
+#[inline(always)]
+fn fold_block<S: Simd>(simd: S, block: &[f32; BLOCK]) -> (f32, S::f32s) {
+    let lanes = S::f32s::LEN;
+    let (mut max, mut sum) = (S::f32s::splat(simd, MASKED), S::f32s::splat(simd, 0.0));
+    // Four vectors at a time, so that no operation waits for the one before.
+    for group in block.chunks_exact(4 * lanes) {
+        let a = S::f32s::from_slice(simd, &group[..lanes]);
+        let b = S::f32s::from_slice(simd, &group[lanes..2 * lanes]);
+        let c = S::f32s::from_slice(simd, &group[2 * lanes..3 * lanes]);
+        let d = S::f32s::from_slice(simd, &group[3 * lanes..]);
+        max = larger::<S>(max, larger::<S>(larger::<S>(a, b), larger::<S>(c, d)));
+        sum += (a + b) + (c + d);
+    }
+    (max.reduce_max(), sum)
+}
+
+/// The last, short block of a row, filled up with `padding`.
+fn padded<T: Copy>(tail: &[T], padding: T) -> Option<[T; BLOCK]> {
+    (!tail.is_empty()).then(|| {
+        let mut block = [padding; BLOCK];
+        block[..tail.len()].copy_from_slice(tail);
+        block
+    })
+}
+
+kernel! {
+    fn single_maxima<S>(simd, row: &[f32], maxima: &mut [f32]) -> bool {
+        let (blocks, tail) = row.as_chunks::<BLOCK>();
+        let last = padded(tail, MASKED);
+        let mut total = S::f32s::splat(simd, 0.0);
+        for (index, maximum) in maxima.iter_mut().enumerate() {
+            let Some(block) = blocks.get(index).or(last.as_ref()) else { break };
+            let (max, sum) = fold_block(simd, block);
+            *maximum = max;
+            total += sum;
+        }
+        // Positive infinity leaves the sum infinite, or NaN if it meets a mask.
+        total.simd_lt(f32::INFINITY).all_true()
+    }
+}
+
+kernel! {
+    /// Compares 16-bit floats as integers, twice as many at a time as `f32`.
+    fn half_maxima<S>(simd, row: &[u16], is_bf16: bool, maxima: &mut [f32]) -> bool {
+        let infinity = if is_bf16 { bf16::INFINITY.to_bits() } else { f16::INFINITY.to_bits() };
+        let (blocks, tail) = row.as_chunks::<BLOCK>();
+        let last = padded(tail, infinity | 0x8000);
+        let mut highest_bits = S::u16s::splat(simd, 0);
+        let mut valid = true;
+        for (index, maximum) in maxima.iter_mut().enumerate() {
+            let Some(block) = blocks.get(index).or(last.as_ref()) else { break };
+            // As signed integers, positive floats sort as they should. If there is none, the
+            // largest float is the one whose bits are least.
+            let mut positive = S::i16s::splat(simd, i16::MIN);
+            let mut least = S::u16s::splat(simd, u16::MAX);
+            for pair in block.chunks_exact(2 * S::u16s::LEN) {
+                let a = S::u16s::from_slice(simd, &pair[..S::u16s::LEN]);
+                let b = S::u16s::from_slice(simd, &pair[S::u16s::LEN..]);
+                positive = positive.max(a.bitcast::<S::i16s>().max(b.bitcast::<S::i16s>()));
+                least = least.min(a.min(b));
+                highest_bits = highest_bits.max(a.max(b));
+            }
+            let positive = positive.reduce_max();
+            valid &= positive < infinity.cast_signed();
+            let bits = if positive >= 0 { positive.cast_unsigned() } else { least.reduce_min() };
+            *maximum = match is_bf16 {
+                true => f32::from_bits(u32::from(bits) << 16),
+                false => f16::from_bits(bits).to_f32(),
+            };
+        }
+        valid && highest_bits.reduce_max() <= infinity | 0x8000
+    }
+}
+
+/// Writes the maximum of each block of a row of any length.
+///
+/// Returns false if the row may hold NaN or positive infinity. Huge finite values can cause a
+/// false alarm; the maxima are right whenever the row is valid.
+pub(crate) fn block_maxima(row: Logits<'_>, maxima: &mut [f32]) -> bool {
+    match row {
+        Logits::F32(row) => single_maxima(row, maxima),
+        Logits::F16(row) => half_maxima(row, false, maxima),
+        Logits::Bf16(row) => half_maxima(row, true, maxima),
+    }
+}
+
+kernel! {
+    pub(crate) fn maximum<S>(simd, values: &[f32]) -> f32 {
+        let mut max = S::f32s::splat(simd, MASKED);
+        for vector in values.chunks_exact(S::f32s::LEN) {
+            max = larger::<S>(max, S::f32s::from_slice(simd, vector));
+        }
+        max.reduce_max()
+    }
+}
+
+#[inline(always)]
+fn widen_f16<S: Simd>(simd: S, bits: S::u32s) -> S::f32s {
+    let magnitude = (bits & 0x7FFF) << 13;
+    // Read as an `f32`, the shifted bits are too small by 2^112, denormals included.
+    let finite = magnitude.bitcast::<S::f32s>() * f32::from_bits((127 + 112) << 23);
+    let is_special = magnitude.simd_ge(S::u32s::splat(simd, 0x7C00 << 13));
+    let wide = is_special.select(magnitude | 0x7F80_0000, finite.bitcast::<S::u32s>());
+    (wide | (bits & 0x8000) << 16).bitcast()
+}
+
+kernel! {
+    /// Copies a row of any length as `f32`, to the start of `wide`.
+    pub(crate) fn widen<S>(simd, row: Logits<'_>, wide: &mut [f32]) {
+        let (halves, is_bf16) = match row {
+            Logits::F32(row) => return wide[..row.len()].copy_from_slice(row),
+            Logits::F16(row) => (row, false),
+            Logits::Bf16(row) => (row, true),
+        };
+        let lanes = S::u16s::LEN;
+        for (narrow, wide) in halves.chunks_exact(lanes).zip(wide.chunks_exact_mut(lanes)) {
+            let (low, high) = S::u16s::from_slice(simd, narrow).widen();
+            let (low, high): (S::f32s, S::f32s) = match is_bf16 {
+                true => ((low << 16).bitcast(), (high << 16).bitcast()),
+                false => (widen_f16(simd, low), widen_f16(simd, high)),
+            };
+            low.store_slice(&mut wide[..lanes / 2]);
+            high.store_slice(&mut wide[lanes / 2..]);
+        }
+        let done = halves.len() / lanes * lanes;
+        for (index, wide) in wide[..halves.len()].iter_mut().enumerate().skip(done) {
+            *wide = row.get(index);
+        }
+    }
+}
+
+kernel! {
+    /// Masks the logits whose bit in `allowed` is clear.
+    pub(crate) fn mask<S>(simd, block: &mut Block, allowed: &[u32]) {
+        let masked = S::f32s::splat(simd, MASKED);
+        for (values, &word) in block.0.chunks_exact_mut(32).zip(allowed) {
+            for (index, vector) in values.chunks_exact_mut(S::f32s::LEN).enumerate() {
+                let keep = S::mask32s::from_bitmask(simd, (word >> (index * S::f32s::LEN)).into());
+                keep.select(S::f32s::from_slice(simd, vector), masked).store_slice(vector);
+            }
+        }
+    }
+}
+
+kernel! {
+    /// Subtracts `first` and then `second` from any number of logits.
+    pub(crate) fn shift<S>(simd, logits: &mut [f32], first: f32, second: f32) {
+        let mut vectors = logits.chunks_exact_mut(S::f32s::LEN);
+        for vector in &mut vectors {
+            (S::f32s::from_slice(simd, vector) - first - second).store_slice(vector);
+        }
+        vectors.into_remainder().iter_mut().for_each(|logit| *logit = *logit - first - second);
+    }
+}

@@ -1,0 +1,167 @@
+//! Logits to integer weights: `2^30 * exp((x - peak) / T)`, rounded to nearest even.
+//!
+//! These operations, in this order, define which token a seed gives, here and in `weigh.wgsl`.
+//! They must never change.
+
+use fearless_simd::prelude::*;
+
+use super::level::kernel;
+use super::{BLOCK, LANES};
+
+/// The weight of the best token.
+pub(crate) const FULL_WEIGHT: f64 = (1u32 << 30) as f64;
+
+const FULL: f32 = FULL_WEIGHT as f32;
+
+/// `2^30 * 2^f` for `|f| <= 0.5`, lowest power first. Exact at 0, and within 2.9e-6 elsewhere.
+pub(crate) const POLYNOMIAL: [f32; 5] =
+    [FULL, 0.693_124_2 * FULL, 0.240_240_99 * FULL, 0.055_906_456 * FULL, 0.009_582_863 * FULL];
+
+/// Exponents are held above this, where even a weight times its exponent rounds to zero.
+pub(crate) const LOWEST_EXPONENT: f32 = -40.0;
+
+/// Adding this rounds a small float to an integer, and leaves that integer in the lowest bits.
+const ROUNDER: f32 = (3 << 22) as f32;
+
+/// The same for values from 0 to 2^23.
+const UNSIGNED_ROUNDER: f32 = (1 << 23) as f32;
+
+/// Maps a logit to its weight.
+#[derive(Clone, Copy)]
+pub(crate) struct Curve {
+    pub peak: f32,
+    /// From logits to powers of two: `log2(e) / T`.
+    pub scale: f32,
+}
+
+impl Curve {
+    pub fn new(peak: f32, temperature: f64) -> Self {
+        let scale = (std::f64::consts::LOG2_E / temperature) as f32;
+        Self { peak, scale: scale.max(f32::MIN_POSITIVE) }
+    }
+
+    /// Every logit below this weighs nothing.
+    pub fn floor(self) -> f32 {
+        (self.peak - 31.5 / self.scale).max(f32::MIN)
+    }
+
+    /// The exponent of each logit, and its weight before rounding.
+    #[inline(always)]
+    fn evaluate<S: Simd>(self, simd: S, logits: &[f32]) -> (S::f32s, S::f32s) {
+        let exponent = (S::f32s::from_slice(simd, logits) - self.peak) * self.scale;
+        // No exponent is positive, so the lower one has the higher bits.
+        let exponent: S::f32s =
+            exponent.bitcast::<S::u32s>().min(LOWEST_EXPONENT.to_bits()).bitcast();
+        let whole = exponent + ROUNDER;
+        let f = exponent - (whole - ROUNDER);
+        let [c0, c1, c2, c3, c4] = POLYNOMIAL;
+        let power = (((f * c4 + c3) * f + c2) * f + c1) * f + c0;
+        let scaled = power.bitcast::<S::u32s>() + (whole.bitcast::<S::u32s>() << 23);
+        (exponent, scaled.bitcast())
+    }
+}
+
+#[inline(always)]
+fn rounded<S: Simd>(value: S::f32s) -> S::u32s {
+    value.round_ties_even().to_int::<S::i32s>().bitcast()
+}
+
+/// Adds up to a block of 31-bit integers without overflowing a lane.
+struct WideSum<S: Simd> {
+    /// The whole sum, modulo 2^32.
+    wrapped: S::u32s,
+    high_halves: S::u32s,
+}
+
+impl<S: Simd> WideSum<S> {
+    #[inline(always)]
+    fn new(simd: S) -> Self {
+        Self { wrapped: S::u32s::splat(simd, 0), high_halves: S::u32s::splat(simd, 0) }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, terms: S::u32s) {
+        self.wrapped += terms;
+        self.high_halves += terms >> 16;
+    }
+
+    #[inline(always)]
+    fn total(self) -> u64 {
+        let high = u64::from(self.high_halves.reduce_sum()) << 16;
+        high + u64::from(self.wrapped.reduce_sum().wrapping_sub(high as u32))
+    }
+}
+
+kernel! {
+    /// The sum of the weights of `logits`, none of which is above `bound`.
+    pub(crate) fn mass<S>(simd, logits: &[f32], bound: f32, curve: Curve) -> u64 {
+        // Nearly all blocks of a real row weigh under 2^23 a token, which rounds and adds faster.
+        let is_light = (bound - curve.peak) * curve.scale < -7.1;
+        let mut total = 0;
+        for block in logits.chunks(BLOCK) {
+            if is_light {
+                let mut sum = S::u32s::splat(simd, 0);
+                for vector in block.chunks_exact(S::f32s::LEN) {
+                    sum += (curve.evaluate(simd, vector).1 + UNSIGNED_ROUNDER).bitcast::<S::u32s>();
+                }
+                let rounders = UNSIGNED_ROUNDER.to_bits().wrapping_mul(block.len() as u32);
+                total += u64::from(sum.reduce_sum().wrapping_sub(rounders));
+            } else {
+                let mut sum = WideSum::new(simd);
+                for vector in block.chunks_exact(S::f32s::LEN) {
+                    sum.add(rounded::<S>(curve.evaluate(simd, vector).1));
+                }
+                total += sum.total();
+            }
+        }
+        total
+    }
+}
+
+kernel! {
+    /// The sum of each weight times how many bits more surprising than the best its token is.
+    pub(crate) fn surprise<S>(simd, logits: &[f32], curve: Curve) -> u64 {
+        let mut total = 0;
+        for block in logits.chunks(BLOCK) {
+            let mut sum = WideSum::new(simd);
+            for vector in block.chunks_exact(S::f32s::LEN) {
+                let (exponent, weight) = curve.evaluate(simd, vector);
+                sum.add(rounded::<S>(weight * exponent.abs()));
+            }
+            total += sum.total();
+        }
+        total
+    }
+}
+
+kernel! {
+    pub(crate) fn weights<S>(simd, logits: &[f32], curve: Curve, weights: &mut [u32]) {
+        let lanes = S::f32s::LEN;
+        for (vector, out) in logits.chunks_exact(lanes).zip(weights.chunks_exact_mut(lanes)) {
+            rounded::<S>(curve.evaluate(simd, vector).1).store_slice(out);
+        }
+    }
+}
+
+kernel! {
+    /// The standard deviation of any number of finite logits, of which `peak` is the largest.
+    pub(crate) fn spread<S>(_simd, logits: &[f32], peak: f32) -> f64 {
+        // A fixed number of running sums, so that every vector width adds in the same order.
+        let (mut sums, mut squares) = ([0.0; LANES], [0.0; LANES]);
+        let (vectors, tail) = logits.as_chunks::<LANES>();
+        let mut last = [peak; LANES];
+        last[..tail.len()].copy_from_slice(tail);
+        for vectors in [vectors, &[last]] {
+            for vector in vectors {
+                for lane in 0..LANES {
+                    let gap = f64::from(peak) - f64::from(vector[lane]);
+                    sums[lane] += gap;
+                    squares[lane] += gap * gap;
+                }
+            }
+        }
+        let count = logits.len() as f64;
+        let mean = sums.iter().sum::<f64>() / count;
+        (squares.iter().sum::<f64>() / count - mean * mean).max(0.0).sqrt()
+    }
+}

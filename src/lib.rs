@@ -1,0 +1,69 @@
+//! Turns a language model's logits into its next token: exactly, quickly, and the same on every
+//! device.
+//!
+//! A request becomes [`Params`]; a [`Sampler`] then takes one row of logits for each step.
+//!
+//! ```
+//! use logitwise::{Params, Sampler};
+//!
+//! let params = Params::from_json(r#"{ "top_p": 0.9, "presence_penalty": 0.5, "seed": 7 }"#)?;
+//! let mut sampler = Sampler::new(&params, 4)?;
+//! sampler.set_prompt(&[3, 1])?;
+//!
+//! let token = sampler.sample(&[1.0, 3.5, -2.0, 3.0])?.token;
+//!
+//! // The same seed gives the same token, here and in a browser.
+//! sampler.rollback(1)?;
+//! assert_eq!(sampler.sample(&[1.0, 3.5, -2.0, 3.0])?.token, token);
+//! # Ok::<(), logitwise::Error>(())
+//! ```
+//!
+//! - A setting works, or is refused or warned of by name.
+//! - A call that fails has changed nothing, and no input panics.
+//! - [`Vocabulary`] adds text and stop strings, [`sample_batch`] takes many rows, and
+//!   [`BeamSearch`] searches instead of drawing.
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `threads` (default) | rayon's threads for large batches |
+//! | `gpu` | `Gpu`, which samples logits where they are, through wgpu |
+//! | `grammar` | `Grammars`, for JSON Schema, regular expressions, GBNF and structural tags |
+//! | `clap` | `SamplingArgs`, the sampling flags of a command line |
+
+mod batch;
+mod beam;
+mod constraint;
+mod error;
+#[cfg(feature = "gpu")]
+mod gpu;
+mod json;
+mod kernels;
+mod limits;
+mod params;
+mod penalty;
+mod sampler;
+mod select;
+mod text;
+
+pub use batch::{accept_batch, apply_penalties_batch, reset_batch, sample_batch, set_prompt_batch};
+pub use beam::{BeamResult, BeamSearch, BeamStep};
+pub use constraint::Constraint;
+#[cfg(feature = "grammar")]
+pub use constraint::grammar::Grammars;
+pub use error::{Code, Diagnostic, Error, Result};
+#[cfg(feature = "gpu")]
+pub use gpu::{Gpu, GpuLogits, GpuStats};
+pub use half;
+pub use kernels::{Dtype, Logit, simd_level};
+pub use ndarray;
+#[cfg(feature = "clap")]
+pub use params::SamplingArgs;
+pub use params::{Dialect, Params, ParamsBuilder, ParseOptions, Report, validate_params};
+pub use sampler::{Explanation, FinishReason, Processor, ProcessorContext, Sampler};
+pub use sampler::{SamplerOptions, StageReport, Step, StopReason, Text};
+pub use select::TokenLogprob;
+pub use text::Vocabulary;
+#[cfg(feature = "gpu")]
+pub use wgpu;

@@ -1,0 +1,22 @@
+//! The sizes past which input is refused before any large allocation.
+
+use crate::error::{Code, Error, Result};
+
+pub(crate) const VOCABULARY: usize = 1 << 22;
+pub(crate) const HISTORY: usize = 1 << 24;
+pub(crate) const PARAMETER_BYTES: usize = 16 << 20;
+pub(crate) const NESTING: usize = 128;
+pub(crate) const TOKENIZER_BYTES: usize = 256 << 20;
+pub(crate) const STOP_STRINGS: usize = 4096;
+pub(crate) const STOP_BYTES: usize = 4096;
+/// Batch rows, choices and beams.
+pub(crate) const SEQUENCES: usize = 4096;
+
+/// Refuses `size` things of the named kind if that is more than `limit`.
+pub(crate) fn check(field: &str, size: usize, limit: usize, things: &str) -> Result<()> {
+    if size <= limit {
+        return Ok(());
+    }
+    let message = format!("{field} has {size} {things}; the limit is {limit}");
+    Err(Error::on(Code::LimitExceeded, field, message))
+}

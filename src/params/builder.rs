@@ -1,0 +1,106 @@
+//! Parameters from code, without JSON.
+
+use super::fields::Field;
+use super::{Params, ParseOptions};
+use crate::error::{Error, Result};
+use crate::json::{self, Json};
+
+/// Builds [`Params`] in code. Each method sets the field of its name, and
+/// [`build`](Self::build) validates them exactly as it would JSON.
+///
+/// Methods for JSON-valued fields (`json_schema`, `custom_params`) take JSON text.
+///
+/// ```
+/// let params = logitwise::Params::builder().temperature(0.8).top_k(40).seed(7).build()?;
+/// assert_eq!(params.features(), ["temperature", "top_k", "seed"]);
+/// # Ok::<(), logitwise::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct ParamsBuilder {
+    entries: Vec<(Field, Json)>,
+}
+
+impl ParamsBuilder {
+    pub(super) fn with(mut self, field: Field, value: Json) -> Self {
+        self.entries.retain(|entry| entry.0 != field);
+        self.entries.push((field, value));
+        self
+    }
+
+    /// Validates the fields in the default dialect.
+    ///
+    /// # Errors
+    ///
+    /// Fails with every fault of the request at once.
+    pub fn build(&self) -> Result<Params> {
+        self.build_with(&ParseOptions::new())
+    }
+
+    /// Validates the fields in another dialect, or over a model's config.
+    ///
+    /// # Errors
+    ///
+    /// Fails with every fault of the request at once.
+    pub fn build_with(&self, options: &ParseOptions<'_>) -> Result<Params> {
+        let member = |(field, value): &(Field, Json)| {
+            let value = match (field, value) {
+                // Here text is a value in its own right, so it is parsed on the caller's behalf.
+                (Field::CustomParams, Json::Text(text)) => {
+                    json::parse(text).map_err(|error| error.blaming(field.name()))?
+                }
+                _ => value.clone(),
+            };
+            Ok::<_, Error>((field.name().to_owned(), value))
+        };
+        let request = self.entries.iter().map(member).collect::<Result<_>>();
+        super::report(request.map(Json::Object), options).into_result()
+    }
+}
+
+/// What the builder's methods take.
+pub(super) trait Argument {
+    fn json(&self) -> Json;
+}
+
+impl Argument for f64 {
+    fn json(&self) -> Json {
+        Json::number(*self)
+    }
+}
+
+impl Argument for bool {
+    fn json(&self) -> Json {
+        Json::Bool(*self)
+    }
+}
+
+macro_rules! integer_arguments {
+    ($($type:ty),+) => {$(
+        impl Argument for $type {
+            fn json(&self) -> Json {
+                Json::Integer((*self).into())
+            }
+        }
+    )+};
+}
+
+integer_arguments!(u32, u64, i64);
+
+impl Argument for &str {
+    fn json(&self) -> Json {
+        Json::text(self)
+    }
+}
+
+impl<T: Argument> Argument for &[T] {
+    fn json(&self) -> Json {
+        Json::List(self.iter().map(T::json).collect())
+    }
+}
+
+impl<T: Argument> Argument for (T, f64) {
+    fn json(&self) -> Json {
+        Json::List(vec![self.0.json(), self.1.json()])
+    }
+}

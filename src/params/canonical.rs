@@ -1,0 +1,269 @@
+//! Checks the rules between fields, and gives equivalent requests one form.
+
+use super::choices::{Filter, Order, Stage};
+use super::draft::Draft;
+use super::fields::{Field, Role};
+use crate::error::Code;
+
+/// A temperature below this is greedy, and one this near to 1 is neutral.
+pub(crate) const GREEDY_BELOW: f64 = 1e-6;
+
+/// The filters after temperature.
+const CUTS: [Field; 8] = [
+    Field::TopNSigma,
+    Field::TopK,
+    Field::TopP,
+    Field::MinP,
+    Field::TypicalP,
+    Field::EpsilonCutoff,
+    Field::EtaCutoff,
+    Field::XtcProbability,
+];
+
+impl Draft {
+    pub(super) fn canonicalise(&mut self) {
+        self.settle_spellings_of_off();
+        self.settle_lengths();
+        self.settle_grammar();
+        self.settle_search();
+        self.settle_switches();
+        let penalties = self.settings.penalty_order.clone();
+        self.require_places(&penalties, Field::PenaltyOrder);
+        let filters = self.settings.filter_order.clone();
+        self.require_places(&filters, Field::FilterOrder);
+        self.settle_greedy();
+        self.settle_tuning();
+        self.settings.penalty_order = self.plainest(&penalties);
+        self.settings.filter_order = self.plainest(&self.settings.filter_order);
+        for &field in Field::ALL.iter().filter(|f| f.declaration().role == Role::Shorthand) {
+            self.reset(field);
+        }
+    }
+
+    fn settle_spellings_of_off(&mut self) {
+        let settings = &mut self.settings;
+        if (settings.temperature - 1.0).abs() <= GREEDY_BELOW {
+            settings.temperature = 1.0;
+        }
+        if settings.temperature < GREEDY_BELOW {
+            settings.temperature = 0.0;
+        }
+        if settings.top_k <= 0 {
+            settings.top_k = -1;
+        }
+        if settings.top_n_sigma <= 0.0 {
+            settings.top_n_sigma = -1.0;
+        }
+        settings.min_keep = settings.min_keep.max(1);
+        settings.forced_eos_token_id.0.truncate(1);
+    }
+
+    fn settle_lengths(&mut self) {
+        if self.is_on(Field::MaxNewTokens) {
+            self.disable(&[Field::MaxLength], "because max_new_tokens wins");
+        }
+        let is_deliberate =
+            self.is_written(Field::MinNewTokens) && !self.is_written(Field::MinLength);
+        if self.is_on(Field::MinNewTokens) || is_deliberate {
+            self.disable(&[Field::MinLength], "because min_new_tokens wins");
+        }
+        let settings = &self.settings;
+        let pairs = [
+            (
+                Field::MinNewTokens,
+                settings.min_new_tokens,
+                Field::MaxNewTokens,
+                settings.max_new_tokens,
+            ),
+            (Field::MinLength, settings.min_length, Field::MaxLength, settings.max_length),
+        ];
+        for (min_field, min, max_field, max) in pairs {
+            let Some(max) = max.filter(|&max| max < min) else { continue };
+            if self.is_written(min_field) || !self.is_written(max_field) {
+                self.conflict(min_field, max_field, "the minimum must not exceed the maximum");
+            } else if min_field == Field::MinLength {
+                // The request's maximum overrides the config's minimum.
+                self.settings.min_length = max;
+            } else {
+                self.settings.min_new_tokens = max;
+            }
+        }
+    }
+
+    fn settle_grammar(&mut self) {
+        let grammars: Vec<Field> = Field::GRAMMARS.into_iter().filter(|&f| self.is_on(f)).collect();
+        let Some((&first, others)) = grammars.split_first() else { return };
+        for &other in others {
+            self.conflict(other, first, "give only one grammar");
+        }
+        if self.settings.ignore_eos {
+            self.conflict(Field::IgnoreEos, first, "a finished grammar can only end with EOS");
+        }
+    }
+
+    /// Beams and mirostat each take the place of the filters.
+    fn settle_search(&mut self) {
+        if self.settings.num_beams > 1 {
+            if self.settings.n > self.settings.num_beams {
+                self.conflict(
+                    Field::N,
+                    Field::NumBeams,
+                    "no more can be returned than there are beams",
+                );
+            }
+            let why = format!("with {}: beams use no filters", self.quote(Field::NumBeams));
+            self.disable(&CUTS, &why);
+            let others =
+                [Field::Temperature, Field::DynatempRange, Field::Mirostat, Field::MinKeep];
+            self.disable(&others, &why);
+            if self.settings.do_sample == Some(true) {
+                self.warn_no_effect(Field::DoSample, &why);
+            }
+            self.disable(&[Field::Logprobs], "with beams, which report their own log-probability");
+            self.reset(Field::Greedy);
+        } else if self.settings.mirostat != 0 {
+            if self.settings.greedy || self.settings.temperature == 0.0 {
+                return self.disable(&[Field::Mirostat], "on a greedy request");
+            }
+            let why = format!("with {}, which replaces it", self.quote(Field::Mirostat));
+            self.disable(&CUTS, &why);
+            self.disable(&[Field::DynatempRange], &why);
+        }
+    }
+
+    /// Values that turn their whole stage off.
+    fn settle_switches(&mut self) {
+        if self.settings.penalty_window == Some(0) {
+            let penalties =
+                [Field::PresencePenalty, Field::FrequencyPenalty, Field::RepetitionPenalty];
+            self.disable(&penalties, &format!("with {}", self.quote(Field::PenaltyWindow)));
+            self.reset(Field::PenaltyWindow);
+        }
+        if self.settings.dry_penalty_last_n == Some(0) {
+            let why = format!("with {}", self.quote(Field::DryPenaltyLastN));
+            self.disable(&[Field::DryMultiplier], &why);
+            self.reset(Field::DryPenaltyLastN);
+        }
+        if self.settings.xtc_threshold > 0.5 {
+            let why =
+                format!("with {}, which no two tokens can reach", self.quote(Field::XtcThreshold));
+            self.disable(&[Field::XtcProbability], &why);
+            self.reset(Field::XtcThreshold);
+        }
+    }
+
+    fn is_stage_on(&self, stage: impl Stage) -> bool {
+        stage.fields().iter().any(|&field| self.is_on(field))
+    }
+
+    /// A stage that is on needs a place in the order, unless `samplers` means to turn it off.
+    fn require_places<S: Stage>(&mut self, order: &Order<S>, order_field: Field) {
+        for &(stage, name) in S::NAMES.iter().filter(|entry| !order.0.contains(&entry.0)) {
+            let key = self.spelling(order_field).to_owned();
+            for &field in stage.fields() {
+                // Plain greedy needs no place: `settle_greedy` runs it last.
+                let is_greedy = field == Field::Greedy
+                    || (field == Field::Temperature && self.settings.temperature == 0.0)
+                    || (field == Field::TopK && self.settings.greedy);
+                if self.is_on(Field::Samplers) {
+                    if field != Field::Greedy {
+                        self.disable(&[field], &format!("because {key} omits {name}"));
+                    }
+                } else if self.is_on(field) && !is_greedy {
+                    let message =
+                        format!("{key} must include \"{name}\", since {} is on", self.quote(field));
+                    self.fail(Code::Conflict, &key, message);
+                }
+            }
+        }
+    }
+
+    fn settle_greedy(&mut self) {
+        let mut order = self.settings.filter_order.0.clone();
+        for filter in [Filter::Temperature, Filter::TopK] {
+            if !order.contains(&filter) {
+                order.push(filter);
+            }
+        }
+        let place = |filter| order.iter().position(|&other| other == filter).unwrap_or(0);
+        let (temperature_at, top_k_at) = (place(Filter::Temperature), place(Filter::TopK));
+        // Only a filter that may remove the best token makes the place of a greedy step matter.
+        let between = &order[temperature_at.min(top_k_at)..temperature_at.max(top_k_at)];
+        let interchangeable =
+            !between.iter().any(|&f| f.may_remove_the_best() && self.is_stage_on(f));
+
+        let is_cold = self.settings.temperature == 0.0 && self.settings.dynatemp_range == 0.0;
+        let keeps_one = self.settings.top_k == 1;
+        let (cause, at) =
+            if keeps_one && (top_k_at < temperature_at || !(is_cold || self.settings.greedy)) {
+                (Field::TopK, top_k_at)
+            } else if is_cold {
+                (Field::Temperature, temperature_at)
+            } else if self.settings.greedy {
+                (Field::Greedy, temperature_at)
+            } else {
+                return;
+            };
+        let why = match cause {
+            Field::Greedy if !self.is_set(cause) => "without do_sample: true".to_owned(),
+            Field::Greedy => format!("because {} makes the request greedy", self.spelling(cause)),
+            _ => format!("because {} is greedy", self.quote(cause)),
+        };
+        let last_to_matter =
+            order[..at].iter().rposition(|&f| f.may_remove_the_best() && self.is_stage_on(f));
+        let idle = &order[last_to_matter.map_or(0, |last| last + 1)..];
+        for &field in idle.iter().flat_map(|filter| filter.fields()) {
+            let says_greedy = field == Field::Greedy
+                || (field == Field::TopK && keeps_one)
+                || (field == Field::Temperature && is_cold);
+            if !says_greedy {
+                self.warn_no_effect(field, &why);
+            }
+        }
+
+        if idle.contains(&Filter::Temperature) {
+            self.settings.greedy = true;
+            self.reset(Field::Temperature);
+            self.reset(Field::DynatempRange);
+            if interchangeable || idle.contains(&Filter::TopK) {
+                self.settings.top_k = 1;
+            }
+        }
+        let is_plain = last_to_matter.is_none();
+        self.settings.filter_order = if is_plain { Order::default() } else { Order(order) };
+    }
+
+    /// Settings that only tune a stage are neutral while it is off.
+    fn settle_tuning(&mut self) {
+        use Field::*;
+        let tuning: [(&[Field], &[Field]); 12] = [
+            (&[XtcProbability], &[XtcThreshold]),
+            (&[DynatempRange], &[DynatempExponent]),
+            (&[Mirostat], &[MirostatTau, MirostatEta]),
+            (&[PresencePenalty, FrequencyPenalty], &[PresenceFrequencyScope]),
+            (&[RepetitionPenalty], &[RepetitionScope]),
+            (&[RepetitionPenalty, PresencePenalty, FrequencyPenalty], &[PenaltyWindow]),
+            (&[DryMultiplier], &[DryBase, DryAllowedLength, DryPenaltyLastN, DrySequenceBreakers]),
+            (&[BadWordsIds], &[BadWordsScope]),
+            (&[ForcedBosTokenId], &[ForcedBosScope]),
+            (&[Logprobs], &[LogprobsMode]),
+            (&[NumBeams], &[LengthPenalty, EarlyStopping]),
+            (&[SkipSpecialTokens], &[SpacesBetweenSpecialTokens]),
+        ];
+        for (masters, tuners) in tuning {
+            if !masters.iter().any(|&master| self.is_on(master)) {
+                self.disable_tuning(tuners, &format!("with {}", self.quote(masters[0])));
+            }
+        }
+    }
+
+    /// The default order, with the stages that are on trading places as `order` has them.
+    fn plainest<S: Stage>(&self, order: &Order<S>) -> Order<S> {
+        let mut on = order.0.iter().copied().filter(|&stage| self.is_stage_on(stage));
+        let place = |&(stage, _): &(S, &str)| match self.is_stage_on(stage) {
+            true => on.next().unwrap_or(stage),
+            false => stage,
+        };
+        Order(S::NAMES.iter().map(place).collect())
+    }
+}

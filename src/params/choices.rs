@@ -1,0 +1,198 @@
+//! Settings that choose among names: scopes, modes and the orders of stages.
+
+use super::fields::Field;
+use super::keys::same_key;
+use super::setting::{Fault, Read, Rules, Setting, number};
+use crate::error::Code;
+use crate::json::Json;
+
+pub(crate) trait Named: Copy + PartialEq + 'static {
+    /// Every value with its name. For stages, this is the default order.
+    const NAMES: &[(Self, &str)];
+
+    fn name(self) -> &'static str {
+        Self::NAMES.iter().find(|entry| entry.0 == self).map_or("", |entry| entry.1)
+    }
+
+    fn named(json: &Json) -> Read<Self> {
+        let text = json.as_str().unwrap_or_default();
+        let found = Self::NAMES.iter().find(|entry| same_key(entry.1, text));
+        found.map(|entry| entry.0).ok_or_else(|| {
+            let names = Json::List(Self::NAMES.iter().map(|entry| Json::text(entry.1)).collect());
+            Fault::expected(Code::OutOfRange, &format!("chosen from {names}"), json)
+        })
+    }
+}
+
+macro_rules! named {
+    ($(#[$doc:meta])* $type:ident { $($variant:ident = $name:literal,)+ }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum $type {
+            $($variant,)+
+        }
+
+        impl Named for $type {
+            const NAMES: &[(Self, &str)] = &[$((Self::$variant, $name)),+];
+        }
+    };
+}
+
+named! {
+    /// Which part of the history a setting sees.
+    Scope { Output = "output", All = "all", }
+}
+
+named! {
+    LogprobsMode { Raw = "raw", Processed = "processed", }
+}
+
+named! {
+    Penalty {
+        Bias = "logit_bias",
+        PresenceFrequency = "presence_frequency",
+        Repetition = "repetition",
+        Dry = "dry",
+    }
+}
+
+named! {
+    Filter {
+        Temperature = "temperature",
+        TopNSigma = "top_n_sigma",
+        TopK = "top_k",
+        TopP = "top_p",
+        MinP = "min_p",
+        TypicalP = "typical_p",
+        EpsilonCutoff = "epsilon_cutoff",
+        EtaCutoff = "eta_cutoff",
+        Xtc = "xtc",
+    }
+}
+
+/// A step of the pipeline that has a place in an order.
+pub(crate) trait Stage: Named {
+    /// The stage is on when any of these is not neutral.
+    fn fields(self) -> &'static [Field];
+}
+
+impl Stage for Penalty {
+    fn fields(self) -> &'static [Field] {
+        match self {
+            Self::Bias => &[Field::LogitBias, Field::SequenceBias],
+            Self::PresenceFrequency => &[Field::PresencePenalty, Field::FrequencyPenalty],
+            Self::Repetition => &[Field::RepetitionPenalty],
+            Self::Dry => &[Field::DryMultiplier],
+        }
+    }
+}
+
+impl Stage for Filter {
+    fn fields(self) -> &'static [Field] {
+        match self {
+            Self::Temperature => &[Field::Temperature, Field::Greedy, Field::DynatempRange],
+            Self::TopNSigma => &[Field::TopNSigma],
+            Self::TopK => &[Field::TopK],
+            Self::TopP => &[Field::TopP],
+            Self::MinP => &[Field::MinP],
+            Self::TypicalP => &[Field::TypicalP],
+            Self::EpsilonCutoff => &[Field::EpsilonCutoff],
+            Self::EtaCutoff => &[Field::EtaCutoff],
+            Self::Xtc => &[Field::XtcProbability],
+        }
+    }
+}
+
+impl Filter {
+    pub fn may_remove_the_best(self) -> bool {
+        matches!(self, Self::TypicalP | Self::Xtc)
+    }
+}
+
+impl Setting for Scope {
+    fn read(json: &Json, _: &Rules<'_>) -> Read<Self> {
+        Self::named(json)
+    }
+
+    fn write(&self) -> Json {
+        Json::text(self.name())
+    }
+}
+
+impl Setting for LogprobsMode {
+    fn read(json: &Json, _: &Rules<'_>) -> Read<Self> {
+        // vLLM says "raw_logprobs" and "processed_logprobs".
+        let short = json.as_str().and_then(|text| text.strip_suffix("_logprobs")).map(Json::text);
+        Self::named(short.as_ref().unwrap_or(json))
+    }
+
+    fn write(&self) -> Json {
+        Json::text(self.name())
+    }
+}
+
+/// Beam search ends once better beams are…
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum EarlyStopping {
+    Unneeded,
+    Unlikely,
+    Impossible,
+}
+
+impl Setting for EarlyStopping {
+    fn read(json: &Json, rules: &Rules<'_>) -> Read<Self> {
+        let allowed = || "true, false, \"never\" or a number".to_owned();
+        match bool::read(json, rules) {
+            Ok(true) => Ok(Self::Unneeded),
+            Ok(false) => Ok(Self::Unlikely),
+            _ if json.as_str().is_some_and(|text| same_key(text, "never")) => Ok(Self::Impossible),
+            _ => match number(json, &allowed)? {
+                1.0 => Ok(Self::Unneeded),
+                0.0 => Ok(Self::Unlikely),
+                other if other.is_finite() => Ok(Self::Impossible),
+                _ => Err(Fault::expected(Code::OutOfRange, &allowed(), json)),
+            },
+        }
+    }
+
+    fn write(&self) -> Json {
+        match self {
+            Self::Unneeded => Json::Bool(true),
+            Self::Unlikely => Json::Bool(false),
+            Self::Impossible => Json::text("never"),
+        }
+    }
+}
+
+/// Stages, each at most once.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Order<S>(pub Vec<S>);
+
+impl<S: Stage> Default for Order<S> {
+    fn default() -> Self {
+        Self(S::NAMES.iter().map(|entry| entry.0).collect())
+    }
+}
+
+impl<S: Stage> Setting for Order<S> {
+    fn read(json: &Json, _: &Rules<'_>) -> Read<Self> {
+        let mut stages = Vec::new();
+        for item in json.items() {
+            let stage = S::named(item)?;
+            if stages.contains(&stage) {
+                return Err(repeated(item));
+            }
+            stages.push(stage);
+        }
+        Ok(Self(stages))
+    }
+
+    fn write(&self) -> Json {
+        Json::List(self.0.iter().map(|stage| Json::text(stage.name())).collect())
+    }
+}
+
+pub(super) fn repeated(stage: &Json) -> Fault {
+    let message = format!("names {} twice; each stage runs once", stage.quoted());
+    Fault { code: Code::Conflict, message }
+}

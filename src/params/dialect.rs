@@ -1,0 +1,221 @@
+//! Each engine's defaults, ranges and habits, as data that is applied when a request is read.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::choices::Named;
+use super::fields::Field;
+use super::range::Range;
+use crate::error::{Error, Result};
+use crate::json::Json;
+
+/// Whose orders, scopes, defaults and ranges a request is read with.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Dialect {
+    /// logitwise's own.
+    #[default]
+    Default,
+    /// OpenAI's API.
+    OpenAi,
+    /// tokenspeed.
+    Tokenspeed,
+    /// SGLang.
+    Sglang,
+    /// vLLM.
+    Vllm,
+    /// Hugging Face transformers, and so a model's `generation_config.json`.
+    HuggingFace,
+    /// llama.cpp.
+    LlamaCpp,
+    /// TensorRT-LLM.
+    TensorRtLlm,
+    /// The form that [`Params::to_json`](super::Params::to_json) writes, with the widest ranges.
+    Canonical,
+}
+
+impl Named for Dialect {
+    const NAMES: &[(Self, &str)] = &[
+        (Self::Default, "default"),
+        (Self::OpenAi, "openai"),
+        (Self::Tokenspeed, "tokenspeed"),
+        (Self::Sglang, "sglang"),
+        (Self::Vllm, "vllm"),
+        (Self::HuggingFace, "huggingface"),
+        (Self::LlamaCpp, "llama.cpp"),
+        (Self::TensorRtLlm, "tensorrt-llm"),
+        (Self::Canonical, "canonical"),
+    ];
+}
+
+impl fmt::Display for Dialect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl FromStr for Dialect {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        Self::from_json(&Json::text(name))
+    }
+}
+
+/// Something that an engine does, which defaults and ranges cannot say.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Habit {
+    TopPZeroIsGreedy,
+    /// …unless top-k is off too, which is greedy.
+    TopPZeroIsOff,
+    TemperatureIsAtLeastAHundredth,
+    TemperatureComesBeforePresenceAndFrequency,
+    BiasesClampToAHundred,
+    GreedyMakesOneChoice,
+    IgnoresN,
+    IgnoreEosClearsStopTokens,
+    IgnoreEosBansEos,
+    EosIsNeverABadWord,
+    LargestU32IsNoSeed,
+    MirostatDropsPenalties,
+}
+
+pub(super) struct Profile {
+    /// A request in JSON, which the caller's overrides.
+    pub defaults: &'static str,
+    pub ranges: &'static [(Field, Range)],
+    pub habits: &'static [Habit],
+}
+
+const UP_TO_TWO: Range = Range::closed(0.0, 2.0);
+const UNIT: Range = Range::closed(0.0, 1.0);
+const REPETITION_UP_TO_TWO: (Field, Range) =
+    (Field::RepetitionPenalty, Range::above(0.0).up_to(2.0));
+const ANY_PRESENCE: (Field, Range) = (Field::PresencePenalty, Range::ANY);
+const ANY_FREQUENCY: (Field, Range) = (Field::FrequencyPenalty, Range::ANY);
+
+const PLAIN: Profile = Profile { defaults: "{}", ranges: &[], habits: &[] };
+
+const CANONICAL: Profile = Profile { ranges: &[ANY_PRESENCE, ANY_FREQUENCY], ..PLAIN };
+
+const OPENAI: Profile = Profile {
+    ranges: &[
+        (Field::Temperature, UP_TO_TWO),
+        (Field::LogitBias, Range::closed(-100.0, 100.0)),
+        (Field::Logprobs, Range::closed(0.0, 20.0)),
+        (Field::TopLogprobs, Range::closed(0.0, 20.0)),
+        (Field::Stop, Range::closed(0.0, 4.0)),
+    ],
+    ..PLAIN
+};
+
+const TOKENSPEED: Profile = Profile {
+    defaults: r#"{
+        "penalty_order": ["repetition", "presence_frequency", "logit_bias", "dry"],
+        "repetition_scope": "output"
+    }"#,
+    ranges: &[
+        (Field::TopK, Range::closed(1.0, 127.0).or_off()),
+        REPETITION_UP_TO_TWO,
+        (Field::Logprobs, Range::closed(0.0, 0.0)),
+        (Field::TopLogprobs, Range::closed(0.0, 0.0)),
+    ],
+    habits: &[Habit::IgnoresN, Habit::IgnoreEosClearsStopTokens],
+};
+
+const SGLANG: Profile = Profile {
+    defaults: r#"{
+        "penalty_order": ["presence_frequency", "repetition", "logit_bias", "dry"],
+        "repetition_scope": "output",
+        "filter_order": ["temperature", "top_n_sigma", "top_p", "top_k", "min_p",
+            "typical_p", "epsilon_cutoff", "eta_cutoff", "xtc"]
+    }"#,
+    ranges: &[
+        (Field::TopK, Range::at_least(1.0).or_off()),
+        REPETITION_UP_TO_TWO,
+        (Field::Seed, Range::ANY),
+    ],
+    habits: &[Habit::IgnoreEosClearsStopTokens],
+};
+
+const VLLM: Profile = Profile {
+    defaults: r#"{
+        "penalty_order": ["logit_bias", "repetition", "presence_frequency", "dry"],
+        "bad_words_scope": "output",
+        "filter_order": ["temperature", "top_n_sigma", "min_p", "top_k", "top_p",
+            "typical_p", "epsilon_cutoff", "eta_cutoff", "xtc"]
+    }"#,
+    ranges: &[(Field::Temperature, UP_TO_TWO), (Field::Logprobs, Range::at_least(-1.0))],
+    habits: &[
+        Habit::TemperatureIsAtLeastAHundredth,
+        Habit::BiasesClampToAHundred,
+        Habit::GreedyMakesOneChoice,
+    ],
+};
+
+const HUGGING_FACE: Profile = Profile {
+    defaults: r#"{ "greedy": true, "top_k": 50, "forced_bos_scope": "all" }"#,
+    ranges: &[(Field::TopP, UNIT)],
+    habits: &[Habit::TopPZeroIsGreedy, Habit::EosIsNeverABadWord],
+};
+
+const LLAMA_CPP: Profile = Profile {
+    defaults: r#"{
+        "temperature": 0.8, "top_k": 40, "top_p": 0.95, "min_p": 0.05,
+        "penalty_order": ["logit_bias", "repetition", "presence_frequency", "dry"],
+        "presence_frequency_scope": "all", "penalty_window": 64,
+        "filter_order": ["top_n_sigma", "top_k", "typical_p", "top_p", "min_p",
+            "epsilon_cutoff", "eta_cutoff", "xtc", "temperature"]
+    }"#,
+    ranges: &[
+        (Field::Temperature, Range::ANY),
+        (Field::TopK, Range::ANY),
+        (Field::TopP, UNIT),
+        ANY_PRESENCE,
+        ANY_FREQUENCY,
+    ],
+    habits: &[
+        Habit::TopPZeroIsGreedy,
+        Habit::IgnoreEosBansEos,
+        Habit::LargestU32IsNoSeed,
+        Habit::MirostatDropsPenalties,
+    ],
+};
+
+const TENSORRT_LLM: Profile = Profile {
+    defaults: r#"{
+        "top_k": 1, "top_p": 0, "seed": 0, "early_stopping": 1,
+        "penalty_order": ["logit_bias", "repetition", "presence_frequency", "dry"],
+        "presence_frequency_scope": "all",
+        "filter_order": ["temperature", "top_n_sigma", "min_p", "top_k", "top_p",
+            "typical_p", "epsilon_cutoff", "eta_cutoff", "xtc"]
+    }"#,
+    ranges: &[(Field::TopP, UNIT), ANY_PRESENCE, ANY_FREQUENCY],
+    habits: &[Habit::TopPZeroIsOff, Habit::TemperatureComesBeforePresenceAndFrequency],
+};
+
+impl Dialect {
+    pub(super) fn from_json(json: &Json) -> Result<Self> {
+        Self::named(json)
+            .map_err(|fault| Error::on(fault.code, "dialect", format!("dialect {}", fault.message)))
+    }
+
+    pub(super) fn profile(self) -> &'static Profile {
+        match self {
+            Self::Default => &PLAIN,
+            Self::OpenAi => &OPENAI,
+            Self::Tokenspeed => &TOKENSPEED,
+            Self::Sglang => &SGLANG,
+            Self::Vllm => &VLLM,
+            Self::HuggingFace => &HUGGING_FACE,
+            Self::LlamaCpp => &LLAMA_CPP,
+            Self::TensorRtLlm => &TENSORRT_LLM,
+            Self::Canonical => &CANONICAL,
+        }
+    }
+
+    /// The range of a field, if this dialect has its own.
+    pub(super) fn own_range(self, field: Field) -> Option<Range> {
+        self.profile().ranges.iter().find(|entry| entry.0 == field).map(|entry| entry.1)
+    }
+}

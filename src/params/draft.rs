@@ -1,0 +1,129 @@
+//! A request on its way to being canonical, with all that was said about it so far.
+
+use super::dialect::Dialect;
+use super::fields::{Field, Settings};
+use crate::error::{Code, Diagnostic};
+
+/// Who set a field.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) enum Origin {
+    /// Nobody, or the dialect.
+    #[default]
+    Unset,
+    /// The model's generation config.
+    Config,
+    /// The caller, under this key.
+    Written(String),
+}
+
+/// Past this many errors or warnings, more would help nobody and only cost time.
+pub(super) const MOST_DIAGNOSTICS: usize = 256;
+
+pub(super) struct Draft {
+    pub dialect: Dialect,
+    pub settings: Settings,
+    /// The dialect's defaults.
+    pub baseline: Settings,
+    pub neutral: Settings,
+    /// By field.
+    pub origins: Vec<Origin>,
+    pub errors: Vec<Diagnostic>,
+    pub warnings: Vec<Diagnostic>,
+}
+
+impl Origin {
+    pub fn spelling(&self, field: Field) -> &str {
+        if let Self::Written(key) = self { key } else { field.name() }
+    }
+}
+
+impl Draft {
+    pub fn neutral(dialect: Dialect) -> Self {
+        Self {
+            dialect,
+            settings: Settings::default(),
+            baseline: Settings::default(),
+            neutral: Settings::default(),
+            origins: vec![Origin::Unset; Field::ALL.len()],
+            errors: Vec::new(),
+            warnings: Vec::new(),
+        }
+    }
+
+    pub fn origin(&self, field: Field) -> &Origin {
+        &self.origins[field as usize]
+    }
+
+    pub fn is_written(&self, field: Field) -> bool {
+        matches!(self.origin(field), Origin::Written(_))
+    }
+
+    pub fn is_set(&self, field: Field) -> bool {
+        *self.origin(field) != Origin::Unset
+    }
+
+    pub fn is_on(&self, field: Field) -> bool {
+        !self.settings.agrees_with(&self.neutral, field)
+    }
+
+    pub fn spelling(&self, field: Field) -> &str {
+        self.origin(field).spelling(field)
+    }
+
+    /// The field as the caller spelled it, with its value.
+    pub fn quote(&self, field: Field) -> String {
+        format!("{} {}", self.spelling(field), self.settings.json(field).quoted())
+    }
+
+    /// Lets `field` count as written by whoever wrote `source`.
+    pub fn credit(&mut self, field: Field, source: Field) {
+        self.origins[field as usize] = self.origin(source).clone();
+    }
+
+    pub fn reset(&mut self, field: Field) {
+        self.settings.copy(field, &self.neutral);
+    }
+
+    pub fn fail(&mut self, code: Code, key: &str, message: String) {
+        self.errors.push(Diagnostic::new(code, key, message));
+    }
+
+    pub fn warn(&mut self, code: Code, key: &str, message: String) {
+        if self.warnings.len() < MOST_DIAGNOSTICS {
+            self.warnings.push(Diagnostic::new(code, key, message));
+        }
+    }
+
+    pub fn conflict(&mut self, field: Field, other: Field, why: &str) {
+        let message = format!("{} conflicts with {}: {why}", self.quote(field), self.quote(other));
+        self.errors.push(Diagnostic::new(Code::Conflict, self.spelling(field), message));
+    }
+
+    /// Tells the caller, once, that a value of theirs does nothing.
+    pub fn warn_no_effect(&mut self, field: Field, why: &str) {
+        let key = self.spelling(field).to_owned();
+        let told = |w: &Diagnostic| w.code == Code::NoEffect && w.field.as_ref() == Some(&key);
+        if self.is_written(field) && self.is_on(field) && !self.warnings.iter().any(told) {
+            let message = format!("{} has no effect {why}", self.quote(field));
+            self.warn(Code::NoEffect, &key, message);
+        }
+    }
+
+    pub fn disable(&mut self, fields: &[Field], why: &str) {
+        for &field in fields {
+            self.warn_no_effect(field, why);
+            self.reset(field);
+        }
+    }
+
+    /// Disables settings that only tune another. Clients send these at their defaults all the
+    /// time, so only a changed value is worth a warning.
+    pub fn disable_tuning(&mut self, fields: &[Field], why: &str) {
+        for &field in fields {
+            if self.settings.agrees_with(&self.baseline, field) {
+                self.reset(field);
+            }
+        }
+        self.disable(fields, why);
+    }
+}

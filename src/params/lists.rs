@@ -1,0 +1,307 @@
+//! Settings that list tokens, sequences, biases or texts.
+//!
+//! Where order has no meaning they are kept sorted, so that equivalent inputs are equal.
+
+use super::keys::same_key;
+use super::setting::{Fault, Read, Rules, Setting, number, token_id};
+use crate::error::Code;
+use crate::json::Json;
+use crate::limits;
+
+fn write_ids(ids: &[u32]) -> Json {
+    Json::List(ids.iter().map(|&id| Json::Integer(id.into())).collect())
+}
+
+fn write_texts(texts: &[String]) -> Json {
+    Json::List(texts.iter().map(|text| Json::text(text)).collect())
+}
+
+fn read_ids(json: &Json, rules: &Rules<'_>) -> Read<Vec<u32>> {
+    json.items().iter().map(|item| token_id(item, rules)).collect()
+}
+
+fn read_sequence(json: &Json, rules: &Rules<'_>) -> Read<Vec<u32>> {
+    match json {
+        Json::List(items) if !items.is_empty() => read_ids(json, rules),
+        _ => Err(Fault::wrong_type("made of lists of one or more token ids", json)),
+    }
+}
+
+fn read_texts(json: &Json) -> Read<Vec<String>> {
+    let text = |item: &Json| {
+        item.as_str().map(str::to_owned).ok_or_else(|| Fault::wrong_type("made of texts", item))
+    };
+    json.items().iter().map(text).collect::<Read<_>>().map(sorted_set)
+}
+
+/// Non-empty texts, within a limit on their number and on the bytes of each.
+fn read_patterns(json: &Json, most: usize, longest: usize) -> Read<Vec<String>> {
+    let past = |message| Err(Fault { code: Code::LimitExceeded, message });
+    if json.items().len() > most {
+        return past(format!("has {} texts; the limit is {most}", json.items().len()));
+    }
+    let texts = read_texts(json)?;
+    match texts.iter().map(String::len).find(|&bytes| bytes == 0 || bytes > longest) {
+        Some(0) => Err(Fault::expected(Code::OutOfRange, "made of texts that are not empty", json)),
+        Some(bytes) => past(format!("has a text of {bytes} bytes; the limit is {longest}")),
+        None => Ok(texts),
+    }
+}
+
+pub(super) fn sorted_set<T: Ord>(mut items: Vec<T>) -> Vec<T> {
+    items.sort_unstable();
+    items.dedup();
+    items
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct TokenSet(pub Vec<u32>);
+
+impl Setting for TokenSet {
+    fn read(json: &Json, rules: &Rules<'_>) -> Read<Self> {
+        read_ids(json, rules).map(sorted_set).map(Self)
+    }
+
+    fn write(&self) -> Json {
+        write_ids(&self.0)
+    }
+
+    fn largest_token(&self) -> Option<u32> {
+        self.0.last().copied()
+    }
+}
+
+/// The only tokens allowed. Empty means that there is no such list.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Allowed(pub Vec<u32>);
+
+impl Setting for Allowed {
+    fn reads_blank(blank: &Json) -> bool {
+        matches!(blank, Json::List(_))
+    }
+
+    fn read(json: &Json, rules: &Rules<'_>) -> Read<Self> {
+        if json.is_blank() {
+            return Err(Fault::expected(Code::OutOfRange, "null or at least one token id", json));
+        }
+        TokenSet::read(json, rules).map(|set| Self(set.0))
+    }
+
+    fn write(&self) -> Json {
+        if self.0.is_empty() { Json::Null } else { write_ids(&self.0) }
+    }
+
+    fn largest_token(&self) -> Option<u32> {
+        self.0.last().copied()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Sequence(pub Vec<u32>);
+
+impl Setting for Sequence {
+    fn read(json: &Json, rules: &Rules<'_>) -> Read<Self> {
+        const LONGEST: usize = 64;
+        if json.items().len() > LONGEST {
+            let message = format!("has {} ids; the limit is {LONGEST}", json.items().len());
+            return Err(Fault { code: Code::LimitExceeded, message });
+        }
+        read_ids(json, rules).map(Self)
+    }
+
+    fn write(&self) -> Json {
+        write_ids(&self.0)
+    }
+
+    fn largest_token(&self) -> Option<u32> {
+        self.0.iter().copied().max()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Sequences(pub Vec<Vec<u32>>);
+
+impl Setting for Sequences {
+    fn read(json: &Json, rules: &Rules<'_>) -> Read<Self> {
+        let sequences = json.items().iter().map(|item| read_sequence(item, rules));
+        sequences.collect::<Read<_>>().map(sorted_set).map(Self)
+    }
+
+    fn write(&self) -> Json {
+        Json::List(self.0.iter().map(|ids| write_ids(ids)).collect())
+    }
+
+    fn largest_token(&self) -> Option<u32> {
+        self.0.iter().flatten().copied().max()
+    }
+}
+
+/// A bias, or negative infinity for a ban.
+fn read_bias(json: &Json, rules: &Rules<'_>) -> Read<f64> {
+    let allowed = || format!("given, as each bias, false or a number {}", rules.range);
+    if *json == Json::Bool(false) || json.as_str().is_some_and(|text| same_key(text, "false")) {
+        return Ok(f64::NEG_INFINITY);
+    }
+    match number(json, &allowed)? {
+        bias if bias == f64::NEG_INFINITY || rules.range.contains(bias) => Ok(bias),
+        _ => Err(Fault::expected(Code::OutOfRange, &allowed(), json)),
+    }
+}
+
+fn write_bias(bias: f64) -> Json {
+    if bias.is_finite() { Json::number(bias) } else { Json::Bool(false) }
+}
+
+fn read_pair(json: &Json) -> Read<(&Json, &Json)> {
+    match (json.items(), json.get("id").or(json.get("token")), json.get("bias")) {
+        ([key, bias], ..) | (_, Some(key), Some(bias)) => Ok((key, bias)),
+        _ => Err(Fault::wrong_type("made of [token, bias] pairs", json)),
+    }
+}
+
+/// Sorts by key and drops zeros. A key that has two biases is ambiguous: engines add or overwrite.
+fn settle<K: Ord>(mut biases: Vec<(K, f64)>, show: fn(&K) -> Json) -> Read<Vec<(K, f64)>> {
+    biases.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    biases.dedup();
+    if let Some(pair) = biases.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+        let message = format!("gives {} two different biases", show(&pair[0].0).quoted());
+        return Err(Fault { code: Code::Conflict, message });
+    }
+    biases.retain(|entry| entry.1 != 0.0);
+    Ok(biases)
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Bias(pub Vec<(u32, f64)>);
+
+impl Bias {
+    /// The ids that a key stands for: a number, or the whole text of a token.
+    fn ids(key: &Json, rules: &Rules<'_>) -> Read<Vec<u32>> {
+        let is_numeral = |text: &str| text.trim().parse::<f64>().is_ok_and(f64::is_finite);
+        let Some(text) = key.as_str().filter(|text| !is_numeral(text)) else {
+            return Ok(vec![token_id(key, rules)?]);
+        };
+        let Some(vocabulary) = rules.vocabulary else {
+            let message = format!("has the text key {}, which needs a vocabulary", key.quoted());
+            return Err(Fault { code: Code::MissingRequirement, message });
+        };
+        match vocabulary.ids_of(text) {
+            [] => Err(Fault::expected(Code::OutOfRange, "keyed by ids or by single tokens", key)),
+            ids => ids.iter().map(|&id| token_id(&Json::Integer(id.into()), rules)).collect(),
+        }
+    }
+}
+
+impl Setting for Bias {
+    fn read(json: &Json, rules: &Rules<'_>) -> Read<Self> {
+        let mut biases = Vec::new();
+        let mut add = |(key, bias): (&Json, &Json)| {
+            let ids = Self::ids(key, rules)?;
+            let bias = read_bias(bias, rules)?;
+            biases.extend(ids.into_iter().map(|id| (id, bias)));
+            Ok(())
+        };
+        match json {
+            Json::Object(entries) => {
+                entries.iter().try_for_each(|(key, bias)| add((&Json::text(key), bias)))?;
+            }
+            Json::List(pairs) => pairs.iter().try_for_each(|pair| add(read_pair(pair)?))?,
+            _ => return Err(Fault::wrong_type("an object or a list of pairs", json)),
+        }
+        settle(biases, |&id| Json::Integer(id.into())).map(Self)
+    }
+
+    fn write(&self) -> Json {
+        Json::Object(self.0.iter().map(|&(id, bias)| (id.to_string(), write_bias(bias))).collect())
+    }
+
+    fn largest_token(&self) -> Option<u32> {
+        self.0.last().map(|entry| entry.0)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct SequenceBias(pub Vec<(Vec<u32>, f64)>);
+
+impl Setting for SequenceBias {
+    fn read(json: &Json, rules: &Rules<'_>) -> Read<Self> {
+        let entry = |pair| {
+            let (ids, bias) = read_pair(pair)?;
+            Ok((read_sequence(ids, rules)?, read_bias(bias, rules)?))
+        };
+        let biases = json.items().iter().map(entry).collect::<Read<_>>()?;
+        settle(biases, |ids: &Vec<u32>| write_ids(ids)).map(Self)
+    }
+
+    fn write(&self) -> Json {
+        let pair = |(ids, bias): &(Vec<u32>, f64)| vec![write_ids(ids), write_bias(*bias)];
+        Json::List(self.0.iter().map(pair).map(Json::List).collect())
+    }
+
+    fn largest_token(&self) -> Option<u32> {
+        self.0.iter().flat_map(|entry| &entry.0).copied().max()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Stops(pub Vec<String>);
+
+impl Setting for Stops {
+    fn reads_blank(blank: &Json) -> bool {
+        matches!(blank, Json::Text(_))
+    }
+
+    /// The range limits how many there may be.
+    fn read(json: &Json, rules: &Rules<'_>) -> Read<Self> {
+        let most = limits::STOP_STRINGS.min(rules.range.max as usize);
+        read_patterns(json, most, limits::STOP_BYTES).map(Self)
+    }
+
+    fn write(&self) -> Json {
+        write_texts(&self.0)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Breakers(pub Vec<String>);
+
+impl Default for Breakers {
+    fn default() -> Self {
+        Self(["\n", "\"", "*", ":"].map(String::from).into())
+    }
+}
+
+impl Setting for Breakers {
+    fn reads_blank(blank: &Json) -> bool {
+        matches!(blank, Json::List(_))
+    }
+
+    fn read(json: &Json, _: &Rules<'_>) -> Read<Self> {
+        read_patterns(json, 256, 256).map(Self)
+    }
+
+    fn write(&self) -> Json {
+        write_texts(&self.0)
+    }
+}
+
+/// The only outputs allowed. Empty means that there is no such list.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Choices(pub Vec<String>);
+
+impl Setting for Choices {
+    fn reads_blank(blank: &Json) -> bool {
+        matches!(blank, Json::List(_))
+    }
+
+    fn read(json: &Json, _: &Rules<'_>) -> Read<Self> {
+        if json.is_blank() {
+            return Err(Fault::expected(Code::OutOfRange, "null or at least one text", json));
+        }
+        read_texts(json).map(Self)
+    }
+
+    fn write(&self) -> Json {
+        if self.0.is_empty() { Json::Null } else { write_texts(&self.0) }
+    }
+}

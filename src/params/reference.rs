@@ -1,0 +1,261 @@
+//! Writes the TypeScript types, the JSON Schema and the reference tables from the declarations,
+//! and checks that the committed ones are current. `LOGITWISE_UPDATE=1 cargo test` rewrites them.
+
+use serde_json::{Value, json};
+
+use super::choices::Named;
+use super::fields::{Field, Role, Settings};
+use super::range::Range;
+use super::shape::Type;
+use super::{Dialect, keys};
+use crate::error::Code;
+use crate::json::Json;
+
+fn quoted(names: impl IntoIterator<Item = &'static str>, separator: &str) -> String {
+    names.into_iter().map(|name| format!("\"{name}\"")).collect::<Vec<_>>().join(separator)
+}
+
+fn typescript(of: &Type, is_input: bool) -> String {
+    let inner = |of| typescript(of, is_input);
+    let readonly = if is_input { "readonly " } else { "" };
+    match of {
+        Type::Token | Type::Integer64 if is_input => "number | bigint".into(),
+        Type::Number | Type::Whole | Type::Token | Type::Integer64 => "number".into(),
+        Type::Boolean => "boolean".into(),
+        Type::False => "false".into(),
+        Type::Text => "string".into(),
+        Type::Object => "object".into(),
+        Type::Any => "unknown".into(),
+        Type::Names(names) => quoted(names.iter().copied(), " | "),
+        Type::List(item) if is_input && matches!(**item, Type::Token) => {
+            "ArrayLike<number | bigint>".into()
+        }
+        Type::List(item) => {
+            format!("{}Array<{}>", if is_input { "Readonly" } else { "" }, inner(item))
+        }
+        Type::Pair(first, second) => format!("{readonly}[{}, {}]", inner(first), inner(second)),
+        Type::Map(value) => format!("Record<string, {}>", inner(value)),
+        Type::Either(options) => options.iter().map(inner).collect::<Vec<_>>().join(" | "),
+    }
+}
+
+fn schema(of: &Type, range: Range) -> Value {
+    let inner = |of| schema(of, range);
+    match of {
+        Type::Number | Type::Whole => {
+            let mut schema =
+                json!({ "type": if matches!(of, Type::Whole) { "integer" } else { "number" } });
+            if range.min > f64::MIN {
+                let min = range.off.map_or(range.min, f64::from);
+                schema[if range.excludes_min { "exclusiveMinimum" } else { "minimum" }] =
+                    json!(Json::number(min));
+            }
+            if range.max < f64::MAX {
+                schema[if range.excludes_max { "exclusiveMaximum" } else { "maximum" }] =
+                    json!(Json::number(range.max));
+            }
+            schema
+        }
+        Type::Boolean => json!({ "type": "boolean" }),
+        Type::False => json!({ "const": false }),
+        Type::Text => json!({ "type": "string" }),
+        Type::Token => json!({ "minimum": 0, "type": "integer" }),
+        Type::Integer64 => json!({ "type": "integer" }),
+        Type::Object => json!({ "type": "object" }),
+        Type::Any => json!({}),
+        Type::Names(names) => json!({ "enum": names }),
+        Type::List(item) => json!({ "items": inner(item), "type": "array" }),
+        Type::Pair(a, b) => {
+            json!({ "maxItems": 2, "minItems": 2, "prefixItems": [inner(a), inner(b)], "type": "array" })
+        }
+        Type::Map(value) => json!({ "additionalProperties": inner(value), "type": "object" }),
+        Type::Either(options) => json!({ "anyOf": options.iter().map(inner).collect::<Vec<_>>() }),
+    }
+}
+
+fn words(of: &Type, range: Range) -> String {
+    let inner = |of| words(of, range);
+    match of {
+        Type::Number | Type::Whole => {
+            let kind = if matches!(of, Type::Whole) { "whole number" } else { "number" };
+            if range.min == f64::MIN { kind.into() } else { format!("{kind} {range}") }
+        }
+        Type::Boolean => "boolean".into(),
+        Type::False => "`false`".into(),
+        Type::Text => "text".into(),
+        Type::Token => "id".into(),
+        Type::Integer64 => "64-bit integer".into(),
+        Type::Object => "object".into(),
+        Type::Any => "any JSON".into(),
+        Type::Names(names) => {
+            names.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
+        }
+        Type::List(item) => format!("list of {}", inner(item)),
+        Type::Pair(first, second) => format!("[{}, {}]", inner(first), inner(second)),
+        Type::Map(value) => format!("object of {}", inner(value)),
+        Type::Either(options) => options.iter().map(inner).collect::<Vec<_>>().join(" or "),
+    }
+}
+
+fn types_file() -> String {
+    let neutral = Settings::default();
+    let mut out = String::from(
+        "// Generated from src/params/fields.rs by `LOGITWISE_UPDATE=1 cargo test`.\n\n",
+    );
+    out += &format!(
+        "export type Dialect = {};\n\n",
+        quoted(Dialect::NAMES.iter().map(|entry| entry.1), " | ")
+    );
+    out += &format!(
+        "export type CoreErrorCode = {};\n\n",
+        quoted(Code::ALL.iter().map(|code| code.as_str()), " | ")
+    );
+    out += "/** A request, in its usual spelling. Aliases, other letter case and other engines' keys are read too. */\n";
+    out += "export interface SamplingParams {\n  dialect?: Dialect | null | undefined;\n";
+    for &field in Field::ALL {
+        let input = typescript(&field.shape().input, true);
+        let absent = if input == "unknown" { "" } else { " | null | undefined" };
+        out += &format!("  /** {} */\n  {}?: {input}{absent};\n", field.help(), field.name());
+    }
+    out += "}\n\n/** A valid request in its one canonical form, which is safe to store. */\n";
+    out += "export interface CanonicalParams {\n  dialect: \"canonical\";\n";
+    for &field in Field::ALL.iter().filter(|field| field.declaration().role != Role::Shorthand) {
+        let canonical = typescript(&field.shape().canonical, false);
+        let null = if neutral.json(field) == Json::Null && canonical != "unknown" {
+            " | null"
+        } else {
+            ""
+        };
+        out += &format!("  {}: {canonical}{null};\n", field.name());
+    }
+    out + "}\n"
+}
+
+fn schema_file() -> String {
+    let neutral = Settings::default();
+    let mut properties = serde_json::Map::new();
+    properties.insert(
+        "dialect".into(),
+        json!({ "enum": Dialect::NAMES.iter().map(|entry| entry.1).collect::<Vec<_>>() }),
+    );
+    for &field in Field::ALL {
+        let options =
+            [schema(&field.shape().input, field.declaration().range), json!({ "type": "null" })];
+        let property = json!({ "anyOf": options, "default": neutral.json(field), "description": field.help() });
+        properties.insert(field.name().into(), property);
+    }
+    let mut schema = json!({
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "logitwise parameters",
+        "description": "A request in the default dialect and its usual spelling.",
+        "type": "object",
+        "properties": properties,
+    });
+    // Another crate's feature decides whether serde_json keeps the order of keys.
+    schema.sort_all_objects();
+    format!("{schema:#}\n")
+}
+
+fn tables() -> String {
+    let neutral = Settings::default();
+    let sections = [
+        (Field::Temperature, "Filters"),
+        (Field::PresencePenalty, "Bias and penalties"),
+        (Field::AllowedTokenIds, "Masks and forced tokens"),
+        (Field::JsonSchema, "Grammars"),
+        (Field::MaxNewTokens, "Length, stops and text"),
+        (Field::Seed, "Seed, logprobs, choices and beams"),
+        (Field::DoSample, "Other engines' shorthands"),
+    ];
+    let code = |names: &mut dyn Iterator<Item = &str>| {
+        names.map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
+    };
+    let mut out = String::new();
+    for &field in Field::ALL {
+        if let Some((_, title)) = sections.iter().find(|section| section.0 == field) {
+            out += &format!(
+                "\n### {title}\n\n| Field | Default | Takes | Meaning | Also spelled |\n|---|---|---|---|---|\n"
+            );
+        }
+        let default = match neutral.json(field) {
+            _ if matches!(field, Field::FilterOrder | Field::PenaltyOrder) => "as listed".into(),
+            blank if blank.is_blank() => "none".into(),
+            value => format!("`{value}`"),
+        };
+        let declaration = field.declaration();
+        let (takes, aliases) = (
+            words(&field.shape().input, declaration.range),
+            code(&mut declaration.aliases.iter().copied()),
+        );
+        out += &format!(
+            "| `{}` | {default} | {takes} | {} | {aliases} |\n",
+            field.name(),
+            field.help()
+        );
+    }
+    out += "\n### Keys that are not settings\n\n";
+    out += &format!("Settings may sit inside {}.\n\n", code(&mut keys::WRAPPERS.split(' ')));
+    let missing = code(&mut keys::MISSING.iter().map(|entry| entry.0));
+    out += &format!(
+        "These belong to other engines, and are an error unless they are off: {missing}.\n\n"
+    );
+    out + &format!(
+        "These are a model runtime's or a server's, and pass without remark: {}.\n",
+        code(&mut keys::ENVELOPE.split(' '))
+    )
+}
+
+fn check(path: &str, write: impl FnOnce(&str) -> String) {
+    let path = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(path);
+    let committed = std::fs::read_to_string(&path).unwrap_or_default();
+    let current = write(&committed);
+    if std::env::var_os("LOGITWISE_UPDATE").is_some() {
+        std::fs::write(&path, current).unwrap();
+    } else {
+        assert!(
+            committed == current,
+            "{} is stale: run LOGITWISE_UPDATE=1 cargo test",
+            path.display()
+        );
+    }
+}
+
+#[test]
+fn generated_files_are_current() {
+    const MARK: &str = "<!-- Generated from src/params/fields.rs from here on. -->\n";
+    check("src/js/generated.ts", |_| types_file());
+    check("docs/params.schema.json", |_| schema_file());
+    check("docs/parameters.md", |page| {
+        format!("{}{MARK}{}", page.split(MARK).next().unwrap(), tables())
+    });
+}
+
+#[test]
+fn the_schema_and_the_validator_agree() {
+    let schema = jsonschema::validator_for(&serde_json::from_str(&schema_file()).unwrap()).unwrap();
+    assert!(schema.is_valid(&serde_json::from_str(&super::Params::default().to_json()).unwrap()));
+    let numeric =
+        Field::ALL.iter().filter(|field| matches!(field.shape().input, Type::Number | Type::Whole));
+    for field in numeric {
+        for value in [-3.0, -2.0, -1.0, 0.0, 0.5, 1.0, 2.0, 2.5, 4096.0, 4097.0] {
+            let request = json!({ field.name(): value });
+            let is_valid = super::Params::from_json(request.to_string()).is_ok();
+            assert_eq!(schema.is_valid(&request), is_valid, "{request}");
+        }
+    }
+}
+
+#[test]
+fn no_key_has_two_meanings() {
+    let settings = Field::ALL
+        .iter()
+        .flat_map(|field| field.declaration().aliases.iter().copied().chain([field.name()]));
+    let others = keys::WRAPPERS
+        .split(' ')
+        .chain(keys::ENVELOPE.split(' '))
+        .chain(keys::MISSING.iter().map(|entry| entry.0));
+    let all: Vec<&str> = settings.chain(others).collect();
+    for (index, key) in all.iter().enumerate() {
+        assert!(!all[..index].iter().any(|other| keys::same_key(key, other)), "{key}");
+    }
+}

@@ -1,0 +1,100 @@
+//! llama.cpp's `samplers`: one list that orders the stages and turns the others off.
+
+use super::choices::{Filter, Named, Penalty, repeated};
+use super::keys::same_key;
+use super::setting::{Fault, Read, Rules, Setting};
+use crate::error::Code;
+use crate::json::Json;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Link {
+    /// Repetition, presence and frequency together.
+    Penalties,
+    Dry,
+    Filter(Filter),
+}
+
+/// Each link's letter in a compact sequence such as "edskypmxt", and its names.
+pub(super) const LINKS: &[(Link, char, &[&str])] = &[
+    (Link::Penalties, 'e', &["penalties"]),
+    (Link::Dry, 'd', &["dry"]),
+    (Link::Filter(Filter::TopNSigma), 's', &["top_n_sigma"]),
+    (Link::Filter(Filter::TopK), 'k', &["top_k"]),
+    (Link::Filter(Filter::TypicalP), 'y', &["typ_p", "typical_p", "typical", "typ"]),
+    (Link::Filter(Filter::TopP), 'p', &["top_p", "nucleus"]),
+    (Link::Filter(Filter::MinP), 'm', &["min_p"]),
+    (Link::Filter(Filter::Xtc), 'x', &["xtc"]),
+    (Link::Filter(Filter::Temperature), 't', &["temperature", "temp"]),
+];
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Samplers(pub Option<Vec<Link>>);
+
+impl Link {
+    fn find(name: &str) -> Option<Self> {
+        let matches = |(_, letter, names): &&(Link, char, &[&str])| {
+            name.chars().eq([*letter]) || names.iter().any(|known| same_key(known, name))
+        };
+        LINKS.iter().find(matches).map(|entry| entry.0)
+    }
+
+    pub fn penalties(self) -> &'static [Penalty] {
+        match self {
+            Self::Penalties => &[Penalty::Repetition, Penalty::PresenceFrequency],
+            Self::Dry => &[Penalty::Dry],
+            Self::Filter(_) => &[],
+        }
+    }
+
+    pub fn filter(self) -> Option<Filter> {
+        if let Self::Filter(filter) = self { Some(filter) } else { None }
+    }
+}
+
+impl Setting for Samplers {
+    fn reads_blank(blank: &Json) -> bool {
+        matches!(blank, Json::List(_))
+    }
+
+    fn read(json: &Json, _: &Rules<'_>) -> Read<Self> {
+        // One more than there are links is enough to meet a repeat.
+        let most = LINKS.len() + 1;
+        let names: Vec<Json> = match json.as_str() {
+            Some(text) if text.chars().all(|letter| LINKS.iter().any(|link| link.1 == letter)) => {
+                match Link::find(text) {
+                    Some(_) => vec![json.clone()],
+                    None => text.chars().take(most).map(|c| Json::Text(c.into())).collect(),
+                }
+            }
+            Some(text) => text.split([';', ',']).take(most).map(Json::text).collect(),
+            None => json.items().iter().take(most).cloned().collect(),
+        };
+        let mut links: Vec<Link> = Vec::new();
+        for name in &names {
+            let Some(link) = name.as_str().and_then(Link::find) else {
+                let known: Vec<&str> = LINKS.iter().map(|link| link.2[0]).collect();
+                let allowed = format!("made of {}", known.join(", "));
+                return Err(Fault::expected(Code::Unsupported, &allowed, name));
+            };
+            if links.contains(&link) {
+                return Err(repeated(name));
+            }
+            if let (None, Some(filter)) = (link.filter(), links.iter().find_map(|l| l.filter())) {
+                let message = format!(
+                    "puts {} after {}; penalties come before every filter",
+                    name.quoted(),
+                    filter.name()
+                );
+                return Err(Fault { code: Code::Unsupported, message });
+            }
+            links.push(link);
+        }
+        Ok(Self(Some(links)))
+    }
+
+    fn write(&self) -> Json {
+        let name = |link: &Link| LINKS.iter().find(|entry| entry.0 == *link).map(|e| e.2[0]);
+        let list = |links: &Vec<Link>| links.iter().filter_map(name).map(Json::text).collect();
+        self.0.as_ref().map_or(Json::Null, |links| Json::List(list(links)))
+    }
+}

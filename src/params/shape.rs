@@ -1,0 +1,105 @@
+//! The JSON type of each setting, for the generated types, schema and reference page.
+
+use super::choices::{EarlyStopping, LogprobsMode, Named, Order, Scope, Stage};
+use super::documents::{AnyJson, Document, ResponseFormat};
+use super::lists::{
+    Allowed, Bias, Breakers, Choices, Sequence, SequenceBias, Sequences, Stops, TokenSet,
+};
+use super::samplers::{LINKS, Samplers};
+use super::setting::{Logprobs, Seed, Token};
+use Type::{Any, Boolean, Either, Integer64, Map, Names, Number, Object, Text, Whole};
+
+#[derive(Clone)]
+pub(crate) enum Type {
+    /// Within the field's range.
+    Number,
+    /// Within the field's range.
+    Whole,
+    Boolean,
+    False,
+    Text,
+    Token,
+    /// A number, or in JavaScript a bigint.
+    Integer64,
+    Object,
+    Any,
+    Names(Vec<&'static str>),
+    List(Box<Type>),
+    Pair(Box<Type>, Box<Type>),
+    Map(Box<Type>),
+    Either(Vec<Type>),
+}
+
+/// What a field takes, and what it is in canonical parameters unless it is null.
+pub(crate) struct Shape {
+    pub input: Type,
+    pub canonical: Type,
+}
+
+pub(crate) trait Shaped {
+    fn shape() -> Shape;
+}
+
+fn list(item: Type) -> Type {
+    Type::List(item.into())
+}
+
+fn one_or_list(item: Type) -> Type {
+    Type::Either(vec![item.clone(), list(item)])
+}
+
+fn names<N: Named>() -> Type {
+    Type::Names(N::NAMES.iter().map(|entry| entry.1).collect())
+}
+
+fn bias() -> Type {
+    Type::Either(vec![Type::Number, Type::False])
+}
+
+fn pairs(key: Type) -> Type {
+    list(Type::Pair(key.into(), bias().into()))
+}
+
+macro_rules! shapes {
+    ($($($type:ty),+ => $canonical:expr $(, from $input:expr)?;)+) => {$(
+        shapes!(@each [$($type),+] Shape {
+            input: vec![$($input,)? $canonical].swap_remove(0),
+            canonical: $canonical,
+        });
+    )+};
+    (@each [$($type:ty),+] $shape:expr) => {$(
+        impl Shaped for $type {
+            fn shape() -> Shape {
+                $shape
+            }
+        }
+    )+};
+}
+
+shapes! {
+    f64 => Number;
+    i64, Option<i64> => Whole;
+    bool, Option<bool> => Boolean;
+    Option<String> => Text;
+    Token => Type::Token;
+    Seed => Text, from Either(vec![Integer64, Text]);
+    Logprobs => Whole, from Either(vec![Whole, Boolean]);
+    Scope => names::<Scope>();
+    LogprobsMode => names::<LogprobsMode>();
+    EarlyStopping => Either(vec![Boolean, Names(vec!["never"])]), from Either(vec![Boolean, Names(vec!["never"]), Number]);
+    TokenSet, Allowed, Sequence => list(Type::Token), from one_or_list(Type::Token);
+    Sequences => list(list(Type::Token));
+    Bias => Map(bias().into()), from Either(vec![Map(bias().into()), pairs(Either(vec![Type::Token, Text]))]);
+    SequenceBias => pairs(list(Type::Token));
+    Stops, Breakers, Choices => list(Text), from one_or_list(Text);
+    Document => Object, from Either(vec![Object, Text]);
+    AnyJson => Any;
+    ResponseFormat => Either(vec![Object, Text]);
+    Samplers => Either(vec![list(Names(LINKS.iter().flat_map(|link| link.2).copied().collect())), Text]);
+}
+
+impl<S: Stage> Shaped for Order<S> {
+    fn shape() -> Shape {
+        Shape { input: list(names::<S>()), canonical: list(names::<S>()) }
+    }
+}

@@ -1,0 +1,80 @@
+//! Turns other engines' ways of writing a setting into the fields that they stand for.
+
+use super::choices::{Filter, LogprobsMode, Order, Penalty};
+use super::draft::Draft;
+use super::fields::Field;
+
+impl Draft {
+    pub(super) fn expand_shorthands(&mut self) {
+        self.expand_do_sample();
+        self.expand_logprobs();
+        self.expand_response_format();
+        self.expand_samplers();
+    }
+
+    fn expand_do_sample(&mut self) {
+        let Some(samples) = self.settings.do_sample else { return };
+        if self.is_written(Field::Greedy) && self.settings.greedy == samples {
+            return self.conflict(Field::DoSample, Field::Greedy, "give only one");
+        }
+        self.settings.greedy = !samples;
+        self.credit(Field::Greedy, Field::DoSample);
+    }
+
+    fn expand_logprobs(&mut self) {
+        let top = self.settings.top_logprobs;
+        if top > 0 {
+            match self.settings.logprobs.0 {
+                None if !self.is_written(Field::Logprobs) => {
+                    self.credit(Field::Logprobs, Field::TopLogprobs);
+                }
+                None => self.conflict(Field::TopLogprobs, Field::Logprobs, "set logprobs to true"),
+                // Either may be a way to write true.
+                Some(0 | 1) => {}
+                Some(count) if count == top => {}
+                Some(_) => self.conflict(Field::TopLogprobs, Field::Logprobs, "give only one"),
+            }
+            self.settings.logprobs.0 = Some(top);
+        }
+        if self.settings.post_sampling_probs {
+            if self.is_written(Field::LogprobsMode) && !self.is_on(Field::LogprobsMode) {
+                self.conflict(Field::PostSamplingProbs, Field::LogprobsMode, "give only one");
+            }
+            self.settings.logprobs_mode = LogprobsMode::Processed;
+            self.credit(Field::LogprobsMode, Field::PostSamplingProbs);
+        }
+    }
+
+    fn expand_response_format(&mut self) {
+        let Some((field, document)) = self.settings.response_format.0.clone() else { return };
+        if self.is_on(field) && self.settings.json(field) != document {
+            return self.conflict(Field::ResponseFormat, field, "give only one grammar");
+        }
+        match field {
+            Field::StructuralTag => self.settings.structural_tag.0 = Some(document),
+            _ => self.settings.json_schema.0 = Some(document),
+        }
+        self.credit(field, Field::ResponseFormat);
+    }
+
+    /// Sets the orders. What the list omits is turned off once the model's config is merged in.
+    fn expand_samplers(&mut self) {
+        let Some(links) = self.settings.samplers.0.clone() else { return };
+        for order in [Field::FilterOrder, Field::PenaltyOrder] {
+            if self.is_written(order) {
+                self.conflict(Field::Samplers, order, "give only one order");
+            }
+            self.credit(order, Field::Samplers);
+        }
+        let penalties = links.iter().flat_map(|link| link.penalties()).copied();
+        self.settings.penalty_order = Order([Penalty::Bias].into_iter().chain(penalties).collect());
+
+        // llama.cpp has no name for the two cutoffs, so they keep their place before XTC.
+        let mut filters: Vec<Filter> = links.iter().filter_map(|link| link.filter()).collect();
+        let place =
+            filters.iter().position(|&filter| filter == Filter::Xtc).unwrap_or(filters.len());
+        filters.insert(place, Filter::EtaCutoff);
+        filters.insert(place, Filter::EpsilonCutoff);
+        self.settings.filter_order = Order(filters);
+    }
+}

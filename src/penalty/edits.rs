@@ -1,0 +1,170 @@
+//! What one step does to single logits.
+
+use super::tally::Count;
+use crate::kernels::{MASKED, flush};
+use crate::params::{Field, Params, Penalty};
+
+/// A token's bias, DRY penalty and ban in one step.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Adjustment {
+    pub token: u32,
+    pub bias: f32,
+    pub dry: f32,
+    /// The setting that masks the token.
+    pub ban: Option<Field>,
+}
+
+/// All that happens to one token.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Edit {
+    pub seen: Count,
+    pub adjustment: Adjustment,
+}
+
+impl Edit {
+    pub fn token(&self) -> u32 {
+        self.seen.token
+    }
+
+    /// Whether there is more to it than a ban.
+    pub fn is_penalty(&self) -> bool {
+        let Self { seen, adjustment } = self;
+        seen.repeated + seen.counted > 0 || adjustment.bias != 0.0 || adjustment.dry != 0.0
+    }
+}
+
+/// Single precision, finite, and with no denormal: a value that every device computes alike.
+#[inline]
+pub(crate) fn settle(value: f32) -> f32 {
+    flush(value.clamp(f32::MIN, f32::MAX))
+}
+
+/// The arithmetic of the penalties. `edits.wgsl` does the same, operation for operation.
+#[derive(Clone, Debug)]
+pub(crate) struct Formula {
+    /// Only the stages that are on.
+    pub stages: Vec<Penalty>,
+    pub presence: f32,
+    pub frequency: f32,
+    pub repetition: f32,
+    pub inverse_repetition: f32,
+}
+
+impl Formula {
+    pub const NEUTRAL: Self = Self {
+        stages: Vec::new(),
+        presence: 0.0,
+        frequency: 0.0,
+        repetition: 1.0,
+        inverse_repetition: 1.0,
+    };
+
+    pub fn new(params: &Params) -> Self {
+        let settings = params.settings();
+        let order = settings.penalty_order.0.iter().copied();
+        let normal = |value: f32| value.clamp(f32::MIN_POSITIVE, f32::MAX);
+        let repetition = normal(settings.repetition_penalty as f32);
+        Self {
+            stages: order.filter(|&stage| params.is_stage_on(stage)).collect(),
+            presence: settle(settings.presence_penalty as f32),
+            frequency: settle(settings.frequency_penalty as f32),
+            repetition,
+            inverse_repetition: normal(1.0 / repetition),
+        }
+    }
+
+    /// Whether having been seen can raise a token's logit.
+    pub fn rewards_repeats(&self) -> bool {
+        self.presence < 0.0 || self.frequency < 0.0 || self.repetition < 1.0
+    }
+
+    /// Bias and penalties, but not the ban. A mask stays a mask.
+    #[inline]
+    pub fn penalise(&self, &Edit { seen, adjustment }: &Edit, logit: f32) -> f32 {
+        if logit == MASKED {
+            return MASKED;
+        }
+        let mut x = flush(logit);
+        for stage in &self.stages {
+            x = settle(match stage {
+                Penalty::Bias if adjustment.bias == MASKED => return MASKED,
+                Penalty::Bias => x + adjustment.bias,
+                Penalty::PresenceFrequency if seen.counted > 0 => {
+                    settle(x - self.presence) - settle(seen.counted as f32 * self.frequency)
+                }
+                Penalty::Repetition if seen.repeated > 0 => {
+                    x * if x > 0.0 { self.inverse_repetition } else { self.repetition }
+                }
+                Penalty::Dry => x - adjustment.dry,
+                _ => continue,
+            });
+        }
+        x
+    }
+
+    #[inline]
+    pub fn apply(&self, edit: &Edit, logit: f32) -> f32 {
+        if edit.adjustment.ban.is_some() { MASKED } else { self.penalise(edit, logit) }
+    }
+}
+
+/// The edits of a step in order of id, merged from two sorted lists as they are read.
+///
+/// The counts are the history's own, so a step costs nothing for the tokens that it never opens.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Edits<'a> {
+    pub counts: &'a [Count],
+    pub adjustments: &'a [Adjustment],
+}
+
+/// Splits off the entries below `end`. The search gallops, because they are usually few.
+#[inline]
+fn take_below<'a, T>(list: &mut &'a [T], end: u32, token: fn(&T) -> u32) -> &'a [T] {
+    let mut reach = 1;
+    while list.get(reach - 1).is_some_and(|entry| token(entry) < end) {
+        reach *= 2;
+    }
+    let unsure = &list[reach / 2..(reach - 1).min(list.len())];
+    let taken;
+    (taken, *list) = list.split_at(reach / 2 + unsure.partition_point(|entry| token(entry) < end));
+    taken
+}
+
+impl<'a> Edits<'a> {
+    pub fn is_empty(&self) -> bool {
+        self.counts.is_empty() && self.adjustments.is_empty()
+    }
+
+    /// Moves past `end`, and returns the edits from `first` up to there.
+    #[inline]
+    pub fn advance(&mut self, first: u32, end: u32) -> Edits<'a> {
+        take_below(&mut self.counts, first, |count| count.token);
+        take_below(&mut self.adjustments, first, |adjustment| adjustment.token);
+        Edits {
+            counts: take_below(&mut self.counts, end, |count| count.token),
+            adjustments: take_below(&mut self.adjustments, end, |adjustment| adjustment.token),
+        }
+    }
+}
+
+impl Iterator for Edits<'_> {
+    type Item = Edit;
+
+    #[inline]
+    fn next(&mut self) -> Option<Edit> {
+        let token = match (self.counts.first(), self.adjustments.first()) {
+            (None, None) => return None,
+            (Some(count), None) => count.token,
+            (None, Some(adjustment)) => adjustment.token,
+            (Some(count), Some(adjustment)) => count.token.min(adjustment.token),
+        };
+        let mut edit = Edit { seen: Count { token, ..Count::default() }, ..Edit::default() };
+        if let Some((first, rest)) = self.counts.split_first().filter(|c| c.0.token == token) {
+            (edit.seen, self.counts) = (*first, rest);
+        }
+        if let Some((first, rest)) = self.adjustments.split_first().filter(|a| a.0.token == token) {
+            (edit.adjustment, self.adjustments) = (*first, rest);
+        }
+        Some(edit)
+    }
+}

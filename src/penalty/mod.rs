@@ -1,0 +1,14 @@
+//! The token history, and the sparse edits and bans that follow from it.
+
+mod dry;
+mod edits;
+mod history;
+mod ngrams;
+mod rules;
+mod tally;
+mod thinking;
+
+pub(crate) use edits::{Edit, Edits, Formula};
+pub(crate) use history::History;
+pub(crate) use rules::{EditBuffers, Rules, Wanted};
+pub(crate) use thinking::Markers;

@@ -1,0 +1,143 @@
+//! A request's biases and bans, arranged so that a step finds the ones that apply.
+
+use super::dry::{Dry, DryBuffers};
+use super::edits::{Adjustment, Edits, Formula, settle};
+use super::history::History;
+use super::thinking::Markers;
+use crate::kernels::{MASKED, ordered};
+use crate::params::{Field, Params, Scope};
+use crate::text::Vocabulary;
+
+/// An adjustment that applies when the history ends with `context`.
+struct Conditional {
+    context: Vec<u32>,
+    scope: Scope,
+    adjustment: Adjustment,
+}
+
+pub(crate) struct Rules {
+    pub formula: Formula,
+    pub markers: Option<Markers>,
+    pub(super) dry: Option<Dry>,
+    /// Those of every step, one for each token, sorted.
+    constant: Vec<Adjustment>,
+    /// Sorted by the last token of the context.
+    conditional: Vec<Conditional>,
+}
+
+/// Which edits a call needs.
+#[derive(Clone, Copy)]
+pub(crate) struct Wanted<'a> {
+    pub penalties: bool,
+    /// More tokens to ban, each list with the setting behind it.
+    pub bans: &'a [(Field, &'a [u32])],
+}
+
+#[derive(Default)]
+pub(crate) struct EditBuffers {
+    passing: Vec<Adjustment>,
+    merged: Vec<Adjustment>,
+    dry: DryBuffers,
+}
+
+fn ban(token: u32, by: Field) -> Adjustment {
+    Adjustment { token, ban: Some(by), ..Adjustment::default() }
+}
+
+fn bias(token: u32, bias: f64) -> Adjustment {
+    let bias = if bias.is_finite() { settle(bias as f32) } else { MASKED };
+    Adjustment { token, bias, ..Adjustment::default() }
+}
+
+/// Appends to a sorted list, in which each token has one entry.
+fn append(list: &mut Vec<Adjustment>, next: Adjustment) {
+    let Some(last) = list.last_mut().filter(|last| last.token == next.token) else {
+        return list.push(next);
+    };
+    let is_banned = last.bias == MASKED || next.bias == MASKED;
+    last.bias = if is_banned { MASKED } else { settle(last.bias + next.bias) };
+    last.dry = last.dry.max(next.dry);
+    last.ban = last.ban.or(next.ban);
+}
+
+/// Merges `sorted` and `unsorted` into `merged`. A token's biases add up in a fixed order.
+fn merge(mut sorted: &[Adjustment], unsorted: &mut [Adjustment], merged: &mut Vec<Adjustment>) {
+    unsorted
+        .sort_unstable_by_key(|next| u64::from(next.token) << 32 | u64::from(ordered(next.bias)));
+    merged.clear();
+    for &mut next in unsorted {
+        let before;
+        (before, sorted) =
+            sorted.split_at(sorted.partition_point(|first| first.token <= next.token));
+        merged.extend_from_slice(before);
+        append(merged, next);
+    }
+    merged.extend_from_slice(sorted);
+}
+
+impl Rules {
+    pub fn new(params: &Params, markers: Option<Markers>, vocabulary: Option<&Vocabulary>) -> Self {
+        let settings = params.settings();
+        let mut always: Vec<Adjustment> = Vec::new();
+        always.extend(settings.logit_bias.0.iter().map(|&(token, amount)| bias(token, amount)));
+        always.extend(settings.suppress_tokens.0.iter().map(|&t| ban(t, Field::SuppressTokens)));
+
+        let mut conditional = Vec::new();
+        let mut add = |sequence: &[u32], scope, adjust: &dyn Fn(u32) -> Adjustment| match sequence {
+            [] => {}
+            [token] => always.push(adjust(*token)),
+            [context @ .., token] => {
+                let (context, adjustment) = (context.to_vec(), adjust(*token));
+                conditional.push(Conditional { context, scope, adjustment });
+            }
+        };
+        for word in &settings.bad_words_ids.0 {
+            add(word, settings.bad_words_scope, &|token| ban(token, Field::BadWordsIds));
+        }
+        for (sequence, amount) in &settings.sequence_bias.0 {
+            add(sequence, Scope::All, &|token| bias(token, *amount));
+        }
+        conditional.sort_unstable_by_key(|rule| rule.context.last().copied());
+
+        let mut constant = Vec::new();
+        merge(&[], &mut always, &mut constant);
+        let dry = params.is_on(Field::DryMultiplier).then(|| Dry::new(settings, vocabulary));
+        Self { formula: Formula::new(params), markers, dry, constant, conditional }
+    }
+
+    /// The edits of the step that follows `history`.
+    pub fn edits<'a>(
+        &'a self,
+        history: &'a History,
+        wanted: Wanted<'_>,
+        buffers: &'a mut EditBuffers,
+    ) -> Edits<'a> {
+        let EditBuffers { passing, merged, dry: dry_buffers } = buffers;
+        passing.clear();
+        for &(by, tokens) in wanted.bans {
+            passing.extend(tokens.iter().map(|&token| ban(token, by)));
+        }
+        if let Some(ngrams) = &history.ngrams {
+            passing.extend(ngrams.bans().map(|token| ban(token, Field::NoRepeatNgramSize)));
+        }
+        let last = history.tokens().last();
+        let first = self.conditional.partition_point(|rule| rule.context.last() < last);
+        for rule in self.conditional[first..].iter().take_while(|rule| rule.context.last() == last)
+        {
+            let seen = if rule.scope == Scope::All { history.tokens() } else { history.output() };
+            if seen.ends_with(&rule.context) {
+                passing.push(rule.adjustment);
+            }
+        }
+        if let Some(dry) = self.dry.as_ref().filter(|_| wanted.penalties) {
+            dry.penalise(history.tokens(), &history.breaks, dry_buffers, passing);
+        }
+
+        let counts = if wanted.penalties { history.tally.counts() } else { &[] };
+        if passing.is_empty() {
+            return Edits { counts, adjustments: &self.constant };
+        }
+        merge(&self.constant, passing, merged);
+        Edits { counts, adjustments: merged }
+    }
+}

@@ -1,0 +1,101 @@
+//! How often each token occurs in the windows that the penalties see.
+
+use crate::params::{Params, Penalty, Scope, count};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Count {
+    pub token: u32,
+    /// Occurrences that the repetition penalty sees.
+    pub repeated: u32,
+    /// Occurrences that the presence and frequency penalties see.
+    pub counted: u32,
+}
+
+/// The part of the history that one penalty sees.
+#[derive(Clone, Copy)]
+struct Window {
+    scope: Scope,
+    length: usize,
+    is_repetition: bool,
+}
+
+impl Window {
+    fn start(self, prompt_length: usize, history_length: usize) -> usize {
+        let scope_start = if self.scope == Scope::All { 0 } else { prompt_length };
+        scope_start.max(history_length.saturating_sub(self.length))
+    }
+
+    fn of(self, count: &mut Count) -> &mut u32 {
+        if self.is_repetition { &mut count.repeated } else { &mut count.counted }
+    }
+}
+
+/// One entry for each distinct token, sorted by id so that a block's entries lie together.
+#[derive(Clone)]
+pub(crate) struct Tally {
+    windows: [Option<Window>; 2],
+    counts: Vec<Count>,
+}
+
+impl Tally {
+    pub fn new(params: &Params) -> Self {
+        let settings = params.settings();
+        let length = settings.penalty_window.map_or(usize::MAX, count);
+        let window = |stage, scope| {
+            let is_repetition = stage == Penalty::Repetition;
+            params.is_stage_on(stage).then_some(Window { scope, length, is_repetition })
+        };
+        let windows = [
+            window(Penalty::Repetition, settings.repetition_scope),
+            window(Penalty::PresenceFrequency, settings.presence_frequency_scope),
+        ];
+        Self { windows, counts: Vec::new() }
+    }
+
+    pub fn counts(&self) -> &[Count] {
+        &self.counts
+    }
+
+    /// Counts from scratch, which beats many single insertions.
+    pub fn rebuild(&mut self, tokens: &[u32], prompt_length: usize) {
+        // Ids have 22 bits, which leaves the lowest free to say which window an occurrence is in.
+        let mut occurrences: Vec<u32> = Vec::new();
+        for window in self.windows.into_iter().flatten() {
+            let seen = &tokens[window.start(prompt_length, tokens.len())..];
+            occurrences
+                .extend(seen.iter().map(|token| token << 1 | u32::from(window.is_repetition)));
+        }
+        occurrences.sort_unstable();
+        self.counts.clear();
+        self.counts.extend(occurrences.chunk_by(|a, b| a >> 1 == b >> 1).map(|run| {
+            let repeated = run.iter().map(|occurrence| occurrence & 1).sum();
+            Count { token: run[0] >> 1, repeated, counted: run.len() as u32 - repeated }
+        }));
+    }
+
+    /// Counts the last of `tokens` (`change` 1), or takes that back (`change` -1).
+    pub fn record(&mut self, tokens: &[u32], prompt_length: usize, change: i32) {
+        let last = tokens.len() - 1;
+        for window in self.windows.into_iter().flatten() {
+            self.add(window, tokens[last], change);
+            let start = window.start(prompt_length, last);
+            if window.start(prompt_length, last + 1) > start {
+                self.add(window, tokens[start], -change);
+            }
+        }
+    }
+
+    fn add(&mut self, window: Window, token: u32, change: i32) {
+        let unseen = Count { token, ..Count::default() };
+        let at =
+            self.counts.binary_search_by_key(&token, |count| count.token).unwrap_or_else(|at| {
+                self.counts.insert(at, unseen);
+                at
+            });
+        let count = window.of(&mut self.counts[at]);
+        *count = count.saturating_add_signed(change);
+        if self.counts[at] == unseen {
+            self.counts.remove(at);
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! Runs a planned step on the CPU.
+
+use std::cell::Cell;
+use std::f64::consts::LN_2;
+
+use super::plan::{Plan, PlanBuffers};
+use super::processor::ProcessorContext;
+use super::{Sampler, speculate};
+use crate::error::{Code, Error, Result};
+use crate::kernels::{self, Logits, MASKED};
+use crate::params::{LogprobsMode, count};
+use crate::select::{Pool, Row, Scan, Softmax, Survivors, TokenLogprob};
+
+/// Scratch memory. It belongs to the thread, so that samplers stay small however many there are.
+#[derive(Default)]
+pub(crate) struct Workspace {
+    pub plan: PlanBuffers,
+    pub(super) raw: Scan,
+    pub(super) edited: Edited,
+    pub(super) pool: Pool,
+}
+
+/// A copy of the row, for those who rewrite all of it.
+#[derive(Default)]
+pub(super) struct Edited {
+    logits: Vec<f32>,
+    scan: Scan,
+}
+
+thread_local! {
+    static WORKSPACE: Cell<Option<Box<Workspace>>> = const { Cell::new(None) };
+}
+
+/// Lends the thread's workspace. A processor that samples in turn gets one of its own.
+pub(crate) fn with_workspace<T>(work: impl FnOnce(&mut Workspace) -> T) -> T {
+    let mut workspace = WORKSPACE.try_with(Cell::take).ok().flatten().unwrap_or_default();
+    let result = work(&mut workspace);
+    // While the thread shuts down, there is nowhere to keep it.
+    let _ = WORKSPACE.try_with(|kept| kept.set(Some(workspace)));
+    result
+}
+
+/// How the token of a step is decided.
+#[derive(Clone, Copy)]
+pub(crate) enum Pick<'a> {
+    Draw,
+    Given(u32),
+    /// A draft token, with the distribution that it was drawn from.
+    Draft(u32, &'a [f32]),
+}
+
+/// A step that has been decided but not recorded.
+#[derive(Debug, Default)]
+pub(crate) struct Choice {
+    pub token: u32,
+    pub logprob: Option<f32>,
+    pub top_logprobs: Vec<TokenLogprob>,
+    /// Mirostat's next limit on surprise, if this step moves it.
+    pub mu: Option<f64>,
+}
+
+impl Choice {
+    pub fn of(token: u32) -> Self {
+        Self { token, ..Self::default() }
+    }
+}
+
+impl Sampler {
+    pub(crate) fn check_length(&self, length: usize) -> Result<()> {
+        let expected = self.setup.vocab_size;
+        if length == expected {
+            return Ok(());
+        }
+        let hint = match length > expected && length.is_multiple_of(expected) {
+            true => "; this looks like several rows, so pass only the last",
+            false => "",
+        };
+        let message = format!("logits has {length} values, but vocabSize is {expected}{hint}");
+        Err(Error::on(Code::WrongLength, "logits", message))
+    }
+
+    /// Plans a step and reads its row.
+    pub(super) fn begin<'a>(
+        &'a mut self,
+        logits: Logits<'a>,
+        is_penalized: bool,
+        plan: &'a mut PlanBuffers,
+        scan: &'a mut Scan,
+    ) -> Result<(Plan<'a>, Row<'a>)> {
+        self.check_length(logits.len())?;
+        let plan = self.plan(is_penalized, plan)?;
+        let row = plan.sampler.scan(logits, scan)?;
+        Ok((plan, row))
+    }
+
+    fn scan<'a>(&self, logits: Logits<'a>, scan: &'a mut Scan) -> Result<Row<'a>> {
+        let remove_invalid = self.setup.params.settings().remove_invalid_values;
+        Row::scan(logits.slice(0..self.setup.token_count), remove_invalid, scan)
+    }
+
+    /// Decides a step, and changes nothing.
+    pub(crate) fn choose(
+        &mut self,
+        logits: Logits<'_>,
+        is_penalized: bool,
+        pick: Pick<'_>,
+    ) -> Result<Choice> {
+        with_workspace(|Workspace { plan, raw, edited, pool }| {
+            let (plan, row) = self.begin(logits, is_penalized, plan, raw)?;
+            let settings = plan.sampler.setup.params.settings();
+            let top = settings.logprobs.0.map(count);
+            let is_processed = settings.logprobs_mode == LogprobsMode::Processed;
+            let (mut choice, raw_logits, mut raw_softmax) = (Choice::default(), row.raw(), None);
+            if let Some(top) = top.filter(|_| !is_processed) {
+                let mut all = Survivors::new(&row, pool)?;
+                let softmax = *raw_softmax.insert(Softmax::of(&mut all));
+                choice.top_logprobs = softmax.label(all.ranked(top));
+            }
+
+            let row = plan.finish_row(row, None, edited)?;
+            let mut survivors = plan.filter(&row, pool)?;
+            choice.token = match pick {
+                Pick::Draw => survivors.draw(plan.draw_bits),
+                Pick::Given(token) => token,
+                Pick::Draft(token, odds) => speculate::judge(&plan, &mut survivors, token, odds),
+            };
+
+            if let Some(softmax) = raw_softmax {
+                choice.logprob = Some(softmax.logprob(raw_logits.get(choice.token as usize)));
+            } else if let Some(top) = top {
+                let softmax = Softmax::of(&mut survivors);
+                choice.logprob =
+                    Some(softmax.logprob(survivors.logit(choice.token).unwrap_or(MASKED)));
+                choice.top_logprobs = softmax.label(survivors.ranked(top));
+            }
+            if settings.mirostat != 0 && plan.forced.is_none() {
+                let surprise = -Softmax::of(&mut survivors).exact(row.logit(choice.token)) / LN_2;
+                let mu =
+                    plan.chance.mu - settings.mirostat_eta * (surprise - settings.mirostat_tau);
+                choice.mu = Some(mu).filter(|mu| mu.is_finite());
+            }
+            Ok(choice)
+        })
+    }
+
+    /// The `count` best next tokens, scored as beam search does: penalties act on the log-softmax.
+    pub(crate) fn continuations(
+        &mut self,
+        logits: Logits<'_>,
+        count: usize,
+        visit: &mut dyn FnMut(u32, f32),
+    ) -> Result<()> {
+        with_workspace(|Workspace { plan, raw, edited, pool }| {
+            let (plan, row) = self.begin(logits, false, plan, raw)?;
+            let softmax = Softmax::of(&mut Survivors::new(&row, pool)?);
+            let row = plan.finish_row(row, Some(softmax), edited)?;
+            plan.survivors(&row, pool)?
+                .ranked(count)
+                .for_each(|(token, score)| visit(token, score));
+            Ok(())
+        })
+    }
+}
+
+impl<'a> Plan<'a> {
+    /// Takes the log-softmax if asked to, runs the caller's processors, and lays on the overlay.
+    pub(super) fn finish_row(
+        &self,
+        row: Row<'a>,
+        softmax: Option<Softmax>,
+        edited: &'a mut Edited,
+    ) -> Result<Row<'a>> {
+        let setup = &self.sampler.setup;
+        if setup.processors.is_empty() && softmax.is_none() {
+            return Ok(row.with(self.overlay));
+        }
+        let Edited { logits, scan } = edited;
+        logits.resize(setup.vocab_size, MASKED);
+        logits[setup.token_count..].fill(MASKED);
+        kernels::widen(row.raw(), logits);
+        if let Some(softmax) = softmax {
+            softmax.normalise(logits);
+        }
+        for processor in &setup.processors {
+            processor.process(logits, &ProcessorContext(self.sampler))?;
+        }
+        let row = self.sampler.scan(Logits::F32(logits), scan);
+        Ok(row
+            .map_err(|error| error.within(format_args!("after the processors")))?
+            .with(self.overlay))
+    }
+
+    pub(super) fn survivors<'b>(
+        &self,
+        row: &'b Row<'b>,
+        pool: &'b mut Pool,
+    ) -> Result<Survivors<'b>> {
+        match self.forced {
+            Some((token, _)) => Ok(Survivors::only(token, row, pool)),
+            None => Survivors::new(row, pool),
+        }
+    }
+
+    pub(super) fn filter<'b>(&self, row: &'b Row<'b>, pool: &'b mut Pool) -> Result<Survivors<'b>> {
+        let mut survivors = self.survivors(row, pool)?;
+        self.sampler.setup.filters.apply(&mut survivors, self.chance);
+        Ok(survivors)
+    }
+}

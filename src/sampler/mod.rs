@@ -1,0 +1,262 @@
+//! One sequence: plans a step, has a backend run it, records the token and decides the finish.
+
+mod cpu;
+mod dense;
+mod inspect;
+mod options;
+mod penalize;
+mod plan;
+mod processor;
+mod record;
+mod setup;
+mod speculate;
+mod step;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub(crate) use cpu::{Choice, Pick};
+pub use inspect::{Explanation, StageReport};
+pub use options::SamplerOptions;
+pub use processor::{Processor, ProcessorContext};
+pub(crate) use setup::Setup;
+pub use step::{FinishReason, Step, StopReason, Text};
+#[cfg(feature = "gpu")]
+pub(crate) use {cpu::with_workspace, plan::Plan};
+
+use crate::constraint::Guide;
+use crate::error::{Code, Diagnostic, Error, Result};
+use crate::kernels::{Logit, Logits};
+use crate::limits;
+use crate::params::{Field, Params, count};
+use crate::penalty::History;
+use crate::text::TextStream;
+
+/// Turns one sequence's logits into its tokens.
+///
+/// A call that fails has changed neither the sampler nor the logits. A clone is a fork: it
+/// replays the same draws.
+///
+/// ```
+/// use logitwise::{Params, Sampler};
+///
+/// let params = Params::from_json(r#"{ "temperature": 0, "repetition_penalty": 2 }"#)?;
+/// let mut sampler = Sampler::new(&params, 3)?;
+/// let logits = [4.0, 3.0, 0.5];
+/// assert_eq!(sampler.sample(&logits)?.token, 0);
+/// assert_eq!(sampler.sample(&logits)?.token, 1);
+/// # Ok::<(), logitwise::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Sampler {
+    pub(crate) setup: Arc<Setup>,
+    choice_index: u32,
+    history: History,
+    text: TextStream,
+    guide: Option<Guide>,
+    /// Mirostat's limit on surprise after each token.
+    mus: Vec<f64>,
+    /// Ended by a stop or by `finish`. The length limit needs no state.
+    is_stopped: bool,
+}
+
+fn check_choice_index(index: u32) -> Result<u32> {
+    if (index as usize) < limits::SEQUENCES {
+        return Ok(index);
+    }
+    let message = format!("choiceIndex must be below {}, got {index}", limits::SEQUENCES);
+    Err(Error::on(Code::LimitExceeded, "choiceIndex", message))
+}
+
+impl Sampler {
+    /// A sampler for rows of `vocab_size` logits.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`with_options`](Self::with_options) does.
+    pub fn new(params: &Params, vocab_size: usize) -> Result<Self> {
+        Self::with_options(params, &SamplerOptions::new(vocab_size))
+    }
+
+    /// A sampler with a prompt, a vocabulary or more.
+    ///
+    /// # Errors
+    ///
+    /// Fails if an id lies outside the row, or if a setting needs something that `options` lacks:
+    /// `stop` a vocabulary, a grammar an engine and an EOS, or `n` above 1 a choice index.
+    pub fn with_options(params: &Params, options: &SamplerOptions) -> Result<Self> {
+        if params.is_on(Field::NumBeams) {
+            let rest = "is above 1, which needs a BeamSearch rather than a Sampler";
+            return Err(params.fault(Code::MissingRequirement, Field::NumBeams, rest).into());
+        }
+        if params.is_on(Field::N) && options.choice_index.is_none() {
+            let rest = "is above 1: make the samplers with Sampler.choices, or give a choiceIndex";
+            return Err(params.fault(Code::MissingRequirement, Field::N, rest).into());
+        }
+        Self::start(params, options)
+    }
+
+    pub(crate) fn start(params: &Params, options: &SamplerOptions) -> Result<Self> {
+        let choice_index = check_choice_index(options.choice_index.unwrap_or(0))?;
+        let (setup, guide) = Setup::new(params, options)?;
+        setup.check_prompt(&options.prompt, 0)?;
+        Ok(Self {
+            history: History::new(params, &setup.rules, &options.prompt, &[]),
+            setup: Arc::new(setup),
+            choice_index,
+            text: TextStream::default(),
+            guide,
+            mus: Vec::new(),
+            is_stopped: false,
+        })
+    }
+
+    /// One sampler for each of the request's `n` choices. Choice `i` does not depend on `n`.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`with_options`](Self::with_options) does.
+    pub fn choices(params: &Params, options: &SamplerOptions) -> Result<Vec<Self>> {
+        if options.choice_index.is_some() {
+            let message =
+                "choiceIndex picks one choice, but Sampler.choices makes them all".to_owned();
+            return Err(Error::on(Code::Conflict, "choiceIndex", message));
+        }
+        let first = Self::with_options(params, &options.clone().choice_index(0))?;
+        (0..count(params.settings().n) as u32).map(|index| first.fork_choice(index)).collect()
+    }
+
+    /// An independent copy that replays the same draws; the same as `clone`.
+    #[must_use]
+    pub fn fork(&self) -> Self {
+        self.clone()
+    }
+
+    /// An independent copy that goes on with the draws of another choice.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the index is past the limit on choices.
+    pub fn fork_choice(&self, choice_index: u32) -> Result<Self> {
+        Ok(Self { choice_index: check_choice_index(choice_index)?, ..self.clone() })
+    }
+
+    /// Takes one whole step on raw logits: masks, penalties, filters, the draw and the stops.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the row has the wrong length, holds NaN or positive infinity, or leaves no token,
+    /// and if the sequence has finished.
+    pub fn sample<L: Logit>(&mut self, logits: &[L]) -> Result<Step> {
+        self.step(Logits::new(logits), false, Pick::Draw)
+    }
+
+    /// [`sample`](Self::sample) for a row that has been through
+    /// [`apply_penalties`](Self::apply_penalties) already.
+    ///
+    /// # Errors
+    ///
+    /// Fails as `sample` does.
+    pub fn sample_penalized<L: Logit>(&mut self, logits: &[L]) -> Result<Step> {
+        self.step(Logits::new(logits), true, Pick::Draw)
+    }
+
+    /// Records a token that the caller has chosen. The step has no logprobs.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the id is out of range or a grammar forbids it, if the sequence has finished,
+    /// and under mirostat, which needs [`accept_with_logits`](Self::accept_with_logits).
+    pub fn accept(&mut self, token: u32) -> Result<Step> {
+        self.check_open()?;
+        self.check_token(token)?;
+        self.check_needs_no_logits()?;
+        self.record(Choice::of(token))
+    }
+
+    /// [`accept`](Self::accept) with the step's raw logits, for logprobs and mirostat.
+    ///
+    /// # Errors
+    ///
+    /// Fails as `accept` and [`sample`](Self::sample) do.
+    pub fn accept_with_logits<L: Logit>(&mut self, token: u32, logits: &[L]) -> Result<Step> {
+        self.step(Logits::new(logits), false, Pick::Given(token))
+    }
+
+    pub(crate) fn step(
+        &mut self,
+        logits: Logits<'_>,
+        is_penalized: bool,
+        pick: Pick<'_>,
+    ) -> Result<Step> {
+        if let Pick::Given(token) = pick {
+            self.check_token(token)?;
+        }
+        let choice = self.choose(logits, is_penalized, pick)?;
+        self.record(choice)
+    }
+
+    pub(crate) fn check_needs_no_logits(&self) -> Result<()> {
+        if !self.params().is_on(Field::Mirostat) {
+            return Ok(());
+        }
+        let rest = "learns from each token's probability, so accept needs the logits too";
+        Err(self.params().fault(Code::MissingRequirement, Field::Mirostat, rest).into())
+    }
+
+    /// The canonical request.
+    pub fn params(&self) -> &Params {
+        &self.setup.params
+    }
+
+    /// The settings that do nothing here.
+    pub fn warnings(&self) -> &[Diagnostic] {
+        &self.setup.warnings
+    }
+
+    /// The seed in use. A request with this seed replays the draws.
+    pub fn seed(&self) -> u64 {
+        self.setup.seed
+    }
+
+    /// The length of a row.
+    pub fn vocab_size(&self) -> usize {
+        self.setup.vocab_size
+    }
+
+    /// The prompt's ids.
+    pub fn prompt(&self) -> &[u32] {
+        self.history.prompt()
+    }
+
+    /// The ids recorded so far, with any stop token.
+    pub fn output(&self) -> &[u32] {
+        self.history.output()
+    }
+
+    /// The text released so far.
+    pub fn text(&self) -> &str {
+        self.text.released()
+    }
+
+    /// Why the sequence has ended, if it has.
+    pub fn finish_reason(&self) -> Option<FinishReason> {
+        if self.is_stopped {
+            return Some(FinishReason::Stop);
+        }
+        self.length_limit()
+            .is_some_and(|limit| self.output().len() >= limit)
+            .then_some(FinishReason::Length)
+    }
+}
+
+impl fmt::Debug for Sampler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sampler")
+            .field("params", self.params())
+            .field("seed", &self.seed())
+            .field("output", &self.output())
+            .field("finish_reason", &self.finish_reason())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,91 @@
+//! What a sampler is given beside its request.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::processor::Processor;
+use crate::constraint::Constraint;
+use crate::error::Result;
+use crate::params::{Field, Params};
+use crate::text::Vocabulary;
+
+/// Makes the constraint for a request's grammar field.
+pub(crate) type GrammarEngine =
+    Arc<dyn Fn(&Params, Field) -> Result<Box<dyn Constraint>> + Send + Sync>;
+
+/// The model's side of a [`Sampler`](super::Sampler) or a [`BeamSearch`](crate::BeamSearch).
+#[derive(Clone)]
+#[must_use]
+pub struct SamplerOptions {
+    pub(super) vocab_size: usize,
+    pub(super) token_count: Option<usize>,
+    pub(super) prompt: Vec<u32>,
+    pub(super) request_id: Option<String>,
+    pub(super) choice_index: Option<u32>,
+    pub(crate) vocabulary: Option<Vocabulary>,
+    pub(super) processors: Vec<Arc<dyn Processor>>,
+    pub(super) constraint: Option<Arc<dyn Constraint>>,
+    pub(crate) grammar_engine: Option<GrammarEngine>,
+}
+
+impl SamplerOptions {
+    /// For rows of `vocab_size` logits.
+    pub fn new(vocab_size: usize) -> Self {
+        Self {
+            vocab_size,
+            token_count: None,
+            prompt: Vec::new(),
+            request_id: None,
+            choice_index: None,
+            vocabulary: None,
+            processors: Vec::new(),
+            constraint: None,
+            grammar_engine: None,
+        }
+    }
+
+    /// Makes the ids from `token_count` up padding, which is never drawn. The default is the
+    /// vocabulary's size if there is one, and else the whole row.
+    pub fn token_count(self, token_count: usize) -> Self {
+        Self { token_count: Some(token_count), ..self }
+    }
+
+    /// The prompt's ids, which penalties and bans may see.
+    pub fn prompt(self, prompt: &[u32]) -> Self {
+        Self { prompt: prompt.to_vec(), ..self }
+    }
+
+    /// For a request without a seed, the seed is the CRC-32 of this id.
+    pub fn request_id(self, request_id: impl Into<String>) -> Self {
+        Self { request_id: Some(request_id.into()), ..self }
+    }
+
+    /// Which of a request's `n` choices this sampler makes.
+    pub fn choice_index(self, choice_index: u32) -> Self {
+        Self { choice_index: Some(choice_index), ..self }
+    }
+
+    /// Turns on text, and with it stop strings.
+    pub fn vocabulary(self, vocabulary: &Vocabulary) -> Self {
+        Self { vocabulary: Some(vocabulary.clone()), ..self }
+    }
+
+    /// Adds a processor, after those added before.
+    pub fn processor(mut self, processor: impl Processor + 'static) -> Self {
+        self.processors.push(Arc::new(processor));
+        self
+    }
+
+    /// Constrains the output with an engine of the caller's own. Each sampler gets a fork of it.
+    pub fn constraint(self, constraint: impl Constraint + 'static) -> Self {
+        Self { constraint: Some(Arc::new(constraint)), ..self }
+    }
+}
+
+impl fmt::Debug for SamplerOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SamplerOptions")
+            .field("vocab_size", &self.vocab_size)
+            .finish_non_exhaustive()
+    }
+}

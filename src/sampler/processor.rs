@@ -1,0 +1,61 @@
+//! The caller's own edits to a row.
+
+use super::Sampler;
+use crate::error::Result;
+
+/// Edits a copy of each row, before the masks and penalties.
+///
+/// ```
+/// use logitwise::{Params, ProcessorContext, Sampler, SamplerOptions};
+///
+/// let params = Params::from_json(r#"{ "temperature": 0, "custom_params": { "boost": 1 } }"#)?;
+/// let options = SamplerOptions::new(3).processor(|logits: &mut [f32], context: &ProcessorContext| {
+///     if let Some(token) = context.custom_params()["boost"].as_u64() {
+///         logits[token as usize] += 10.0;
+///     }
+///     Ok(())
+/// });
+/// assert_eq!(Sampler::with_options(&params, &options)?.sample(&[3.0, 0.0, 1.0])?.token, 1);
+/// # Ok::<(), logitwise::Error>(())
+/// ```
+pub trait Processor: Send + Sync {
+    /// Edits `logits` in place. Forks share their processors, and a step may be rolled back, so
+    /// whatever state there is should follow from `context`.
+    ///
+    /// # Errors
+    ///
+    /// Any error fails the step.
+    fn process(&self, logits: &mut [f32], context: &ProcessorContext<'_>) -> Result<()>;
+}
+
+impl<F> Processor for F
+where
+    F: Fn(&mut [f32], &ProcessorContext<'_>) -> Result<()> + Send + Sync,
+{
+    fn process(&self, logits: &mut [f32], context: &ProcessorContext<'_>) -> Result<()> {
+        self(logits, context)
+    }
+}
+
+/// What a [`Processor`] may look at.
+#[derive(Debug)]
+pub struct ProcessorContext<'a>(pub(super) &'a Sampler);
+
+impl ProcessorContext<'_> {
+    /// The prompt's ids.
+    pub fn prompt(&self) -> &[u32] {
+        self.0.prompt()
+    }
+
+    /// The ids generated so far.
+    pub fn output(&self) -> &[u32] {
+        self.0.output()
+    }
+
+    /// The request's `custom_params`, or null.
+    pub fn custom_params(&self) -> &serde_json::Value {
+        let setup = &self.0.setup;
+        let custom = &setup.params.settings().custom_params.0;
+        setup.custom_params.get_or_init(|| serde_json::to_value(custom).unwrap_or_default())
+    }
+}

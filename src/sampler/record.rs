@@ -1,0 +1,179 @@
+//! Adds tokens to the output and takes them back, with the text and the finish.
+
+use super::Sampler;
+use super::cpu::Choice;
+use super::plan::situation;
+use super::setup::check_ids;
+use super::step::{FinishReason, Step, StopReason, Text};
+use crate::error::{Code, Error, Result};
+use crate::limits;
+use crate::params::Field;
+use crate::penalty::History;
+use crate::text::Ending;
+
+impl Sampler {
+    pub(crate) fn check_open(&self) -> Result<()> {
+        if let Some(reason) = self.finish_reason() {
+            let message = format!(
+                "the sequence has finished ({}); reset it or roll it back to go on",
+                reason.as_str()
+            );
+            return Err(Error::new(Code::Finished, message));
+        }
+        limits::check(
+            "output",
+            self.history.tokens().len() + 1,
+            limits::HISTORY,
+            "tokens, with the prompt",
+        )
+    }
+
+    pub(crate) fn check_token(&self, token: u32) -> Result<()> {
+        check_ids("token", &[token], self.setup.token_count)
+    }
+
+    /// Records a valid token of an open sequence. Only a constraint can make this fail.
+    pub(crate) fn record(&mut self, choice: Choice) -> Result<Step> {
+        let Choice { token, logprob, top_logprobs, mu } = choice;
+        let mut is_stop = self.setup.stop_tokens.binary_search(&token).is_ok();
+        let mut ending =
+            if self.has_min_length() { Ending::IfStopString } else { Ending::TooEarly };
+        if is_stop {
+            ending = Ending::StopToken;
+        }
+        if self.guide.is_some() {
+            is_stop &= self.follow_guide(token)?;
+        }
+        if self.setup.params.is_on(Field::Mirostat) {
+            self.mus.push(mu.unwrap_or(self.mu()));
+        }
+        self.history.push(token, &self.setup.rules);
+
+        let before = self.text().len();
+        let stop_string = self
+            .setup
+            .text
+            .as_ref()
+            .and_then(|rules| self.text.push(token, rules, self.history.prompt(), ending));
+        let is_trimmed = stop_string.is_some();
+        let stop_reason =
+            stop_string.map(StopReason::Text).or(is_stop.then_some(StopReason::Token(token)));
+        self.is_stopped = stop_reason.is_some();
+        let finish_reason = self.finish_reason();
+        if finish_reason.is_some() && !is_trimmed {
+            self.text.finish();
+        }
+        let text = Text::new(&self.text()[before..]);
+        Ok(Step { token, text, finish_reason, stop_reason, logprob, top_logprobs })
+    }
+
+    /// Returns false if the token is an EOS that the length limit forces on an unfinished answer.
+    fn follow_guide(&mut self, token: u32) -> Result<bool> {
+        let forced_by = self.forced().filter(|forced| forced.0 == token).map(|forced| forced.1);
+        let is_thinking = self.thoughts().is_some();
+        match (&mut self.guide, forced_by) {
+            (Some(guide), None) => guide
+                .accept(token, situation(&self.setup, &self.history, is_thinking))
+                .map(|()| true),
+            (Some(guide), Some(Field::ForcedEosTokenId)) => {
+                Ok(!is_thinking && guide.is_complete()?)
+            }
+            _ => Ok(true),
+        }
+    }
+
+    /// Records each of `tokens` in turn, or none.
+    pub(crate) fn record_all(&mut self, field: &str, tokens: &[u32]) -> Result<Vec<Step>> {
+        let mut steps = Vec::with_capacity(tokens.len());
+        self.replay(field, tokens, &mut |step| steps.push(step)).map(|()| steps)
+    }
+
+    fn replay(&mut self, field: &str, tokens: &[u32], visit: &mut dyn FnMut(Step)) -> Result<()> {
+        let total = self.history.tokens().len() + tokens.len();
+        limits::check(field, total, limits::HISTORY, "tokens, with those before")?;
+        check_ids(field, tokens, self.setup.token_count)?;
+        self.all_or_none(|sampler| {
+            sampler.history.expect(tokens.len());
+            let result = tokens.iter().enumerate().try_for_each(|(index, &token)| {
+                let step = sampler.check_open().and_then(|()| sampler.record(Choice::of(token)));
+                step.map(&mut *visit)
+                    .map_err(|error| error.within(format_args!("{field}[{index}]")))
+            });
+            sampler.history.recount();
+            result
+        })
+    }
+
+    /// Takes back whatever `work` has recorded if it fails.
+    pub(super) fn all_or_none<T>(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let length = self.output().len();
+        work(self).or_else(|error| self.rollback(self.output().len() - length).and(Err(error)))
+    }
+
+    /// Takes back the last `tokens` tokens, and returns the released text that this retracts.
+    ///
+    /// The whole earlier state comes back, with the finish and any held bytes, so the same
+    /// logits give the same tokens again.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the output has fewer tokens.
+    pub fn rollback(&mut self, tokens: usize) -> Result<String> {
+        let Some(length) = self.output().len().checked_sub(tokens) else {
+            let have = self.output().len();
+            let message = format!("cannot roll back {tokens} tokens; the output has {have}");
+            return Err(Error::on(Code::OutOfRange, "n", message));
+        };
+        if let Some(guide) = &mut self.guide {
+            guide.truncate(length)?;
+        }
+        self.history.expect(tokens);
+        (0..tokens).for_each(|_| self.history.pop());
+        self.history.recount();
+        self.mus.truncate(length);
+        self.is_stopped &= tokens == 0;
+        Ok(self.text.truncate(length))
+    }
+
+    /// Starts the output again from `output`, which is usually empty. The prompt and the seed
+    /// stay, so the same logits give the same tokens. Mirostat starts afresh.
+    ///
+    /// # Errors
+    ///
+    /// Fails if an id is out of range or forbidden, or if the sequence finishes before its end.
+    pub fn reset(&mut self, output: &[u32]) -> Result<()> {
+        let mut fresh = self.clone();
+        fresh.rollback(fresh.output().len())?;
+        fresh.is_stopped = false;
+        fresh.replay("output", output, &mut drop)?;
+        *self = fresh;
+        Ok(())
+    }
+
+    /// Replaces the prompt, and keeps the output.
+    ///
+    /// # Errors
+    ///
+    /// Fails if an id is outside the row, or if the history would be past its limit.
+    pub fn set_prompt(&mut self, prompt: &[u32]) -> Result<()> {
+        self.setup.check_prompt(prompt, self.output().len())?;
+        self.history = History::new(&self.setup.params, &self.setup.rules, prompt, self.output());
+        if self.finish_reason() == Some(FinishReason::Length) {
+            self.text.finish();
+        }
+        Ok(())
+    }
+
+    /// Ends the sequence now, and returns the text that was still held back.
+    pub fn finish(&mut self) -> String {
+        let before = self.text().len();
+        if self.finish_reason().is_none() {
+            self.is_stopped = true;
+            self.text.finish();
+        }
+        self.text()[before..].to_owned()
+    }
+}

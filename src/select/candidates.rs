@@ -1,0 +1,96 @@
+//! An explicit list of tokens and their logits, in order of id.
+
+use super::row::{Row, with_zeros};
+use crate::kernels::{self, Cut, LANES, MASKED};
+
+#[derive(Default)]
+pub(super) struct Candidates {
+    logits: Vec<f32>,
+    tokens: Vec<u32>,
+    len: usize,
+}
+
+/// Makes room for `len` values and a kernel's overshoot. Zeroed pages cost nothing until used.
+pub(super) fn make_room<T: Clone + Default>(buffer: &mut Vec<T>, len: usize) {
+    if buffer.len() < len + 2 * LANES {
+        *buffer = vec![T::default(); len + 2 * LANES];
+    }
+}
+
+/// Pads the first `len` values to whole vectors, as the kernels take them.
+pub(super) fn pad(values: &mut [f32], len: usize) -> &mut [f32] {
+    values[len..len + LANES].fill(MASKED);
+    &mut values[..len.next_multiple_of(LANES)]
+}
+
+impl Candidates {
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn tokens(&self) -> &[u32] {
+        &self.tokens[..self.len]
+    }
+
+    /// The logits, padded to whole vectors.
+    pub fn logits(&self) -> &[f32] {
+        &self.logits[..self.len.next_multiple_of(LANES)]
+    }
+
+    fn set_len(&mut self, len: usize) -> &mut [f32] {
+        self.len = len;
+        pad(&mut self.logits, len)
+    }
+
+    fn reserve(&mut self, len: usize) {
+        make_room(&mut self.logits, len);
+        make_room(&mut self.tokens, len);
+    }
+
+    pub fn set_only(&mut self, token: u32, logit: f32) {
+        self.reserve(1);
+        (self.tokens[0], self.logits[0]) = (token, logit);
+        self.set_len(1);
+    }
+
+    /// Lists the row's tokens from `floor` up. They are always a prefix of the ranking.
+    pub fn gather(&mut self, row: &Row<'_>, floor: f32) {
+        self.reserve(row.len());
+        let (floor, mut len) = (with_zeros(floor), 0);
+        row.for_each_block(floor, &mut |index, block| {
+            let (logits, tokens) = (&mut self.logits[len..], &mut self.tokens[len..]);
+            len += kernels::gather(block, (index * block.len()) as u32, floor, logits, tokens);
+        });
+        let logits = self.set_len(len);
+        if floor < f32::MIN_POSITIVE {
+            kernels::flush_all(logits);
+        }
+    }
+
+    /// The cut that takes `ties` of the tokens at `logit`.
+    pub fn cut(&self, logit: f32, ties: usize) -> Cut {
+        let last = kernels::nth_equal(self.logits(), logit, ties);
+        Cut { logit, last_token: last.map_or(u32::MAX, |index| self.tokens[index]) }
+    }
+
+    pub fn retain_side(&mut self, cut: Cut, upper: bool) {
+        let logits = &mut self.logits[..self.len.next_multiple_of(LANES)];
+        let kept = kernels::retain(logits, &mut self.tokens, cut, upper);
+        self.set_len(kept);
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(u32, f32) -> bool) {
+        let mut kept = 0;
+        for index in 0..self.len {
+            let (token, logit) = (self.tokens[index], self.logits[index]);
+            (self.tokens[kept], self.logits[kept]) = (token, logit);
+            kept += usize::from(keep(token, logit));
+        }
+        self.set_len(kept);
+    }
+
+    pub fn best(&self) -> (u32, f32) {
+        let peak = kernels::maximum(self.logits());
+        (self.cut(peak, 1).last_token, peak)
+    }
+}

@@ -1,0 +1,85 @@
+//! Finds how far down a ranking a count or a mass is reached, in linear time and without sorting.
+
+use super::candidates::{make_room, pad};
+use crate::kernels::{self, Curve, LANES, MASKED};
+
+/// What the best logits must add up to.
+#[derive(Clone, Copy)]
+pub(super) enum Goal {
+    Count(usize),
+    Mass(u64, Curve),
+}
+
+/// The lowest logit that is needed, and how many of the tokens that have it.
+#[derive(Clone, Copy)]
+pub(super) struct Reach {
+    pub logit: f32,
+    pub ties: usize,
+}
+
+impl Reach {
+    /// Whichever takes more tokens.
+    pub fn or_further(self, other: Self) -> Self {
+        if (other.logit, self.ties) < (self.logit, other.ties) { other } else { self }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Quickselect {
+    current: Vec<f32>,
+    above: Vec<f32>,
+}
+
+impl Quickselect {
+    pub fn reserve(&mut self, len: usize) {
+        make_room(&mut self.current, len);
+        make_room(&mut self.above, len);
+    }
+
+    /// None if all of `logits` together fall short.
+    pub fn reach(&mut self, logits: &[f32], goal: Goal) -> Option<Reach> {
+        self.reserve(logits.len());
+        let (mut needed, curve) = match goal {
+            Goal::Count(count) => (count as u64, None),
+            Goal::Mass(mass, curve) => (mass, Some(curve)),
+        };
+        let measure = |logits: &[f32], count: usize| match curve {
+            Some(curve) => kernels::mass(logits, curve.peak, curve),
+            None => count as u64,
+        };
+        let mut len = kernels::copy_finite(logits, &mut self.current);
+        let mut dice = 0u32;
+        while len > 0 {
+            let pivot = choose_pivot(&self.current[..len], &mut dice);
+            let (higher, lower) =
+                kernels::partition(pad(&mut self.current, len), pivot, &mut self.above);
+            let above = measure(pad(&mut self.above, higher), higher);
+            if needed <= above {
+                std::mem::swap(&mut self.current, &mut self.above);
+                len = higher;
+                continue;
+            }
+            needed -= above;
+            let mut alone = [MASKED; LANES];
+            alone[0] = pivot;
+            let each = measure(&alone, 1);
+            let tied = each * (len - higher - lower) as u64;
+            if needed <= tied {
+                return Some(Reach { logit: pivot, ties: needed.div_ceil(each) as usize });
+            }
+            needed -= tied;
+            len = lower;
+        }
+        None
+    }
+}
+
+/// The median of three scattered values. The choice affects only speed.
+fn choose_pivot(logits: &[f32], dice: &mut u32) -> f32 {
+    let [a, b, c] = [(); 3].map(|()| {
+        *dice = dice.wrapping_mul(0x2C92_77B5).wrapping_add(0xAC56_4B05);
+        logits[((u64::from(*dice) * logits.len() as u64) >> 32) as usize]
+    });
+    let (low, high) = if a < b { (a, b) } else { (b, a) };
+    c.clamp(low, high)
+}

@@ -1,0 +1,320 @@
+//! The tokens still in the running, and the ways to narrow them and to draw one.
+//!
+//! At first they are the whole [`Row`], which is never copied. The first cut opens only the
+//! blocks that can matter and leaves a list, on which the later cuts work.
+
+use std::f64::consts::LN_2;
+
+use super::candidates::Candidates;
+use super::quickselect::{Goal, Quickselect, Reach};
+use super::random::scale_bits;
+use super::row::Row;
+use crate::error::{Code, Error, Result};
+use crate::kernels::{self, BLOCK, Block, Curve, Cut, FULL_WEIGHT, MASKED};
+use crate::kernels::{flush, from_ordered, ordered};
+
+/// The buffers behind [`Survivors`].
+#[derive(Default)]
+pub(crate) struct Pool {
+    pub(super) list: Candidates,
+    quickselect: Quickselect,
+    /// The mass of each block, of the row or of the list.
+    masses: Vec<u64>,
+    /// Sort keys, each with a weight.
+    pub(super) keyed: Vec<(u64, u32)>,
+}
+
+pub(crate) struct Survivors<'a> {
+    row: &'a Row<'a>,
+    pub(super) pool: &'a mut Pool,
+    /// The survivors are the pool's list, rather than the row.
+    pub(super) is_listed: bool,
+    pub(super) best: (u32, f32),
+    temperature: f64,
+    /// The sum of `pool.masses`, while they are up to date.
+    total: Option<u64>,
+}
+
+pub(crate) fn no_token_left() -> Error {
+    let message = "no token is left: every logit is -Infinity, masked or banned".to_owned();
+    Error::on(Code::NoTokenLeft, "logits", message)
+}
+
+/// The mass that is `fraction / 2^32` of `total`, rounded up.
+pub(super) fn share(total: u64, fraction: u32) -> u64 {
+    ((u128::from(total) * u128::from(fraction)).div_ceil(1 << 32) as u64).max(1)
+}
+
+impl<'a> Survivors<'a> {
+    pub fn new(row: &'a Row<'a>, pool: &'a mut Pool) -> Result<Self> {
+        let best = row.best().ok_or_else(no_token_left)?;
+        Ok(Self { row, pool, is_listed: false, best, temperature: 1.0, total: None })
+    }
+
+    /// A forced token, as if the row held a 0 for it and masks for all others.
+    pub fn only(token: u32, row: &'a Row<'a>, pool: &'a mut Pool) -> Self {
+        pool.list.set_only(token, 0.0);
+        Self { row, pool, is_listed: true, best: (token, 0.0), temperature: 1.0, total: None }
+    }
+
+    pub fn row(&self) -> &'a Row<'a> {
+        self.row
+    }
+
+    pub fn peak(&self) -> f32 {
+        self.best.1
+    }
+
+    pub fn temperature(&self) -> f64 {
+        self.temperature
+    }
+
+    /// Temperature changes weights and never ranks, so no logit is rewritten.
+    pub fn set_temperature(&mut self, temperature: f64) {
+        (self.temperature, self.total) = (temperature, None);
+    }
+
+    pub(super) fn curve(&self) -> Curve {
+        Curve::new(self.peak(), self.temperature)
+    }
+
+    /// The sum of the weights.
+    pub fn total(&mut self) -> u64 {
+        if let Some(total) = self.total {
+            return total;
+        }
+        let (curve, row) = (self.curve(), self.row);
+        let Pool { list, masses, .. } = &mut *self.pool;
+        masses.clear();
+        masses.reserve(row.bounds().len());
+        if self.is_listed {
+            masses.extend(
+                list.logits().chunks(BLOCK).map(|part| kernels::mass(part, curve.peak, curve)),
+            );
+        } else {
+            masses.resize(row.bounds().len(), 0);
+            row.for_each_block(curve.floor(), &mut |index, block| {
+                masses[index] = kernels::mass(block, row.bounds()[index], curve);
+            });
+        }
+        *self.total.insert(masses.iter().sum())
+    }
+
+    /// How much more surprising than the best token a draw is on average, in nats.
+    pub(super) fn mean_surprise(&mut self) -> f64 {
+        let (curve, mut surprise) = (self.curve(), 0);
+        if self.is_listed {
+            surprise = kernels::surprise(self.pool.list.logits(), curve);
+        } else {
+            // Times its exponent, a weight reaches further down than by itself.
+            let floor = curve.peak - 38.0 / curve.scale;
+            self.row
+                .for_each_block(floor, &mut |_, block| surprise += kernels::surprise(block, curve));
+        }
+        LN_2 * surprise as f64 / self.total() as f64
+    }
+
+    /// In nats.
+    pub fn entropy(&mut self) -> f64 {
+        self.mean_surprise() + libm::log(self.total() as f64 / FULL_WEIGHT)
+    }
+
+    /// Makes sure that the list holds every survivor from `floor` up, without cutting any.
+    pub(super) fn expose(&mut self, floor: f32) {
+        if !self.is_listed {
+            self.pool.quickselect.reserve(self.row.len().next_multiple_of(BLOCK));
+            self.pool.list.gather(self.row, floor);
+        }
+    }
+
+    /// Lets the list stand for the survivors from now on.
+    pub(super) fn keep_list(&mut self) {
+        (self.is_listed, self.total) = (true, None);
+    }
+
+    /// Lists all survivors, and returns their logits.
+    pub fn logits(&mut self) -> &[f32] {
+        if !self.is_listed {
+            self.expose(MASKED);
+            self.keep_list();
+        }
+        &self.pool.list.logits()[..self.pool.list.len()]
+    }
+
+    /// Lists all survivors, and returns their ids in order.
+    pub fn tokens(&mut self) -> &[u32] {
+        self.logits();
+        self.pool.list.tokens()
+    }
+
+    fn reach(&mut self, goal: Goal) -> Option<Reach> {
+        self.pool.quickselect.reach(self.pool.list.logits(), goal)
+    }
+
+    fn keep_down_to(&mut self, reach: Option<Reach>) {
+        if let Some(Reach { logit, ties }) = reach {
+            self.pool.list.retain_side(self.pool.list.cut(logit, ties), true);
+        }
+        self.keep_list();
+    }
+
+    /// Leaves the `count` best survivors in the list, or all if there are fewer.
+    fn expose_best(&mut self, count: usize) {
+        // Each bound is some token's logit unless a penalty has lowered it, so the k-th highest
+        // bound usually has k tokens at or above it.
+        let blocks = self.row.len().div_ceil(BLOCK);
+        let mut rank = count.min(blocks);
+        while !self.is_listed {
+            let bound = self.pool.quickselect.reach(self.row.bounds(), Goal::Count(rank));
+            self.expose(bound.map_or(MASKED, |bound| bound.logit));
+            if self.pool.list.len() >= count || bound.is_none() {
+                break;
+            }
+            rank = if rank == blocks { blocks + 1 } else { blocks.min(2 * rank) };
+        }
+    }
+
+    pub fn keep_best(&mut self, count: usize) {
+        if count == 1 {
+            self.pool.list.set_only(self.best.0, self.best.1);
+            return self.keep_list();
+        }
+        self.expose_best(count);
+        let reach =
+            if self.pool.list.len() > count { self.reach(Goal::Count(count)) } else { None };
+        self.keep_down_to(reach);
+    }
+
+    /// Keeps the shortest prefix of the ranking that has `fraction / 2^32` of the mass.
+    pub fn keep_mass(&mut self, fraction: u32, min_keep: usize) {
+        let (needed, curve) = (share(self.total(), fraction), self.curve());
+        if needed <= FULL_WEIGHT as u64 {
+            return self.keep_best(min_keep);
+        }
+        // Most nuclei lie within a few powers of two of the peak, so look there first.
+        for depth in [7.0, 11.0, 15.0, 20.0, f32::INFINITY] {
+            self.expose((curve.peak - depth / curve.scale).max(curve.floor()));
+            if self.is_listed || kernels::mass(self.pool.list.logits(), curve.peak, curve) >= needed
+            {
+                break;
+            }
+        }
+        if self.pool.list.len() <= min_keep {
+            return self.keep_best(min_keep);
+        }
+        let mut reach = self.reach(Goal::Mass(needed, curve));
+        if min_keep > 1 {
+            reach = reach.zip(self.reach(Goal::Count(min_keep))).map(|(a, b)| a.or_further(b));
+        }
+        self.keep_down_to(reach);
+    }
+
+    /// The least logit whose difference from the peak, as a float, is at least `gap`.
+    pub(super) fn floor_at(&self, gap: f32) -> f32 {
+        let (mut low, mut high) = (ordered(f32::MIN), ordered(f32::INFINITY));
+        while low < high {
+            let middle = low + (high - low) / 2;
+            if flush(from_ordered(middle)) - self.peak() >= gap {
+                high = middle;
+            } else {
+                low = middle + 1;
+            }
+        }
+        flush(from_ordered(low))
+    }
+
+    /// The difference from the peak at which a token is `ratio` times as likely as the best.
+    pub fn gap_of_ratio(temperature: f64, ratio: f64) -> f32 {
+        flush(((temperature * libm::log(ratio)) as f32).max(f32::MIN))
+    }
+
+    /// The difference from the peak at which a token has `probability`.
+    pub fn gap_of_probability(&mut self, probability: f64) -> f32 {
+        Self::gap_of_ratio(self.temperature, probability * (self.total() as f64 / FULL_WEIGHT))
+    }
+
+    /// How many survivors differ from the peak by `gap` or less.
+    pub fn count_within(&mut self, gap: f32) -> usize {
+        let floor = self.floor_at(gap);
+        self.expose(floor);
+        kernels::count_at_least(self.pool.list.logits(), floor)
+    }
+
+    pub fn keep_within(&mut self, gap: f32, min_keep: usize) {
+        let count = self.count_within(gap);
+        if count < min_keep {
+            return self.keep_best(min_keep);
+        }
+        if count < self.pool.list.len() {
+            self.pool
+                .list
+                .retain_side(Cut { logit: self.floor_at(gap), last_token: u32::MAX }, true);
+        }
+        self.keep_list();
+    }
+
+    /// Removes the `count` best of more than `count` survivors.
+    pub fn remove_best(&mut self, count: usize) {
+        self.logits();
+        if let Some(Reach { logit, ties }) = self.reach(Goal::Count(count)) {
+            self.pool.list.retain_side(self.pool.list.cut(logit, ties), false);
+        }
+        self.best = self.pool.list.best();
+        self.keep_list();
+    }
+
+    /// The `count` best survivors with their logits, best first. Cuts nothing.
+    pub fn ranked(&mut self, count: usize) -> impl Iterator<Item = (u32, f32)> {
+        self.pool.keyed.clear();
+        if count > 0 {
+            self.expose_best(count);
+            let floor = self.reach(Goal::Count(count)).map_or(MASKED, |reach| reach.logit);
+            let Pool { list, keyed, .. } = &mut *self.pool;
+            let entries = || list.tokens().iter().zip(list.logits());
+            let key = |(&token, &logit)| (u64::from(!ordered(logit)) << 32 | u64::from(token), 0);
+            keyed.extend(entries().filter(|entry| *entry.1 > floor).map(key));
+            keyed.sort_unstable();
+            let room = count - keyed.len();
+            keyed.extend(entries().filter(|entry| *entry.1 == floor).take(room).map(key));
+        }
+        self.pool.keyed.iter().map(|&(key, _)| (key as u32, from_ordered(!(key >> 32) as u32)))
+    }
+
+    /// A token's logit, if it has survived.
+    pub fn logit(&self, token: u32) -> Option<f32> {
+        let list = &self.pool.list;
+        match self.is_listed {
+            true => list.tokens().binary_search(&token).ok().map(|index| list.logits()[index]),
+            false => Some(self.row.logit(token)).filter(|&logit| logit > MASKED),
+        }
+    }
+
+    /// Writes each survivor's weight at its id, and leaves the other places alone.
+    pub fn scatter_weights(&mut self, write: &mut dyn FnMut(u32, u32)) {
+        self.logits();
+        let (curve, list, mut weights) = (self.curve(), &self.pool.list, [0; BLOCK]);
+        for (logits, tokens) in list.logits().chunks(BLOCK).zip(list.tokens().chunks(BLOCK)) {
+            kernels::weights(logits, curve, &mut weights);
+            tokens.iter().zip(weights).for_each(|(&token, weight)| write(token, weight));
+        }
+    }
+
+    /// Inverts the cumulative weights, in order of id.
+    pub fn draw(&mut self, bits: u64) -> u32 {
+        if self.is_listed && self.pool.list.len() == 1 {
+            return self.best.0;
+        }
+        let mut rest = scale_bits(bits, self.total());
+        let mut passes = |weight: u64| rest.checked_sub(weight).map(|less| rest = less).is_some();
+        let index = self.pool.masses.iter().take_while(|&&mass| passes(mass)).count();
+        let (list, mut buffer, mut weights) = (&self.pool.list, Block::default(), [0; BLOCK]);
+        let logits = match self.is_listed {
+            true => &list.logits()[index * BLOCK..list.logits().len().min((index + 1) * BLOCK)],
+            false => self.row.block(index, &mut buffer),
+        };
+        kernels::weights(logits, self.curve(), &mut weights);
+        let at =
+            index * BLOCK + weights.iter().take_while(|&&weight| passes(weight.into())).count();
+        if self.is_listed { list.tokens()[at] } else { at as u32 }
+    }
+}

@@ -1,0 +1,84 @@
+//! Finds stop strings in a stream of bytes with an Aho-Corasick automaton.
+//!
+//! A state is one number, so it can be saved for a rollback, and it knows how many bytes could
+//! still become a stop, which is what must be held back. Libraries offer only the first.
+
+#[derive(Clone, Copy, Default)]
+struct Node {
+    /// The byte that leads here.
+    byte: u8,
+    /// The length of the longest stop that ends here, or 0.
+    matched: u16,
+    /// The length of the longest ending of the text that a stop goes on from.
+    unsettled: u16,
+    /// Children lie together, sorted, and end where those of the next node begin.
+    first_child: u32,
+    /// The node of the longest proper suffix.
+    fallback: u32,
+}
+
+pub(super) struct Stops {
+    /// In breadth-first order, with the root first.
+    nodes: Vec<Node>,
+}
+
+impl Stops {
+    /// `stops` are sorted, distinct and not empty.
+    pub fn new(stops: &[String]) -> Self {
+        let mut automaton = Self { nodes: vec![Node::default()] };
+        // For each node of one depth, the stops that pass through it.
+        let mut level = vec![stops];
+        let (mut index, mut depth) = (0, 0);
+        while !level.is_empty() {
+            let mut next_level = Vec::new();
+            for passing in level {
+                automaton.nodes[index].first_child = automaton.nodes.len() as u32;
+                let longer = &passing[passing.partition_point(|stop| stop.len() == depth)..];
+                for group in longer.chunk_by(|a, b| a.as_bytes()[depth] == b.as_bytes()[depth]) {
+                    automaton.add_child(index, group, depth + 1);
+                    next_level.push(group);
+                }
+                index += 1;
+            }
+            (level, depth) = (next_level, depth + 1);
+        }
+        automaton
+    }
+
+    fn add_child(&mut self, parent: usize, group: &[String], depth: usize) {
+        let byte = group[0].as_bytes()[depth - 1];
+        let fallback = if parent == 0 { 0 } else { self.step(self.nodes[parent].fallback, byte) };
+        let suffix = self.nodes[fallback as usize];
+        let goes_on = group.last().is_some_and(|stop| stop.len() > depth);
+        self.nodes.push(Node {
+            byte,
+            matched: if group[0].len() == depth { depth as u16 } else { suffix.matched },
+            unsettled: if goes_on { depth as u16 } else { suffix.unsettled },
+            first_child: 0,
+            fallback,
+        });
+    }
+
+    /// The state after one more byte. The first state is 0.
+    pub fn step(&self, mut state: u32, byte: u8) -> u32 {
+        loop {
+            let node = self.nodes[state as usize];
+            let next = self.nodes.get(state as usize + 1);
+            let end = next.map_or(self.nodes.len(), |next| next.first_child as usize);
+            let children = &self.nodes[node.first_child as usize..end];
+            match children.binary_search_by_key(&byte, |child| child.byte) {
+                Ok(child) => return node.first_child + child as u32,
+                Err(_) if state == 0 => return 0,
+                Err(_) => state = node.fallback,
+            }
+        }
+    }
+
+    pub fn matched(&self, state: u32) -> usize {
+        self.nodes[state as usize].matched.into()
+    }
+
+    pub fn unsettled(&self, state: u32) -> usize {
+        self.nodes[state as usize].unsettled.into()
+    }
+}

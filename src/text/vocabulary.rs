@@ -1,0 +1,153 @@
+//! The bytes that each token stands for.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use crate::error::{Code, Error, Result};
+use crate::limits;
+
+/// Byte strings by id, in one allocation.
+#[derive(Default)]
+pub(super) struct Pieces {
+    pub bytes: Vec<u8>,
+    ends: Vec<u32>,
+}
+
+impl Pieces {
+    /// Makes the bytes added since the last call the next piece.
+    pub fn close_piece(&mut self) -> Result<()> {
+        limits::check("vocabulary", self.bytes.len(), limits::TOKENIZER_BYTES, "bytes or more")?;
+        limits::check("vocabulary", self.ends.len() + 1, limits::VOCABULARY, "tokens or more")?;
+        self.ends.push(self.bytes.len() as u32);
+        Ok(())
+    }
+
+    fn get(&self, token: u32) -> Option<&[u8]> {
+        let end = *self.ends.get(token as usize)?;
+        let start = token.checked_sub(1).map_or(0, |before| self.ends[before as usize]);
+        Some(&self.bytes[start as usize..end as usize])
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    Text,
+    Special,
+    /// An id that the tokenizer skips.
+    Missing,
+}
+
+struct Table {
+    pieces: Pieces,
+    /// How each token reads at the very start of a text, where that differs.
+    openings: Option<Pieces>,
+    kinds: Vec<Kind>,
+    by_text: OnceLock<Vec<u32>>,
+}
+
+/// The text of each token, for streaming, stop strings and grammars. Cheap to clone.
+///
+/// ```
+/// use logitwise::{Params, Sampler, SamplerOptions, Vocabulary};
+///
+/// let vocabulary = Vocabulary::from_tokens(["Hello", ",", " world"], &[])?;
+/// let params = Params::builder().stop(&[" wor"]).build()?;
+/// let mut sampler = Sampler::with_options(&params, &SamplerOptions::new(3).vocabulary(&vocabulary))?;
+/// for token in [0, 1, 2] {
+///     sampler.accept(token)?;
+/// }
+/// assert_eq!(sampler.text(), "Hello,");
+/// # Ok::<(), logitwise::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Vocabulary(Arc<Table>);
+
+impl Vocabulary {
+    /// Reads a Hugging Face `tokenizer.json`, in UTF-8 or UTF-16.
+    ///
+    /// # Errors
+    ///
+    /// Fails, naming the place, if the file is malformed or too large, or if its decoder cannot
+    /// work one token at a time.
+    pub fn from_tokenizer_json(json: impl AsRef<[u8]>) -> Result<Self> {
+        super::tokenizer_json::read(json.as_ref())
+    }
+
+    /// Takes each token's literal text or bytes, in order of id, and the ids of special tokens.
+    ///
+    /// # Errors
+    ///
+    /// Fails if there is no token or too many, or if a special id has no token.
+    pub fn from_tokens(
+        tokens: impl IntoIterator<Item: AsRef<[u8]>>,
+        special: &[u32],
+    ) -> Result<Self> {
+        let mut pieces = Pieces::default();
+        for token in tokens {
+            pieces.bytes.extend_from_slice(token.as_ref());
+            pieces.close_piece()?;
+        }
+        let mut kinds = vec![Kind::Text; pieces.ends.len()];
+        for &id in special {
+            *kinds.get_mut(id as usize).ok_or_else(|| {
+                let message =
+                    format!("special has id {id}, but there are {} tokens", pieces.ends.len());
+                Error::on(Code::InvalidToken, "special", message)
+            })? = Kind::Special;
+        }
+        Self::new(pieces, None, kinds)
+    }
+
+    pub(super) fn new(pieces: Pieces, openings: Option<Pieces>, kinds: Vec<Kind>) -> Result<Self> {
+        if kinds.is_empty() {
+            let message = "the vocabulary has no token; it needs at least one".to_owned();
+            return Err(Error::on(Code::InvalidTokenizer, "vocabulary", message));
+        }
+        Ok(Self(Arc::new(Table { pieces, openings, kinds, by_text: OnceLock::new() })))
+    }
+
+    /// One more than the highest id.
+    pub fn size(&self) -> usize {
+        self.0.kinds.len()
+    }
+
+    /// What a token adds in the middle of a text, which may be part of a character.
+    pub fn token_bytes(&self, token: u32) -> Option<&[u8]> {
+        self.0.pieces.get(token).filter(|_| self.kind(token) != Kind::Missing)
+    }
+
+    /// Whether `skip_special_tokens` leaves the token out.
+    pub fn is_special(&self, token: u32) -> bool {
+        self.kind(token) == Kind::Special
+    }
+
+    pub(super) fn kind(&self, token: u32) -> Kind {
+        self.0.kinds.get(token as usize).copied().unwrap_or(Kind::Missing)
+    }
+
+    pub(crate) fn piece(&self, token: u32) -> &[u8] {
+        self.0.pieces.get(token).unwrap_or_default()
+    }
+
+    pub(super) fn opening(&self, token: u32) -> &[u8] {
+        self.0.openings.as_ref().unwrap_or(&self.0.pieces).get(token).unwrap_or_default()
+    }
+
+    /// The tokens whose whole text is `text`.
+    pub(crate) fn ids_of(&self, text: &str) -> &[u32] {
+        let ids = self.0.by_text.get_or_init(|| {
+            let mut ids: Vec<u32> = (0..self.size() as u32).collect();
+            ids.retain(|&id| !self.piece(id).is_empty());
+            ids.sort_unstable_by_key(|&id| (self.piece(id), id));
+            ids
+        });
+        let from = &ids[ids.partition_point(|&id| self.piece(id) < text.as_bytes())..];
+        &from[..from.partition_point(|&id| self.piece(id) == text.as_bytes())]
+    }
+}
+
+impl fmt::Debug for Vocabulary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Vocabulary").field("size", &self.size()).finish_non_exhaustive()
+    }
+}
