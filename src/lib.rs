@@ -46,6 +46,8 @@ mod penalty;
 mod sampler;
 mod select;
 mod text;
+#[cfg(all(target_arch = "wasm32", any(feature = "js", feature = "js-grammar")))]
+mod wasm;
 
 pub use batch::{accept_batch, apply_penalties_batch, reset_batch, sample_batch, set_prompt_batch};
 pub use beam::{BeamResult, BeamSearch, BeamStep};

@@ -29,6 +29,7 @@ pub(crate) fn check_stride(stride: usize, width: usize) -> Result<()> {
 
 /// Checks that `length` logits are exactly `rows` rows. The last may lack its gap.
 pub(crate) fn check_flat(length: usize, rows: usize, width: usize, stride: usize) -> Result<()> {
+    check_stride(stride, width)?;
     let most = rows.saturating_mul(stride);
     if (most.saturating_sub(stride - width)..=most).contains(&length) {
         return Ok(());

@@ -133,11 +133,15 @@ impl BeamSearch {
         self.step_rows(Logits::new(logits))
     }
 
-    pub(crate) fn step_rows(&mut self, logits: Logits<'_>) -> Result<BeamStep> {
+    pub(crate) fn check_logits(&self, length: usize) -> Result<()> {
         if self.is_done() {
             return Err(Error::new(Code::Finished, "the beam search is done"));
         }
-        self.root.check_rows("logits", logits.len(), self.running.len())?;
+        self.root.check_rows("logits", length, self.running.len())
+    }
+
+    pub(crate) fn step_rows(&mut self, logits: Logits<'_>) -> Result<BeamStep> {
+        self.check_logits(logits.len())?;
         let width = self.params().num_beams();
         let (mut running, mut finished, mut step) = (Vec::new(), Vec::new(), BeamStep::default());
         for (rank, Candidate { logprob, parent, token }) in

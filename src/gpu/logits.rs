@@ -4,7 +4,7 @@ use crate::error::{Code, Error, Result};
 use crate::kernels::{Dtype, Logit};
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Memory<'a> {
+pub(crate) enum Memory<'a> {
     Device(&'a wgpu::Buffer),
     Host(&'a [u8]),
 }
@@ -15,13 +15,13 @@ pub(super) enum Memory<'a> {
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct GpuLogits<'a> {
-    pub(super) memory: Memory<'a>,
-    pub(super) offset: u64,
-    pub(super) dtype: Dtype,
-    pub(super) row_stride: Option<usize>,
+    pub(crate) memory: Memory<'a>,
+    pub(crate) offset: u64,
+    pub(crate) dtype: Dtype,
+    pub(crate) row_stride: Option<usize>,
     /// The first token and the number of tokens.
-    pub(super) shard: Option<(usize, usize)>,
-    pub(super) is_penalized: bool,
+    pub(crate) shard: Option<(usize, usize)>,
+    pub(crate) is_penalized: bool,
 }
 
 impl<'a> From<&'a wgpu::Buffer> for GpuLogits<'a> {

@@ -237,7 +237,8 @@ impl Gpu {
         samplers: &'a mut [S],
         logits: T,
     ) -> impl Future<Output = Result<Vec<Step>>> + use<'a, S, T> {
-        let started = self.start_steps(samplers, logits.into());
+        let mut rows: Vec<&mut Sampler> = samplers.iter_mut().map(S::borrow_mut).collect();
+        let started = self.start_steps(&mut rows, logits.into());
         async move {
             let (answers, pending) = started?;
             pending.record(samplers, &answers.await?)
@@ -270,7 +271,7 @@ impl Gpu {
         self.start_penalties(&samplers.iter().map(S::borrow).collect::<Vec<_>>(), logits.into())
     }
 
-    fn start_penalties(
+    pub(crate) fn start_penalties(
         &self,
         samplers: &[&Sampler],
         logits: GpuLogits<'_>,
@@ -279,11 +280,11 @@ impl Gpu {
         async move { answers?.await.map(drop) }
     }
 
-    pub(crate) fn start_steps<S: BorrowMut<Sampler>>(
+    pub(crate) fn start_steps(
         &self,
-        samplers: &mut [S],
+        samplers: &mut [&mut Sampler],
         logits: GpuLogits<'_>,
-    ) -> Result<(impl Future<Output = Result<Vec<u32>>> + use<S>, Pending)> {
+    ) -> Result<(impl Future<Output = Result<Vec<u32>>> + use<>, Pending)> {
         let (flight, pending) = self.submit_steps(samplers, logits)?;
         Ok((self.answers(flight), pending))
     }

@@ -217,7 +217,8 @@ impl InFlight {
         let result = match (words, first_fault) {
             _ if session.is_none() => Err(super::released()),
             (Some(words), None) => Ok(words),
-            (_, Some((Code::GpuFailed, fault))) => {
+            (Some(_), Some((Code::GpuFailed, fault)))
+            | (None, Some((_, fault @ wgpu::Error::OutOfMemory { .. }))) => {
                 Err(Error::new(Code::GpuFailed, format!("the GPU failed: {fault}")))
             }
             (Some(_), Some((code, fault))) => {

@@ -59,6 +59,9 @@ pub(crate) fn explain_syntax(text: &str, fault: &serde_json::Error) -> String {
         _ if fault.is_data() => "",
         _ if text.trim().is_empty() => "; the text is empty",
         _ if text.starts_with("version https://git-lfs") => "; this is a Git LFS pointer",
+        _ if text.contains('\0') => {
+            "; this looks like UTF-16 read as UTF-8, so pass the file's bytes"
+        }
         _ if fault.is_eof() => "; the text is cut off",
         Some('/' | '#') => "; JSON has no comments",
         Some('\'') => "; JSON strings take double quotes",

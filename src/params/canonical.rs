@@ -187,10 +187,6 @@ impl Draft {
         }
         let place = |filter| order.iter().position(|&other| other == filter).unwrap_or(0);
         let (temperature_at, top_k_at) = (place(Filter::Temperature), place(Filter::TopK));
-        // Only a filter that may remove the best token makes the place of a greedy step matter.
-        let between = &order[temperature_at.min(top_k_at)..temperature_at.max(top_k_at)];
-        let interchangeable =
-            !between.iter().any(|&f| f.may_remove_the_best() && self.is_stage_on(f));
 
         let is_cold = self.settings.temperature == 0.0 && self.settings.dynatemp_range == 0.0;
         let keeps_one = self.settings.top_k == 1;
@@ -209,9 +205,10 @@ impl Draft {
             Field::Greedy => format!("because {} makes the request greedy", self.spelling(cause)),
             _ => format!("because {} is greedy", self.quote(cause)),
         };
+        // Only a filter that may remove the best token makes the place of a greedy step matter.
         let last_to_matter =
             order[..at].iter().rposition(|&f| f.may_remove_the_best() && self.is_stage_on(f));
-        let idle = &order[last_to_matter.map_or(0, |last| last + 1)..];
+        let idle = order[last_to_matter.map_or(0, |last| last + 1)..].to_vec();
         for &field in idle.iter().flat_map(|filter| filter.fields()) {
             let says_greedy = field == Field::Greedy
                 || (field == Field::TopK && keeps_one)
@@ -225,8 +222,13 @@ impl Draft {
             self.settings.greedy = true;
             self.reset(Field::Temperature);
             self.reset(Field::DynatempRange);
-            if interchangeable || idle.contains(&Filter::TopK) {
+            if idle.contains(&Filter::TopK) || !self.is_on(Field::TopK) {
                 self.settings.top_k = 1;
+                let mut rest = order.split_off(order.len() - idle.len());
+                for stages in [&mut order, &mut rest] {
+                    stages.retain(|stage| ![Filter::Temperature, Filter::TopK].contains(stage));
+                }
+                order = [&order[..], &[Filter::Temperature, Filter::TopK], &rest].concat();
             }
         }
         let is_plain = last_to_matter.is_none();

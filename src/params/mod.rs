@@ -191,10 +191,10 @@ impl std::fmt::Debug for Params {
 #[derive(Clone, Copy, Debug, Default)]
 #[must_use]
 pub struct ParseOptions<'a> {
-    dialect: Option<Dialect>,
-    defaults: Option<&'a [u8]>,
-    vocab_size: Option<usize>,
-    vocabulary: Option<&'a Vocabulary>,
+    pub(crate) dialect: Option<Dialect>,
+    pub(crate) defaults: Option<&'a [u8]>,
+    pub(crate) vocab_size: Option<usize>,
+    pub(crate) vocabulary: Option<&'a Vocabulary>,
 }
 
 impl<'a> ParseOptions<'a> {

@@ -141,7 +141,7 @@ fn schema_file() -> String {
     for &field in Field::ALL {
         let options =
             [schema(&field.shape().input, field.declaration().range), json!({ "type": "null" })];
-        let property = json!({ "anyOf": options, "default": neutral.json(field), "description": field.help() });
+        let property = json!({ "anyOf": options, "x-aliases": field.declaration().aliases, "default": neutral.json(field), "description": field.help() });
         properties.insert(field.name().into(), property);
     }
     let mut schema = json!({

@@ -115,16 +115,12 @@ impl Sampler {
     ///
     /// Fails as `sample` does.
     pub fn probabilities<L: Logit>(&mut self, logits: &[L]) -> Result<Vec<f32>> {
-        self.probabilities_of(Logits::new(logits), false)
+        self.probabilities_of(Logits::new(logits))
     }
 
-    pub(crate) fn probabilities_of(
-        &mut self,
-        logits: Logits<'_>,
-        is_penalized: bool,
-    ) -> Result<Vec<f32>> {
+    pub(crate) fn probabilities_of(&mut self, logits: Logits<'_>) -> Result<Vec<f32>> {
         with_workspace(|Workspace { plan, raw, edited, pool }| {
-            let (plan, row) = self.begin(logits, is_penalized, plan, raw)?;
+            let (plan, row) = self.begin(logits, false, plan, raw)?;
             let row = plan.finish_row(row, None, edited)?;
             Ok(probabilities(&mut plan.filter(&row, pool)?, logits.len()))
         })

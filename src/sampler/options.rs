@@ -17,14 +17,14 @@ pub(crate) type GrammarEngine =
 #[derive(Clone)]
 #[must_use]
 pub struct SamplerOptions {
-    pub(super) vocab_size: usize,
-    pub(super) token_count: Option<usize>,
-    pub(super) prompt: Vec<u32>,
-    pub(super) request_id: Option<String>,
-    pub(super) choice_index: Option<u32>,
+    pub(crate) vocab_size: usize,
+    pub(crate) token_count: Option<usize>,
+    pub(crate) prompt: Vec<u32>,
+    pub(crate) request_id: Option<String>,
+    pub(crate) choice_index: Option<u32>,
     pub(crate) vocabulary: Option<Vocabulary>,
-    pub(super) processors: Vec<Arc<dyn Processor>>,
-    pub(super) constraint: Option<Arc<dyn Constraint>>,
+    pub(crate) processors: Vec<Arc<dyn Processor>>,
+    pub(crate) constraint: Option<Arc<dyn Constraint>>,
     pub(crate) grammar_engine: Option<GrammarEngine>,
 }
 

@@ -1,0 +1,32 @@
+//! The library's tests, through its public API. The same suite runs natively and in a browser.
+//!
+//! Tests declared with `on_each_backend!` run on the CPU and, with the `gpu` feature, on a GPU too.
+
+#[macro_use]
+mod support;
+
+mod batches;
+mod beams;
+mod dialects;
+mod differential;
+mod exactness;
+mod expected;
+#[cfg(feature = "gpu")]
+mod gpu;
+#[cfg(all(feature = "grammar", not(target_arch = "wasm32")))]
+mod grammars;
+mod known_faults;
+mod masks;
+#[cfg(not(target_arch = "wasm32"))]
+mod native;
+mod oracles;
+mod penalties;
+mod requests;
+mod sampler;
+mod speculation;
+#[cfg(all(feature = "grammar", not(target_arch = "wasm32")))]
+mod structural_tags;
+mod text;
+
+#[cfg(target_arch = "wasm32")]
+wasm_bindgen_test::wasm_bindgen_test_configure!(run_in_browser);
