@@ -34,6 +34,7 @@
 
 mod batch;
 mod beam;
+mod clamp;
 mod constraint;
 mod error;
 #[cfg(feature = "gpu")]
@@ -45,6 +46,7 @@ mod params;
 mod penalty;
 mod sampler;
 mod select;
+mod sort;
 mod text;
 #[cfg(all(target_arch = "wasm32", any(feature = "js", feature = "js-grammar")))]
 mod wasm;

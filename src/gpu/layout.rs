@@ -179,15 +179,38 @@ pub(super) fn source() -> String {
         format!("results[at + {index}u] = outcome.{field}; ")
     });
     let _ = writeln!(source, "fn store_outcome(at: u32, outcome: Outcome) {{ {stores} }}");
-    source
-        + concat!(
-            include_str!("shaders/bindings.wgsl"),
-            include_str!("shaders/numbers.wgsl"),
-            include_str!("shaders/logits.wgsl"),
-            include_str!("shaders/edits.wgsl"),
-            include_str!("shaders/weigh.wgsl"),
-            include_str!("shaders/workgroup.wgsl"),
-            include_str!("shaders/row.wgsl"),
-            include_str!("shaders/survivors.wgsl"),
-        )
+    source + str::from_utf8(&SHADERS).unwrap_or_default()
+}
+
+const COMMENTED: &str = concat!(
+    include_str!("shaders/bindings.wgsl"),
+    include_str!("shaders/numbers.wgsl"),
+    include_str!("shaders/logits.wgsl"),
+    include_str!("shaders/edits.wgsl"),
+    include_str!("shaders/weigh.wgsl"),
+    include_str!("shaders/workgroup.wgsl"),
+    include_str!("shaders/row.wgsl"),
+    include_str!("shaders/survivors.wgsl"),
+);
+
+/// Without comments and indentation, which nobody needs to download.
+static SHADERS: [u8; strip::<0>().1] = strip().0;
+
+/// The first `N` bytes of the stripped shaders, and how many there are.
+const fn strip<const N: usize>() -> ([u8; N], usize) {
+    let (mut rest, mut stripped, mut length) = (COMMENTED.as_bytes(), [0; N], 0);
+    let (mut in_comment, mut in_indent) = (false, false);
+    while let [byte, after @ ..] = rest {
+        in_comment = (in_comment || matches!(rest, [b'/', b'/', ..])) && *byte != b'\n';
+        in_indent &= *byte == b' ';
+        if !in_comment && !in_indent {
+            if length < N {
+                stripped[length] = *byte;
+            }
+            length += 1;
+        }
+        in_indent |= *byte == b'\n';
+        rest = after;
+    }
+    (stripped, length)
 }

@@ -7,6 +7,7 @@ use crate::kernels::{Dtype, FULL_WEIGHT, Logits, MASKED, ordered};
 use crate::params::{LogprobsMode, count};
 use crate::sampler::{Choice, Pick, Sampler};
 use crate::select::{Softmax, invalid_logit, no_token_left};
+use crate::sort::sort_by_key;
 
 /// An outcome, and the tokens that it reports with their logits, best first.
 fn outcome(words: &[u32], at: usize) -> Result<(Outcome, Vec<(u32, f32)>)> {
@@ -21,7 +22,7 @@ fn outcome(words: &[u32], at: usize) -> Result<(Outcome, Vec<(u32, f32)>)> {
     let pairs = rest.chunks_exact(2).take(outcome.reported as usize);
     let mut reported: Vec<(u32, f32)> =
         pairs.map(|pair| (pair[0], f32::from_bits(pair[1]))).collect();
-    reported.sort_unstable_by_key(|&(token, logit)| (!ordered(logit), token));
+    sort_by_key(&mut reported, |&(token, logit)| (!ordered(logit), token));
     Ok((outcome, reported))
 }
 

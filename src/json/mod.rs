@@ -1,12 +1,15 @@
 //! JSON as people save it.
 //!
-//! `serde_json::Value` would hide faults that a validator must report: it drops repeated keys
-//! and turns NaN into null. [`Json`] keeps both, and the order of keys.
+//! serde_json would hide faults that a validator must report, since it drops repeated keys and
+//! has no NaN, and it would add 30 KB to the wasm download. [`Json`] keeps both, and the order of
+//! keys. The tests hold this reader to serde_json.
 
 mod encoding;
-mod syntax;
+mod numbers;
+mod reader;
 mod value;
 
 pub(crate) use encoding::decode;
-pub(crate) use syntax::{explain_syntax, parse};
+pub(crate) use numbers::{parse_float, parse_integer};
+pub(crate) use reader::{Reader, parse};
 pub(crate) use value::{Json, excerpt};

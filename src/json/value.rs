@@ -1,12 +1,6 @@
 //! A JSON tree that loses nothing.
 
-use std::fmt;
-
-use serde::de::{MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-/// Starts a string that stands for a non-finite number. Both are Unicode noncharacters.
-pub(super) const NON_FINITE_MARK: &str = "\u{FDD0}\u{FDEF}";
+use std::fmt::{self, Write};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Json {
@@ -59,7 +53,7 @@ impl Json {
         }
     }
 
-    /// Whether writing this out would turn a NaN or an infinity into null.
+    /// Whether this holds a number that strict JSON has not.
     pub fn has_non_finite(&self) -> bool {
         match self {
             Self::Float(value) => !value.is_finite(),
@@ -71,12 +65,7 @@ impl Json {
 
     /// The value as a message quotes it.
     pub fn quoted(&self) -> String {
-        match self {
-            Self::Float(value) if value.is_nan() => "NaN".into(),
-            Self::Float(f64::INFINITY) => "Infinity".into(),
-            Self::Float(f64::NEG_INFINITY) => "-Infinity".into(),
-            _ => excerpt(&self.to_string()),
-        }
+        excerpt(&self.to_string())
     }
 }
 
@@ -86,86 +75,53 @@ pub(crate) fn excerpt(text: &str) -> String {
     if end == text.len() { text.to_owned() } else { format!("{}…", &text[..end]) }
 }
 
+fn write_string(text: &str, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+    out.write_char('"')?;
+    for c in text.chars() {
+        match c {
+            '"' | '\\' => write!(out, "\\{c}"),
+            '\n' => out.write_str("\\n"),
+            '\t' => out.write_str("\\t"),
+            // DEL too, which the grammar engine does not take raw.
+            _ if c.is_ascii_control() => write!(out, "\\u{:04x}", c as u32),
+            _ => out.write_char(c),
+        }?;
+    }
+    out.write_char('"')
+}
+
 impl fmt::Display for Json {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?)
-    }
-}
-
-impl Serialize for Json {
-    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let separator = |index| if index == 0 { "" } else { "," };
         match self {
-            Self::Null => out.serialize_unit(),
-            Self::Bool(value) => out.serialize_bool(*value),
-            Self::Integer(value) => match u64::try_from(*value) {
-                Ok(value) => out.serialize_u64(value),
-                Err(_) => out.serialize_i64(*value as i64),
-            },
-            Self::Float(value) => out.serialize_f64(*value),
-            Self::Text(text) => out.serialize_str(text),
-            Self::List(items) => out.collect_seq(items),
-            Self::Object(entries) => out.collect_map(entries.iter().map(|(k, v)| (k, v))),
+            Self::Null => out.write_str("null"),
+            Self::Bool(value) => write!(out, "{value}"),
+            Self::Integer(value) => {
+                write!(out, "{}{}", if *value < 0 { "-" } else { "" }, value.unsigned_abs() as u64)
+            }
+            Self::Float(value) if value.is_finite() => super::numbers::write_float(*value, out),
+            Self::Float(value) if value.is_nan() => out.write_str("NaN"),
+            Self::Float(value) => {
+                out.write_str(if *value < 0.0 { "-Infinity" } else { "Infinity" })
+            }
+            Self::Text(text) => write_string(text, out),
+            Self::List(items) => {
+                out.write_char('[')?;
+                items
+                    .iter()
+                    .enumerate()
+                    .try_for_each(|(index, item)| write!(out, "{}{item}", separator(index)))?;
+                out.write_char(']')
+            }
+            Self::Object(members) => {
+                out.write_char('{')?;
+                for (index, (key, value)) in members.iter().enumerate() {
+                    out.write_str(separator(index))?;
+                    write_string(key, out)?;
+                    write!(out, ":{value}")?;
+                }
+                out.write_char('}')
+            }
         }
-    }
-}
-
-impl<'de> Deserialize<'de> for Json {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        input.deserialize_any(JsonVisitor)
-    }
-}
-
-struct JsonVisitor;
-
-impl<'de> Visitor<'de> for JsonVisitor {
-    type Value = Json;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("any JSON")
-    }
-
-    fn visit_unit<E>(self) -> Result<Json, E> {
-        Ok(Json::Null)
-    }
-
-    fn visit_bool<E>(self, value: bool) -> Result<Json, E> {
-        Ok(Json::Bool(value))
-    }
-
-    fn visit_i64<E>(self, value: i64) -> Result<Json, E> {
-        Ok(Json::Integer(value.into()))
-    }
-
-    fn visit_u64<E>(self, value: u64) -> Result<Json, E> {
-        Ok(Json::Integer(value.into()))
-    }
-
-    fn visit_f64<E>(self, value: f64) -> Result<Json, E> {
-        Ok(Json::number(value))
-    }
-
-    fn visit_str<E>(self, text: &str) -> Result<Json, E> {
-        Ok(match text.strip_prefix(NON_FINITE_MARK) {
-            Some("NaN") => Json::Float(f64::NAN),
-            Some("Infinity") => Json::Float(f64::INFINITY),
-            Some("-Infinity") => Json::Float(f64::NEG_INFINITY),
-            _ => Json::text(text),
-        })
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Json, A::Error> {
-        let mut items = Vec::new();
-        while let Some(item) = list.next_element()? {
-            items.push(item);
-        }
-        Ok(Json::List(items))
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Json, A::Error> {
-        let mut entries = Vec::new();
-        while let Some(entry) = map.next_entry()? {
-            entries.push(entry);
-        }
-        Ok(Json::Object(entries))
     }
 }

@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::level::kernel;
+use super::level::{floats, kernel, load, put, steps};
 use super::{BLOCK, MASKED};
 
 /// A place in the ranking: the worst token that is still at or above it.
@@ -21,16 +21,11 @@ fn count<S: Simd>(mask: S::mask32s) -> usize {
 #[inline(always)]
 fn hits<S: Simd>(simd: S, values: &[f32], floor: f32) -> u64 {
     let mut hits = 0;
-    for (index, vector) in values.chunks_exact(S::f32s::LEN).enumerate() {
-        let passes = S::f32s::from_slice(simd, vector).simd_ge(floor);
-        hits |= passes.to_bitmask() << (index * S::f32s::LEN);
-    }
+    steps!(for at in values.len(), by S::f32s::LEN => {
+        let passes = floats(simd, values, at).simd_ge(floor);
+        hits |= passes.to_bitmask() << at;
+    });
     hits
-}
-
-#[inline(always)]
-fn put<S: Simd, V: SimdBase<S>>(vector: V, into: &mut [V::Element], at: usize) {
-    vector.store_slice(&mut into[at..at + V::LEN]);
 }
 
 kernel! {
@@ -60,14 +55,14 @@ kernel! {
                 continue;
             }
             let mut ids = S::u32s::from_fn(simd, |lane| lane as u32) + first;
-            for vector in group.chunks_exact(lanes) {
-                let vector = S::f32s::from_slice(simd, vector);
+            steps!(for at in GROUP, by lanes => {
+                let vector = floats(simd, group, at);
                 let passes = vector.simd_ge(floor);
                 put(vector.compress(passes), logits, found);
                 put(ids.compress(passes), tokens, found);
                 found += count::<S>(passes);
                 ids += lanes as u32;
-            }
+            });
         }
         found
     }
@@ -76,20 +71,20 @@ kernel! {
 kernel! {
     /// [`flush`](super::flush) for many logits.
     pub(crate) fn flush_all<S>(simd, logits: &mut [f32]) {
-        for slice in logits.chunks_exact_mut(S::f32s::LEN) {
-            let vector = S::f32s::from_slice(simd, slice);
+        steps!(for at in logits.len(), by S::f32s::LEN => {
+            let vector = floats(simd, logits, at);
             let is_tiny = vector.abs().simd_lt(f32::MIN_POSITIVE);
-            is_tiny.select(S::f32s::splat(simd, 0.0), vector).store_slice(slice);
-        }
+            put(is_tiny.select(S::f32s::splat(simd, 0.0), vector), logits, at);
+        });
     }
 }
 
 kernel! {
     pub(crate) fn count_at_least<S>(simd, logits: &[f32], floor: f32) -> usize {
         let mut found = 0;
-        for vector in logits.chunks_exact(S::f32s::LEN) {
-            found += count::<S>(S::f32s::from_slice(simd, vector).simd_ge(floor));
-        }
+        steps!(for at in logits.len(), by S::f32s::LEN => {
+            found += count::<S>(floats(simd, logits, at).simd_ge(floor));
+        });
         found
     }
 }
@@ -98,12 +93,12 @@ kernel! {
     /// Copies the logits that are not masked, and returns how many.
     pub(crate) fn copy_finite<S>(simd, logits: &[f32], copy: &mut [f32]) -> usize {
         let mut found = 0;
-        for vector in logits.chunks_exact(S::f32s::LEN) {
-            let vector = S::f32s::from_slice(simd, vector);
+        steps!(for at in logits.len(), by S::f32s::LEN => {
+            let vector = floats(simd, logits, at);
             let passes = vector.simd_gt(MASKED);
             put(vector.compress(passes), copy, found);
             found += count::<S>(passes);
-        }
+        });
         found
     }
 }
@@ -114,15 +109,15 @@ kernel! {
     pub(crate) fn partition<S>(simd, logits: &mut [f32], pivot: f32, above: &mut [f32]) -> (usize, usize) {
         let lanes = S::f32s::LEN;
         let (mut higher, mut lower) = (0, 0);
-        for at in (0..logits.len()).step_by(lanes) {
-            let vector = S::f32s::from_slice(simd, &logits[at..at + lanes]);
+        steps!(for at in logits.len(), by lanes => {
+            let vector = floats(simd, logits, at);
             let is_higher = vector.simd_gt(pivot);
             let is_lower = vector.simd_lt(pivot) & vector.simd_gt(MASKED);
             put(vector.compress(is_higher), above, higher);
             put(vector.compress(is_lower), logits, lower);
             higher += count::<S>(is_higher);
             lower += count::<S>(is_lower);
-        }
+        });
         (higher, lower)
     }
 }
@@ -131,17 +126,17 @@ kernel! {
     /// Where the `n`th logit equal to `value` is, counting from 1.
     pub(crate) fn nth_equal<S>(simd, logits: &[f32], value: f32, n: usize) -> Option<usize> {
         let mut before = 0;
-        for (index, vector) in logits.chunks_exact(S::f32s::LEN).enumerate() {
-            let mut hits = S::f32s::from_slice(simd, vector).simd_eq(value).to_bitmask();
+        steps!(for at in logits.len(), by S::f32s::LEN => {
+            let mut hits = floats(simd, logits, at).simd_eq(value).to_bitmask();
             let here = hits.count_ones() as usize;
             if before + here >= n {
                 for _ in before + 1..n {
                     hits &= hits - 1;
                 }
-                return Some(index * S::f32s::LEN + hits.trailing_zeros() as usize);
+                return Some(at + hits.trailing_zeros() as usize);
             }
             before += here;
-        }
+        });
         None
     }
 }
@@ -151,16 +146,16 @@ kernel! {
     pub(crate) fn retain<S>(simd, logits: &mut [f32], tokens: &mut [u32], cut: Cut, upper: bool) -> usize {
         let lanes = S::f32s::LEN;
         let mut kept = 0;
-        for at in (0..logits.len()).step_by(lanes) {
-            let vector = S::f32s::from_slice(simd, &logits[at..at + lanes]);
-            let ids = S::u32s::from_slice(simd, &tokens[at..at + lanes]);
+        steps!(for at in logits.len(), by lanes => {
+            let vector = floats(simd, logits, at);
+            let ids: S::u32s = load(simd, tokens, at);
             let wins_tie = vector.simd_eq(cut.logit) & ids.simd_le(cut.last_token);
             let is_above = vector.simd_gt(cut.logit) | wins_tie;
             let passes = if upper { is_above } else { !is_above & vector.simd_gt(MASKED) };
             put(vector.compress(passes), logits, kept);
             put(ids.compress(passes), tokens, kept);
             kept += count::<S>(passes);
-        }
+        });
         kept
     }
 }

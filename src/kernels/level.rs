@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use fearless_simd::Level;
+use fearless_simd::{Level, Simd, SimdBase};
 
 static CHOSEN: LazyLock<(&str, Level)> = LazyLock::new(choose);
 
@@ -57,4 +57,32 @@ macro_rules! kernel {
     };
 }
 
-pub(super) use kernel;
+/// A loop over `0..end` in whole steps. The wasm file is optimised for size, and there a loop over
+/// `chunks_exact` would make a call for each vector.
+macro_rules! steps {
+    (for $at:ident in $end:expr, by $step:expr => $body:block) => {
+        let (mut next, end, step) = (0, $end, $step);
+        while next + step <= end {
+            let $at = next;
+            next += step;
+            $body
+        }
+    };
+}
+
+pub(super) use {kernel, steps};
+
+#[inline(always)]
+pub(super) fn load<S: Simd, V: SimdBase<S>>(simd: S, from: &[V::Element], at: usize) -> V {
+    V::from_slice(simd, &from[at..at + V::LEN])
+}
+
+#[inline(always)]
+pub(super) fn floats<S: Simd>(simd: S, from: &[f32], at: usize) -> S::f32s {
+    load(simd, from, at)
+}
+
+#[inline(always)]
+pub(super) fn put<S: Simd, V: SimdBase<S>>(vector: V, into: &mut [V::Element], at: usize) {
+    vector.store_slice(&mut into[at..at + V::LEN]);
+}

@@ -1,33 +1,32 @@
 //! The one read of the row that every step makes, and the loading of single blocks.
 
+use fearless_simd::f32x16;
 use fearless_simd::prelude::*;
 use half::{bf16, f16};
 
-use super::level::kernel;
-use super::{BLOCK, Block, Logits, MASKED};
+use super::level::{floats, kernel, load, put, steps};
+use super::{BLOCK, Block, LANES, Logits, MASKED};
 
 /// The larger of each pair of lanes; unspecified where one is NaN.
 #[inline(always)]
-fn larger<S: Simd>(a: S::f32s, b: S::f32s) -> S::f32s {
+fn larger<S: Simd>(a: f32x16<S>, b: f32x16<S>) -> f32x16<S> {
     // On x86, wasm's `max` costs several instructions for its rules on NaN; this costs one.
     if cfg!(target_arch = "wasm32") { a.simd_lt(b).select(b, a) } else { a.max(b) }
 }
 
-/// The maximum of a block, and a sum that is NaN if any value is.
+/// The maximum of a block. Adds its values to `sum`, which so turns NaN if any of them is.
 #[inline(always)]
-fn fold_block<S: Simd>(simd: S, block: &[f32; BLOCK]) -> (f32, S::f32s) {
-    let lanes = S::f32s::LEN;
-    let (mut max, mut sum) = (S::f32s::splat(simd, MASKED), S::f32s::splat(simd, 0.0));
+fn fold_block<S: Simd>(simd: S, block: &[f32; BLOCK], sum: &mut f32x16<S>) -> f32 {
+    let mut max = f32x16::splat(simd, MASKED);
     // Four vectors at a time, so that no operation waits for the one before.
-    for group in block.chunks_exact(4 * lanes) {
-        let a = S::f32s::from_slice(simd, &group[..lanes]);
-        let b = S::f32s::from_slice(simd, &group[lanes..2 * lanes]);
-        let c = S::f32s::from_slice(simd, &group[2 * lanes..3 * lanes]);
-        let d = S::f32s::from_slice(simd, &group[3 * lanes..]);
-        max = larger::<S>(max, larger::<S>(larger::<S>(a, b), larger::<S>(c, d)));
-        sum += (a + b) + (c + d);
-    }
-    (max.reduce_max(), sum)
+    steps!(for at in BLOCK, by 4 * LANES => {
+        let (a, b) = (load(simd, block, at), load(simd, block, at + LANES));
+        let (first_max, first_sum) = (larger(a, b), a + b);
+        let (c, d) = (load(simd, block, at + 2 * LANES), load(simd, block, at + 3 * LANES));
+        max = larger(max, larger(first_max, larger(c, d)));
+        *sum += first_sum + (c + d);
+    });
+    max.reduce_max()
 }
 
 /// The last, short block of a row, filled up with `padding`.
@@ -42,13 +41,12 @@ fn padded<T: Copy>(tail: &[T], padding: T) -> Option<[T; BLOCK]> {
 kernel! {
     fn single_maxima<S>(simd, row: &[f32], maxima: &mut [f32]) -> bool {
         let (blocks, tail) = row.as_chunks::<BLOCK>();
-        let last = padded(tail, MASKED);
-        let mut total = S::f32s::splat(simd, 0.0);
-        for (index, maximum) in maxima.iter_mut().enumerate() {
-            let Some(block) = blocks.get(index).or(last.as_ref()) else { break };
-            let (max, sum) = fold_block(simd, block);
-            *maximum = max;
-            total += sum;
+        let mut total = f32x16::splat(simd, 0.0);
+        steps!(for index in blocks.len(), by 1 => {
+            maxima[index] = fold_block(simd, &blocks[index], &mut total);
+        });
+        if let Some(last) = padded(tail, MASKED) {
+            maxima[blocks.len()] = fold_block(simd, &last, &mut total);
         }
         // Positive infinity leaves the sum infinite, or NaN if it meets a mask.
         total.simd_lt(f32::INFINITY).all_true()
@@ -69,13 +67,13 @@ kernel! {
             // largest float is the one whose bits are least.
             let mut positive = S::i16s::splat(simd, i16::MIN);
             let mut least = S::u16s::splat(simd, u16::MAX);
-            for pair in block.chunks_exact(2 * S::u16s::LEN) {
-                let a = S::u16s::from_slice(simd, &pair[..S::u16s::LEN]);
-                let b = S::u16s::from_slice(simd, &pair[S::u16s::LEN..]);
+            steps!(for at in BLOCK, by 2 * S::u16s::LEN => {
+                let a: S::u16s = load(simd, block, at);
+                let b: S::u16s = load(simd, block, at + S::u16s::LEN);
                 positive = positive.max(a.bitcast::<S::i16s>().max(b.bitcast::<S::i16s>()));
                 least = least.min(a.min(b));
                 highest_bits = highest_bits.max(a.max(b));
-            }
+            });
             let positive = positive.reduce_max();
             valid &= positive < infinity.cast_signed();
             let bits = if positive >= 0 { positive.cast_unsigned() } else { least.reduce_min() };
@@ -102,10 +100,10 @@ pub(crate) fn block_maxima(row: Logits<'_>, maxima: &mut [f32]) -> bool {
 
 kernel! {
     pub(crate) fn maximum<S>(simd, values: &[f32]) -> f32 {
-        let mut max = S::f32s::splat(simd, MASKED);
-        for vector in values.chunks_exact(S::f32s::LEN) {
-            max = larger::<S>(max, S::f32s::from_slice(simd, vector));
-        }
+        let mut max = f32x16::splat(simd, MASKED);
+        steps!(for at in values.len(), by LANES => {
+            max = larger(max, load(simd, values, at));
+        });
         max.reduce_max()
     }
 }
@@ -129,15 +127,15 @@ kernel! {
             Logits::Bf16(row) => (row, true),
         };
         let lanes = S::u16s::LEN;
-        for (narrow, wide) in halves.chunks_exact(lanes).zip(wide.chunks_exact_mut(lanes)) {
-            let (low, high) = S::u16s::from_slice(simd, narrow).widen();
+        steps!(for at in halves.len(), by lanes => {
+            let (low, high) = load::<S, S::u16s>(simd, halves, at).widen();
             let (low, high): (S::f32s, S::f32s) = match is_bf16 {
                 true => ((low << 16).bitcast(), (high << 16).bitcast()),
                 false => (widen_f16(simd, low), widen_f16(simd, high)),
             };
-            low.store_slice(&mut wide[..lanes / 2]);
-            high.store_slice(&mut wide[lanes / 2..]);
-        }
+            put(low, wide, at);
+            put(high, wide, at + lanes / 2);
+        });
         let done = halves.len() / lanes * lanes;
         for (index, wide) in wide[..halves.len()].iter_mut().enumerate().skip(done) {
             *wide = row.get(index);
@@ -149,22 +147,20 @@ kernel! {
     /// Masks the logits whose bit in `allowed` is clear.
     pub(crate) fn mask<S>(simd, block: &mut Block, allowed: &[u32]) {
         let masked = S::f32s::splat(simd, MASKED);
-        for (values, &word) in block.0.chunks_exact_mut(32).zip(allowed) {
-            for (index, vector) in values.chunks_exact_mut(S::f32s::LEN).enumerate() {
-                let keep = S::mask32s::from_bitmask(simd, (word >> (index * S::f32s::LEN)).into());
-                keep.select(S::f32s::from_slice(simd, vector), masked).store_slice(vector);
-            }
-        }
+        steps!(for at in BLOCK, by S::f32s::LEN => {
+            let keep = S::mask32s::from_bitmask(simd, (allowed[at / 32] >> (at % 32)).into());
+            put(keep.select(floats(simd, &block.0, at), masked), &mut block.0, at);
+        });
     }
 }
 
 kernel! {
     /// Subtracts `first` and then `second` from any number of logits.
     pub(crate) fn shift<S>(simd, logits: &mut [f32], first: f32, second: f32) {
-        let mut vectors = logits.chunks_exact_mut(S::f32s::LEN);
-        for vector in &mut vectors {
-            (S::f32s::from_slice(simd, vector) - first - second).store_slice(vector);
-        }
-        vectors.into_remainder().iter_mut().for_each(|logit| *logit = *logit - first - second);
+        steps!(for at in logits.len(), by S::f32s::LEN => {
+            put(floats(simd, logits, at) - first - second, logits, at);
+        });
+        let done = logits.len() / S::f32s::LEN * S::f32s::LEN;
+        logits[done..].iter_mut().for_each(|logit| *logit = *logit - first - second);
     }
 }

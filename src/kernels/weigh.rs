@@ -4,8 +4,9 @@
 //! They must never change.
 
 use fearless_simd::prelude::*;
+use fearless_simd::{f32x16, i32x16, u32x16};
 
-use super::level::kernel;
+use super::level::{kernel, load, put, steps};
 use super::{BLOCK, LANES};
 
 /// The weight of the best token.
@@ -45,42 +46,41 @@ impl Curve {
         (self.peak - 31.5 / self.scale).max(f32::MIN)
     }
 
-    /// The exponent of each logit, and its weight before rounding.
+    /// The exponents of the logits from `at`, and their weights before rounding. Where vectors are
+    /// narrower, several go through this long chain side by side.
     #[inline(always)]
-    fn evaluate<S: Simd>(self, simd: S, logits: &[f32]) -> (S::f32s, S::f32s) {
-        let exponent = (S::f32s::from_slice(simd, logits) - self.peak) * self.scale;
+    fn evaluate<S: Simd>(self, simd: S, logits: &[f32], at: usize) -> (f32x16<S>, f32x16<S>) {
+        let unbounded = (load::<S, f32x16<S>>(simd, logits, at) - self.peak) * self.scale;
         // No exponent is positive, so the lower one has the higher bits.
-        let exponent: S::f32s =
-            exponent.bitcast::<S::u32s>().min(LOWEST_EXPONENT.to_bits()).bitcast();
+        let exponent = f32x16::from_bits(unbounded.to_bits().min(LOWEST_EXPONENT.to_bits()));
         let whole = exponent + ROUNDER;
         let f = exponent - (whole - ROUNDER);
         let [c0, c1, c2, c3, c4] = POLYNOMIAL;
         let power = (((f * c4 + c3) * f + c2) * f + c1) * f + c0;
-        let scaled = power.bitcast::<S::u32s>() + (whole.bitcast::<S::u32s>() << 23);
-        (exponent, scaled.bitcast())
+        (exponent, f32x16::from_bits(power.to_bits() + (whole.to_bits() << 23)))
     }
 }
 
 #[inline(always)]
-fn rounded<S: Simd>(value: S::f32s) -> S::u32s {
-    value.round_ties_even().to_int::<S::i32s>().bitcast()
+fn rounded<S: Simd>(value: f32x16<S>) -> u32x16<S> {
+    value.round_ties_even().to_int::<i32x16<S>>().bitcast()
 }
 
 /// Adds up to a block of 31-bit integers without overflowing a lane.
 struct WideSum<S: Simd> {
     /// The whole sum, modulo 2^32.
-    wrapped: S::u32s,
-    high_halves: S::u32s,
+    wrapped: u32x16<S>,
+    high_halves: u32x16<S>,
 }
 
 impl<S: Simd> WideSum<S> {
     #[inline(always)]
     fn new(simd: S) -> Self {
-        Self { wrapped: S::u32s::splat(simd, 0), high_halves: S::u32s::splat(simd, 0) }
+        Self { wrapped: u32x16::splat(simd, 0), high_halves: u32x16::splat(simd, 0) }
     }
 
     #[inline(always)]
-    fn add(&mut self, terms: S::u32s) {
+    fn add(&mut self, terms: u32x16<S>) {
         self.wrapped += terms;
         self.high_halves += terms >> 16;
     }
@@ -96,23 +96,21 @@ kernel! {
     /// The sum of the weights of `logits`, none of which is above `bound`.
     pub(crate) fn mass<S>(simd, logits: &[f32], bound: f32, curve: Curve) -> u64 {
         // Nearly all blocks of a real row weigh under 2^23 a token, which rounds and adds faster.
-        let is_light = (bound - curve.peak) * curve.scale < -7.1;
+        if logits.len() == BLOCK && (bound - curve.peak) * curve.scale < -7.1 {
+            let mut sum = u32x16::splat(simd, 0);
+            steps!(for at in BLOCK, by LANES => {
+                sum += (curve.evaluate(simd, logits, at).1 + UNSIGNED_ROUNDER).to_bits();
+            });
+            let rounders = UNSIGNED_ROUNDER.to_bits().wrapping_mul(BLOCK as u32);
+            return sum.reduce_sum().wrapping_sub(rounders).into();
+        }
         let mut total = 0;
         for block in logits.chunks(BLOCK) {
-            if is_light {
-                let mut sum = S::u32s::splat(simd, 0);
-                for vector in block.chunks_exact(S::f32s::LEN) {
-                    sum += (curve.evaluate(simd, vector).1 + UNSIGNED_ROUNDER).bitcast::<S::u32s>();
-                }
-                let rounders = UNSIGNED_ROUNDER.to_bits().wrapping_mul(block.len() as u32);
-                total += u64::from(sum.reduce_sum().wrapping_sub(rounders));
-            } else {
-                let mut sum = WideSum::new(simd);
-                for vector in block.chunks_exact(S::f32s::LEN) {
-                    sum.add(rounded::<S>(curve.evaluate(simd, vector).1));
-                }
-                total += sum.total();
-            }
+            let mut sum = WideSum::new(simd);
+            steps!(for at in block.len(), by LANES => {
+                sum.add(rounded(curve.evaluate(simd, block, at).1));
+            });
+            total += sum.total();
         }
         total
     }
@@ -124,10 +122,10 @@ kernel! {
         let mut total = 0;
         for block in logits.chunks(BLOCK) {
             let mut sum = WideSum::new(simd);
-            for vector in block.chunks_exact(S::f32s::LEN) {
-                let (exponent, weight) = curve.evaluate(simd, vector);
-                sum.add(rounded::<S>(weight * exponent.abs()));
-            }
+            steps!(for at in block.len(), by LANES => {
+                let (exponent, weight) = curve.evaluate(simd, block, at);
+                sum.add(rounded(weight * exponent.abs()));
+            });
             total += sum.total();
         }
         total
@@ -136,10 +134,9 @@ kernel! {
 
 kernel! {
     pub(crate) fn weights<S>(simd, logits: &[f32], curve: Curve, weights: &mut [u32]) {
-        let lanes = S::f32s::LEN;
-        for (vector, out) in logits.chunks_exact(lanes).zip(weights.chunks_exact_mut(lanes)) {
-            rounded::<S>(curve.evaluate(simd, vector).1).store_slice(out);
-        }
+        steps!(for at in logits.len(), by LANES => {
+            put(rounded(curve.evaluate(simd, logits, at).1), weights, at);
+        });
     }
 }
 

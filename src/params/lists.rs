@@ -5,8 +5,9 @@
 use super::keys::same_key;
 use super::setting::{Fault, Read, Rules, Setting, number, token_id};
 use crate::error::Code;
-use crate::json::Json;
+use crate::json::{Json, parse_float};
 use crate::limits;
+use crate::sort::{sort_by, sorted_set};
 
 fn write_ids(ids: &[u32]) -> Json {
     Json::List(ids.iter().map(|&id| Json::Integer(id.into())).collect())
@@ -46,12 +47,6 @@ fn read_patterns(json: &Json, most: usize, longest: usize) -> Read<Vec<String>> 
         Some(bytes) => past(format!("has a text of {bytes} bytes; the limit is {longest}")),
         None => Ok(texts),
     }
-}
-
-pub(super) fn sorted_set<T: Ord>(mut items: Vec<T>) -> Vec<T> {
-    items.sort_unstable();
-    items.dedup();
-    items
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -161,7 +156,7 @@ fn read_pair(json: &Json) -> Read<(&Json, &Json)> {
 
 /// Sorts by key and drops zeros. A key that has two biases is ambiguous: engines add or overwrite.
 fn settle<K: Ord>(mut biases: Vec<(K, f64)>, show: fn(&K) -> Json) -> Read<Vec<(K, f64)>> {
-    biases.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    sort_by(&mut biases, |a, b| a.0.cmp(&b.0));
     biases.dedup();
     if let Some(pair) = biases.windows(2).find(|pair| pair[0].0 == pair[1].0) {
         let message = format!("gives {} two different biases", show(&pair[0].0).quoted());
@@ -177,7 +172,7 @@ pub(crate) struct Bias(pub Vec<(u32, f64)>);
 impl Bias {
     /// The ids that a key stands for: a number, or the whole text of a token.
     fn ids(key: &Json, rules: &Rules<'_>) -> Read<Vec<u32>> {
-        let is_numeral = |text: &str| text.trim().parse::<f64>().is_ok_and(f64::is_finite);
+        let is_numeral = |text: &str| parse_float(text.trim()).is_some_and(f64::is_finite);
         let Some(text) = key.as_str().filter(|text| !is_numeral(text)) else {
             return Ok(vec![token_id(key, rules)?]);
         };

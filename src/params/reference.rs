@@ -15,6 +15,10 @@ fn quoted(names: impl IntoIterator<Item = &'static str>, separator: &str) -> Str
     names.into_iter().map(|name| format!("\"{name}\"")).collect::<Vec<_>>().join(separator)
 }
 
+fn plain(json: &Json) -> Value {
+    serde_json::from_str(&json.to_string()).unwrap()
+}
+
 fn typescript(of: &Type, is_input: bool) -> String {
     let inner = |of| typescript(of, is_input);
     let readonly = if is_input { "readonly " } else { "" };
@@ -48,11 +52,11 @@ fn schema(of: &Type, range: Range) -> Value {
             if range.min > f64::MIN {
                 let min = range.off.map_or(range.min, f64::from);
                 schema[if range.excludes_min { "exclusiveMinimum" } else { "minimum" }] =
-                    json!(Json::number(min));
+                    plain(&Json::number(min));
             }
             if range.max < f64::MAX {
                 schema[if range.excludes_max { "exclusiveMaximum" } else { "maximum" }] =
-                    json!(Json::number(range.max));
+                    plain(&Json::number(range.max));
             }
             schema
         }
@@ -141,7 +145,7 @@ fn schema_file() -> String {
     for &field in Field::ALL {
         let options =
             [schema(&field.shape().input, field.declaration().range), json!({ "type": "null" })];
-        let property = json!({ "anyOf": options, "x-aliases": field.declaration().aliases, "default": neutral.json(field), "description": field.help() });
+        let property = json!({ "anyOf": options, "x-aliases": field.declaration().aliases, "default": plain(&neutral.json(field)), "description": field.help() });
         properties.insert(field.name().into(), property);
     }
     let mut schema = json!({

@@ -4,7 +4,7 @@ use std::any::Any;
 
 use super::range::Range;
 use crate::error::Code;
-use crate::json::Json;
+use crate::json::{Json, parse_float, parse_integer};
 use crate::limits;
 use crate::text::Vocabulary;
 
@@ -95,7 +95,7 @@ pub(super) fn number(json: &Json, allowed: &dyn Fn() -> String) -> Read<f64> {
     let parsed = match json {
         Json::Integer(value) => Some(*value as f64),
         Json::Float(value) => Some(*value),
-        Json::Text(text) => text.trim().replace('−', "-").parse().ok(),
+        Json::Text(text) => parse_float(&text.trim().replace('−', "-")),
         _ => None,
     };
     // Adding zero turns -0 into 0.
@@ -220,7 +220,7 @@ impl Setting for Seed {
     fn read(json: &Json, rules: &Rules<'_>) -> Read<Self> {
         let allowed = || "a whole number of 64 bits".to_owned();
         let exact = match json {
-            Json::Text(text) => text.trim().parse().ok(),
+            Json::Text(text) => parse_integer(text.trim()),
             Json::Integer(seed) => Some(*seed),
             _ => None,
         };
@@ -232,9 +232,6 @@ impl Setting for Seed {
                 _ => return Err(Fault::expected(Code::OutOfRange, &allowed(), json)),
             },
         };
-        if !(i64::MIN.into()..=u64::MAX.into()).contains(&seed) {
-            return Err(Fault::expected(Code::OutOfRange, &allowed(), json));
-        }
         Ok(Self((!rules.range.is_off(seed as f64)).then_some(seed as u64)))
     }
 

@@ -1,6 +1,7 @@
 //! What one step does to single logits.
 
 use super::tally::Count;
+use crate::clamp::clamp;
 use crate::kernels::{MASKED, flush};
 use crate::params::{Field, Params, Penalty};
 
@@ -36,7 +37,7 @@ impl Edit {
 /// Single precision, finite, and with no denormal: a value that every device computes alike.
 #[inline]
 pub(crate) fn settle(value: f32) -> f32 {
-    flush(value.clamp(f32::MIN, f32::MAX))
+    flush(clamp(value, f32::MIN, f32::MAX))
 }
 
 /// The arithmetic of the penalties. `edits.wgsl` does the same, operation for operation.
@@ -48,6 +49,8 @@ pub(crate) struct Formula {
     pub frequency: f32,
     pub repetition: f32,
     pub inverse_repetition: f32,
+    /// Repetition comes before presence and frequency.
+    repeats_first: bool,
 }
 
 impl Formula {
@@ -57,14 +60,17 @@ impl Formula {
         frequency: 0.0,
         repetition: 1.0,
         inverse_repetition: 1.0,
+        repeats_first: false,
     };
 
     pub fn new(params: &Params) -> Self {
         let settings = params.settings();
         let order = settings.penalty_order.0.iter().copied();
-        let normal = |value: f32| value.clamp(f32::MIN_POSITIVE, f32::MAX);
+        let normal = |value: f32| clamp(value, f32::MIN_POSITIVE, f32::MAX);
         let repetition = normal(settings.repetition_penalty as f32);
+        let place = |stage| order.clone().position(|other| other == stage);
         Self {
+            repeats_first: place(Penalty::Repetition) < place(Penalty::PresenceFrequency),
             stages: order.filter(|&stage| params.is_stage_on(stage)).collect(),
             presence: settle(settings.presence_penalty as f32),
             frequency: settle(settings.frequency_penalty as f32),
@@ -102,6 +108,26 @@ impl Formula {
         x
     }
 
+    /// [`penalise`](Self::penalise) for a token that has only been seen, with no branch that a
+    /// processor could guess wrong.
+    #[inline]
+    pub fn penalise_seen(&self, seen: Count, logit: f32) -> f32 {
+        let scales = [1.0, 1.0, self.repetition, self.inverse_repetition];
+        let repeat = |x: f32| x * scales[2 * usize::from(seen.repeated > 0) + usize::from(x > 0.0)];
+        let first = if self.repeats_first { repeat(logit) } else { logit };
+        let present = first - self.presence * seen.counted.min(1) as f32;
+        let counted = present - seen.counted as f32 * self.frequency;
+        let last = if self.repeats_first { counted } else { repeat(counted) };
+        // Settling changes only zeros, denormals and infinities. An infinity lasts to the end.
+        let size = |x: f32| x.to_bits() << 1;
+        let smallest =
+            size(logit).min(size(first)).min(size(present)).min(size(counted)).min(size(last));
+        if smallest >= f32::MIN_POSITIVE.to_bits() << 1 && last.is_finite() {
+            return last;
+        }
+        self.penalise(&Edit { seen, ..Edit::default() }, logit)
+    }
+
     #[inline]
     pub fn apply(&self, edit: &Edit, logit: f32) -> f32 {
         if edit.adjustment.ban.is_some() { MASKED } else { self.penalise(edit, logit) }
@@ -136,8 +162,18 @@ impl<'a> Edits<'a> {
     }
 
     /// Moves past `end`, and returns the edits from `first` up to there.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self, first: u32, end: u32) -> Edits<'a> {
+        let is_beyond = |token: Option<u32>| token.is_none_or(|token| token >= end);
+        if is_beyond(self.counts.first().map(|count| count.token))
+            && is_beyond(self.adjustments.first().map(|first| first.token))
+        {
+            return Edits::default();
+        }
+        self.split(first, end)
+    }
+
+    fn split(&mut self, first: u32, end: u32) -> Edits<'a> {
         take_below(&mut self.counts, first, |count| count.token);
         take_below(&mut self.adjustments, first, |adjustment| adjustment.token);
         Edits {

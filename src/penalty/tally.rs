@@ -1,6 +1,7 @@
 //! How often each token occurs in the windows that the penalties see.
 
 use crate::params::{Params, Penalty, Scope, count};
+use crate::sort::sort_by;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Count {
@@ -65,7 +66,7 @@ impl Tally {
             occurrences
                 .extend(seen.iter().map(|token| token << 1 | u32::from(window.is_repetition)));
         }
-        occurrences.sort_unstable();
+        sort_by(&mut occurrences, u32::cmp);
         self.counts.clear();
         self.counts.extend(occurrences.chunk_by(|a, b| a >> 1 == b >> 1).map(|run| {
             let repeated = run.iter().map(|occurrence| occurrence & 1).sum();

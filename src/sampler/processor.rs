@@ -2,6 +2,7 @@
 
 use super::Sampler;
 use crate::error::Result;
+use crate::params::Field;
 
 /// Edits a copy of each row, before the masks and penalties.
 ///
@@ -55,7 +56,7 @@ impl ProcessorContext<'_> {
     /// The request's `custom_params`, or null.
     pub fn custom_params(&self) -> &serde_json::Value {
         let setup = &self.0.setup;
-        let custom = &setup.params.settings().custom_params.0;
-        setup.custom_params.get_or_init(|| serde_json::to_value(custom).unwrap_or_default())
+        let custom = || setup.params.settings().json(Field::CustomParams).to_string();
+        setup.custom_params.get_or_init(|| serde_json::from_str(&custom()).unwrap_or_default())
     }
 }

@@ -2,6 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
+use crc::{CRC_32_ISO_HDLC, Crc, NoTable};
+
 use super::options::SamplerOptions;
 use super::processor::Processor;
 use crate::constraint::Guide;
@@ -11,7 +13,11 @@ use crate::limits;
 use crate::params::{Field, Params, check_vocab_size};
 use crate::penalty::{Markers, Rules};
 use crate::select::Filters;
+use crate::sort::sorted_set;
 use crate::text::TextRules;
+
+/// Without a table, which would be 16 KB of wasm to hash a few bytes.
+const CRC_32: Crc<u32, NoTable> = Crc::<u32, NoTable>::new(&CRC_32_ISO_HDLC);
 
 pub(crate) struct Setup {
     pub params: Params,
@@ -49,8 +55,6 @@ impl Setup {
 
         let mut stop_tokens = settings.stop_token_ids.0.clone();
         stop_tokens.extend(settings.eos_token_id.0.iter().filter(|_| !settings.ignore_eos));
-        stop_tokens.sort_unstable();
-        stop_tokens.dedup();
         let allowed = params.is_on(Field::AllowedTokenIds).then(|| {
             let mut mask = vec![0; mask_words(token_count)];
             for &token in
@@ -80,7 +84,7 @@ impl Setup {
             rules: Rules::new(params, markers, vocabulary),
             filters: Filters::new(params),
             text: vocabulary.map(|vocabulary| TextRules::new(params, vocabulary, is_constrained)),
-            stop_tokens,
+            stop_tokens: sorted_set(stop_tokens),
             allowed,
             processors: options.processors.clone(),
             custom_params: OnceLock::new(),
@@ -122,7 +126,7 @@ fn token_count(options: &SamplerOptions) -> Result<usize> {
 fn seed(params: &Params, options: &SamplerOptions) -> Result<u64> {
     match (params.settings().seed.0, &options.request_id) {
         (Some(seed), _) => Ok(seed),
-        (None, Some(id)) => Ok(crc32fast::hash(id.as_bytes()).into()),
+        (None, Some(id)) => Ok(CRC_32.checksum(id.as_bytes()).into()),
         (None, None) => getrandom::u64().map_err(|_| {
             let message = "this system has no source of randomness; give a seed".to_owned();
             Error::on(Code::NoEntropy, "seed", message)

@@ -1,5 +1,7 @@
 //! A request's filters, in their order, as cuts of the survivors.
 
+use std::f64::consts::LN_2;
+
 use super::survivors::Survivors;
 use crate::kernels;
 use crate::params::{Field, Filter, GREEDY_BELOW, Named, Params, count};
@@ -146,7 +148,7 @@ impl Narrowing {
                 let count = zipf_count(survivors, chance.mu);
                 survivors.keep_best(count.max(min_keep));
             }
-            Self::MirostatTwo => keep_likely(survivors, libm::exp2(-chance.mu)),
+            Self::MirostatTwo => keep_likely(survivors, libm::exp(-chance.mu * LN_2)),
         }
     }
 }
@@ -166,7 +168,7 @@ fn zipf_count(survivors: &mut Survivors<'_>, mu: f64) -> usize {
     }
     let exponent = products / squares;
     let excess = exponent - 1.0;
-    let scaled = excess * libm::exp2(mu) / (1.0 - libm::pow(vocabulary, -excess));
+    let scaled = excess * libm::exp(mu * LN_2) / (1.0 - libm::pow(vocabulary, -excess));
     // NaN, from a single token, becomes 0.
     libm::pow(scaled, 1.0 / exponent) as usize
 }

@@ -1,13 +1,19 @@
 //! Finds how far down a ranking a count or a mass is reached, in linear time and without sorting.
 
 use super::candidates::{make_room, pad};
-use crate::kernels::{self, Curve, LANES, MASKED};
+use crate::clamp::clamp;
+use crate::kernels::{self, Curve, LANES};
 
 /// What the best logits must add up to.
 #[derive(Clone, Copy)]
 pub(super) enum Goal {
     Count(usize),
-    Mass(u64, Curve),
+    /// `whole` is the mass of all the logits.
+    Mass {
+        needed: u64,
+        whole: u64,
+        curve: Curve,
+    },
 }
 
 /// The lowest logit that is needed, and how many of the tokens that have it.
@@ -39,36 +45,38 @@ impl Quickselect {
     /// None if all of `logits` together fall short.
     pub fn reach(&mut self, logits: &[f32], goal: Goal) -> Option<Reach> {
         self.reserve(logits.len());
-        let (mut needed, curve) = match goal {
-            Goal::Count(count) => (count as u64, None),
-            Goal::Mass(mass, curve) => (mass, Some(curve)),
+        let mut len = kernels::copy_finite(logits, &mut self.current);
+        let (mut needed, mut whole, curve) = match goal {
+            Goal::Count(count) => (count as u64, len as u64, None),
+            Goal::Mass { needed, whole, curve } => (needed, whole, Some(curve)),
         };
-        let measure = |logits: &[f32], count: usize| match curve {
-            Some(curve) => kernels::mass(logits, curve.peak, curve),
+        let measure = |logits: &mut [f32], count: usize| match curve {
+            Some(curve) => kernels::mass(pad(logits, count), curve.peak, curve),
             None => count as u64,
         };
-        let mut len = kernels::copy_finite(logits, &mut self.current);
         let mut dice = 0u32;
-        while len > 0 {
+        while (1..=whole).contains(&needed) {
             let pivot = choose_pivot(&self.current[..len], &mut dice);
             let (higher, lower) =
                 kernels::partition(pad(&mut self.current, len), pivot, &mut self.above);
-            let above = measure(pad(&mut self.above, higher), higher);
+            let each = measure(&mut [pivot; 1 + LANES], 1);
+            let tied = each * (len - higher - lower) as u64;
+            // Weighing the shorter side tells the weight of both.
+            let above = match higher <= lower {
+                true => measure(&mut self.above, higher),
+                false => whole - tied - measure(&mut self.current, lower),
+            };
             if needed <= above {
                 std::mem::swap(&mut self.current, &mut self.above);
-                len = higher;
-                continue;
+                (len, whole) = (higher, above);
+            } else if needed <= above + tied {
+                return Some(Reach {
+                    logit: pivot,
+                    ties: (needed - above).div_ceil(each) as usize,
+                });
+            } else {
+                (len, whole, needed) = (lower, whole - above - tied, needed - above - tied);
             }
-            needed -= above;
-            let mut alone = [MASKED; LANES];
-            alone[0] = pivot;
-            let each = measure(&alone, 1);
-            let tied = each * (len - higher - lower) as u64;
-            if needed <= tied {
-                return Some(Reach { logit: pivot, ties: needed.div_ceil(each) as usize });
-            }
-            needed -= tied;
-            len = lower;
         }
         None
     }
@@ -81,5 +89,5 @@ fn choose_pivot(logits: &[f32], dice: &mut u32) -> f32 {
         logits[((u64::from(*dice) * logits.len() as u64) >> 32) as usize]
     });
     let (low, high) = if a < b { (a, b) } else { (b, a) };
-    c.clamp(low, high)
+    clamp(c, low, high)
 }

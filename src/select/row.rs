@@ -2,7 +2,7 @@
 
 use crate::error::{Code, Error, Result};
 use crate::kernels::{self, BLOCK, Block, LANES, Logits, MASKED, flush};
-use crate::penalty::{Edit, Edits, Formula};
+use crate::penalty::{Count, Edits, Formula};
 
 /// What a step does to the raw logits before any filter.
 #[derive(Clone, Copy)]
@@ -113,7 +113,7 @@ impl<'a> Row<'a> {
     }
 
     /// A block's final logits. One that ends up below `floor` may be left higher, but below it.
-    #[inline]
+    #[inline(always)]
     fn open<'b>(
         &'b self,
         index: usize,
@@ -129,6 +129,17 @@ impl<'a> Row<'a> {
         {
             return block;
         }
+        self.open_copy(raw, words, edits, floor, buffer)
+    }
+
+    fn open_copy<'b>(
+        &self,
+        raw: Logits<'_>,
+        words: Option<&[u32]>,
+        edits: Edits<'_>,
+        floor: f32,
+        buffer: &'b mut Block,
+    ) -> &'b [f32; BLOCK] {
         kernels::widen(raw, &mut buffer.0);
         if raw.len() < BLOCK {
             buffer.0[raw.len()..].fill(MASKED);
@@ -138,13 +149,7 @@ impl<'a> Row<'a> {
         }
         let formula = self.overlay.formula;
         if edits.adjustments.is_empty() && !formula.rewards_repeats() {
-            // The usual case, and the one in which a long history must cost next to nothing.
-            for &seen in edits.counts {
-                let logit = &mut buffer.0[seen.token as usize % BLOCK];
-                if *logit >= floor {
-                    *logit = formula.penalise(&Edit { seen, ..Edit::default() }, *logit);
-                }
-            }
+            lower(&mut buffer.0, edits.counts, floor, formula);
         } else {
             for edit in edits {
                 let logit = &mut buffer.0[edit.token() as usize % BLOCK];
@@ -165,10 +170,8 @@ impl<'a> Row<'a> {
         let floor = with_zeros(floor);
         let (mut rest, mut buffer) = (self.overlay.edits, Block::default());
         for (group, bounds) in self.bounds.chunks(u64::BITS as usize).enumerate() {
-            let mut open = kernels::at_least(bounds, floor);
-            while open != 0 {
-                let index = group * u64::BITS as usize + open.trailing_zeros() as usize;
-                open &= open - 1;
+            for bit in set_bits(kernels::at_least(bounds, floor)) {
+                let index = group * u64::BITS as usize + bit;
                 let first = (index * BLOCK) as u32;
                 let edits = rest.advance(first, first + BLOCK as u32);
                 visit(index, self.open(index, edits, floor, &mut buffer));
@@ -207,6 +210,44 @@ impl<'a> Row<'a> {
         });
         Some(best).filter(|best| best.1 > MASKED)
     }
+}
+
+/// Applies penalties that only lower logits, to those that reach `floor`. This is the usual case,
+/// and the one in which a long history must cost next to nothing.
+#[inline]
+fn lower(block: &mut [f32; BLOCK], counts: &[Count], floor: f32, formula: &Formula) {
+    const GROUP: usize = u64::BITS as usize;
+    let lane = |seen: &Count| seen.token as usize % BLOCK;
+    if counts.len() > 16 {
+        let groups = block.as_chunks::<GROUP>().0;
+        let hits: [u64; BLOCK / GROUP] =
+            std::array::from_fn(|group| kernels::at_least(&groups[group], floor));
+        // Looking up the few logits that matter beats walking through the many counts.
+        if 4 * hits.iter().map(|hits| hits.count_ones() as usize).sum::<usize>() < counts.len() {
+            for at in (0..)
+                .zip(hits)
+                .flat_map(|(group, hits)| set_bits(hits).map(move |bit| group * GROUP + bit))
+            {
+                if let Ok(found) = counts.binary_search_by_key(&at, lane) {
+                    block[at] = formula.penalise_seen(counts[found], block[at]);
+                }
+            }
+            return;
+        }
+    }
+    for seen in counts {
+        if block[lane(seen)] >= floor {
+            block[lane(seen)] = formula.penalise_seen(*seen, block[lane(seen)]);
+        }
+    }
+}
+
+fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (bits != 0).then_some(bits.trailing_zeros() as usize);
+        bits &= bits.wrapping_sub(1);
+        lowest
+    })
 }
 
 /// Lowers a floor near zero past all that counts as zero, and keeps it above the masks.

@@ -12,6 +12,7 @@ use super::row::Row;
 use crate::error::{Code, Error, Result};
 use crate::kernels::{self, BLOCK, Block, Curve, Cut, FULL_WEIGHT, MASKED};
 use crate::kernels::{flush, from_ordered, ordered};
+use crate::sort::sort_by_key;
 
 /// The buffers behind [`Survivors`].
 #[derive(Default)]
@@ -187,22 +188,33 @@ impl<'a> Survivors<'a> {
 
     /// Keeps the shortest prefix of the ranking that has `fraction / 2^32` of the mass.
     pub fn keep_mass(&mut self, fraction: u32, min_keep: usize) {
-        let (needed, curve) = (share(self.total(), fraction), self.curve());
+        let (total, curve) = (self.total(), self.curve());
+        let needed = share(total, fraction);
         if needed <= FULL_WEIGHT as u64 {
             return self.keep_best(min_keep);
         }
-        // Most nuclei lie within a few powers of two of the peak, so look there first.
-        for depth in [7.0, 11.0, 15.0, 20.0, f32::INFINITY] {
-            self.expose((curve.peak - depth / curve.scale).max(curve.floor()));
-            if self.is_listed || kernels::mass(self.pool.list.logits(), curve.peak, curve) >= needed
-            {
-                break;
-            }
+        // Most nuclei lie within a few powers of two of the peak, so look there first. The more
+        // mass lies outside the best token, the further down the nucleus reaches.
+        let excess = |whole: u64| {
+            (libm::log((total - whole) as f64 / (total - needed + 1) as f64) / LN_2) as f32
+        };
+        let (mut whole, mut depth) = (FULL_WEIGHT as u64, 3.0);
+        while whole < needed && !self.is_listed {
+            depth += 2.0 + 1.5 * excess(whole).max(0.0);
+            let floor = (curve.peak - depth / curve.scale).max(curve.floor());
+            self.expose(floor);
+            let is_all = floor == curve.floor() || self.pool.list.len() == self.row.len();
+            whole = if is_all {
+                total
+            } else {
+                kernels::mass(self.pool.list.logits(), curve.peak, curve)
+            };
         }
         if self.pool.list.len() <= min_keep {
             return self.keep_best(min_keep);
         }
-        let mut reach = self.reach(Goal::Mass(needed, curve));
+        let whole = if self.is_listed { total } else { whole };
+        let mut reach = self.reach(Goal::Mass { needed, whole, curve });
         if min_keep > 1 {
             reach = reach.zip(self.reach(Goal::Count(min_keep))).map(|(a, b)| a.or_further(b));
         }
@@ -273,7 +285,7 @@ impl<'a> Survivors<'a> {
             let entries = || list.tokens().iter().zip(list.logits());
             let key = |(&token, &logit)| (u64::from(!ordered(logit)) << 32 | u64::from(token), 0);
             keyed.extend(entries().filter(|entry| *entry.1 > floor).map(key));
-            keyed.sort_unstable();
+            sort_by_key(keyed, |entry| entry.0);
             let room = count - keyed.len();
             keyed.extend(entries().filter(|entry| *entry.1 == floor).take(room).map(key));
         }

@@ -1,121 +1,126 @@
 //! Reads the parts of a Hugging Face `tokenizer.json` that decoding needs, and skips the rest.
 
 use std::borrow::Cow;
-use std::fmt;
-
-use serde::de::{self, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer};
 
 use super::decoder::Decoder;
 use super::vocabulary::{Kind, Pieces, Vocabulary};
 use crate::error::{Code, Error, Result};
-use crate::json::{self, Json};
+use crate::json::{self, Json, Reader};
 use crate::limits;
 
-#[derive(Deserialize)]
-#[serde(expecting = "a tokenizer.json object")]
-struct File<'a> {
-    #[serde(borrow)]
-    added_tokens: Option<Vec<Added<'a>>>,
-    decoder: Option<Json>,
-    #[serde(borrow)]
-    model: Model<'a>,
-}
-
-#[derive(Deserialize)]
-#[serde(expecting = "an added token, with an id and content")]
-struct Added<'a> {
-    id: u32,
-    #[serde(borrow)]
-    content: Cow<'a, str>,
-    #[serde(default)]
-    special: bool,
-}
-
-#[derive(Deserialize)]
-#[serde(expecting = "a model, with a vocab")]
-struct Model<'a> {
-    #[serde(borrow)]
-    vocab: Tokens<'a>,
-}
-
-/// Borrowed from the file unless it has escapes.
-#[derive(Deserialize)]
-struct Token<'a>(#[serde(borrow)] Cow<'a, str>);
-
-/// Tokens by id.
 #[derive(Default)]
-struct Tokens<'a>(Vec<Option<Cow<'a, str>>>);
+struct File<'a> {
+    /// By id.
+    tokens: Vec<Option<Cow<'a, str>>>,
+    /// Each with its id, and whether it is special.
+    added: Vec<(usize, Cow<'a, str>, bool)>,
+    decoder: Option<Json>,
+    has_vocab: bool,
+}
 
-impl<'a> Tokens<'a> {
-    fn place(&mut self, id: usize, token: Cow<'a, str>) -> Result<()> {
-        limits::check("the vocabulary", id.saturating_add(1), limits::VOCABULARY, "ids or more")?;
-        if self.0.len() <= id {
-            self.0.resize(id + 1, None);
+fn check_id(reader: &Reader<'_>, id: &Json) -> Result<usize> {
+    const LIMIT: i128 = limits::VOCABULARY as i128;
+    match *id {
+        Json::Integer(id @ 0..LIMIT) => Ok(id as usize),
+        Json::Integer(LIMIT..) => Err(reader.fail(
+            Code::LimitExceeded,
+            &format!("id {id} is past the limit of {} tokens", limits::VOCABULARY),
+        )),
+        _ => Err(reader.fail(
+            Code::InvalidTokenizer,
+            &format!("a token's id must be a whole number >= 0, got {}", id.quoted()),
+        )),
+    }
+}
+
+impl<'a> File<'a> {
+    fn place(&mut self, id: usize, token: Cow<'a, str>) {
+        if self.tokens.len() <= id {
+            self.tokens.resize(id + 1, None);
         }
-        self.0[id] = Some(token);
+        self.tokens[id] = Some(token);
+    }
+
+    fn read_member(&mut self, reader: &mut Reader<'a>, key: &str) -> Result<()> {
+        match key {
+            _ if reader.peek() == Some(b'n') => reader.skip(),
+            "added_tokens" => reader.items(&mut |reader| self.read_added(reader)),
+            "decoder" => reader.value().map(|decoder| self.decoder = Some(decoder)),
+            "model" => reader.members(&mut |reader, key| {
+                if key == "vocab" { self.read_vocab(reader) } else { reader.skip() }
+            }),
+            _ => reader.skip(),
+        }
+    }
+
+    fn read_added(&mut self, reader: &mut Reader<'a>) -> Result<()> {
+        let (mut id, mut content, mut is_special) = (Json::Null, None, false);
+        reader.members(&mut |reader, key| match &*key {
+            "id" => reader.value().map(|value| id = value),
+            "content" => reader.string().map(|text| content = Some(text)),
+            "special" => reader.value().map(|value| is_special = value == Json::Bool(true)),
+            _ => reader.skip(),
+        })?;
+        let content = content
+            .ok_or_else(|| reader.fail(Code::InvalidTokenizer, "an added token has no content"))?;
+        self.added.push((check_id(reader, &id)?, content, is_special));
         Ok(())
     }
-}
 
-impl<'de: 'a, 'a> Deserialize<'de> for Tokens<'a> {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        input.deserialize_any(Tokens::default())
-    }
-}
-
-impl<'de: 'a, 'a> Visitor<'de> for Tokens<'a> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a vocab: an object of token ids, or a list of [token, score] pairs")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some((Token(token), id)) = map.next_entry::<Token<'a>, u32>()? {
-            self.place(id as usize, token).map_err(de::Error::custom)?;
+    /// An object of ids, or for Unigram a list of `[token, score]`.
+    fn read_vocab(&mut self, reader: &mut Reader<'a>) -> Result<()> {
+        self.has_vocab = true;
+        if reader.peek() != Some(b'[') {
+            return reader.members(&mut |reader, token| {
+                let id = reader.value()?;
+                check_id(reader, &id).map(|id| self.place(id, token))
+            });
         }
-        Ok(self)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<Self, A::Error> {
-        while let Some((Token(token), IgnoredAny)) = list.next_element()? {
-            self.place(self.0.len(), token).map_err(de::Error::custom)?;
-        }
-        Ok(self)
+        reader.items(&mut |reader| {
+            let (id, mut token) =
+                (check_id(reader, &Json::Integer(self.tokens.len() as i128))?, None);
+            reader.items(&mut |reader| {
+                if token.is_some() {
+                    reader.skip()
+                } else {
+                    reader.string().map(|text| token = Some(text))
+                }
+            })?;
+            token
+                .map(|token| self.place(id, token))
+                .ok_or_else(|| reader.fail(Code::InvalidTokenizer, "this entry has no token"))
+        })
     }
 }
 
 pub(super) fn read(bytes: &[u8]) -> Result<Vocabulary> {
     limits::check("tokenizer.json", bytes.len(), limits::TOKENIZER_BYTES, "bytes")?;
     let within = |error: Error| error.within(format_args!("tokenizer.json"));
-    let text = json::decode(bytes).map_err(within)?;
-    let file: File<'_> = serde_json::from_str(&text).map_err(|fault| {
-        let message = match fault.is_data() {
-            true => fault.to_string(),
-            false => json::explain_syntax(&text, &fault),
-        };
-        let is_past_limit = message.contains("the limit is") || message.contains("recursion limit");
-        within(Error::new(
-            if is_past_limit { Code::LimitExceeded } else { Code::InvalidTokenizer },
-            message,
-        ))
-    })?;
+    let (text, mut file) = (json::decode(bytes).map_err(within)?, File::default());
+    Reader::whole(&text, Code::InvalidTokenizer, |reader| {
+        reader.members(&mut |reader, key| file.read_member(reader, &key))
+    })
+    .map_err(within)?;
+    if !file.has_vocab {
+        return Err(within(Error::new(
+            Code::InvalidTokenizer,
+            "there is no model.vocab; is this another of the model's files?",
+        )));
+    }
 
     let decoder = Decoder::new(file.decoder.as_ref())?;
-    let mut tokens = file.model.vocab;
     let mut special = Vec::new();
-    for added in file.added_tokens.unwrap_or_default() {
-        tokens.place(added.id as usize, added.content).map_err(within)?;
-        special.extend(added.special.then_some(added.id as usize));
+    for (id, content, is_special) in std::mem::take(&mut file.added) {
+        file.place(id, content);
+        special.extend(is_special.then_some(id));
     }
     let kind = |token: &Option<_>| if token.is_some() { Kind::Text } else { Kind::Missing };
-    let mut kinds: Vec<Kind> = tokens.0.iter().map(kind).collect();
+    let mut kinds: Vec<Kind> = file.tokens.iter().map(kind).collect();
     special.into_iter().for_each(|id| kinds[id] = Kind::Special);
 
     let decode_all = |is_first| {
         let mut pieces = Pieces::default();
-        for token in &tokens.0 {
+        for token in &file.tokens {
             if let Some(token) = token {
                 decoder.decode(token, is_first, &mut pieces.bytes);
             }

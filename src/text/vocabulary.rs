@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::error::{Code, Error, Result};
 use crate::limits;
+use crate::sort::sort_by_key;
 
 /// Byte strings by id, in one allocation.
 #[derive(Default)]
@@ -138,7 +139,7 @@ impl Vocabulary {
         let ids = self.0.by_text.get_or_init(|| {
             let mut ids: Vec<u32> = (0..self.size() as u32).collect();
             ids.retain(|&id| !self.piece(id).is_empty());
-            ids.sort_unstable_by_key(|&id| (self.piece(id), id));
+            sort_by_key(&mut ids, |&id| (self.piece(id), id));
             ids
         });
         let from = &ids[ids.partition_point(|&id| self.piece(id) < text.as_bytes())..];

@@ -313,3 +313,61 @@ fn limits_are_named() {
     let keys: serde_json::Map<_, _> = stops.into_iter().map(|key| (key, json!(1))).collect();
     assert_fails(Params::from_json(json!(keys).to_string()), Code::LimitExceeded, "1024");
 }
+
+fn random_json(rng: &mut Rng, depth: u32) -> Value {
+    let text = |rng: &mut Rng| {
+        (0..rng.u8(..6))
+            .map(|_| inputs::pick(rng, &['a', '"', '\\', '/', '\n', '\u{1}', '\u{7F}', 'é', '😀']))
+            .collect::<String>()
+    };
+    match rng.u8(..if depth == 0 { 5 } else { 7 }) {
+        0 => inputs::pick(
+            rng,
+            &[json!(null), json!(true), json!(false), json!(u64::MAX), json!(i64::MIN)],
+        ),
+        1 => json!(rng.i32(..)),
+        2 => json!(
+            Some(f64::from_bits(rng.u64(..u64::MAX)))
+                .filter(|float| float.fract() != 0.0 || float.abs() > 1e21)
+        ),
+        3 => json!(rng.f64() + 0.5e-20),
+        4 => json!(text(rng)),
+        5 => (0..rng.u8(..4)).map(|_| random_json(rng, depth - 1)).collect(),
+        _ => (0..rng.u8(..4)).map(|_| (text(rng), random_json(rng, depth - 1))).collect(),
+    }
+}
+
+#[test]
+fn json_is_read_and_written_as_serde_json_does() {
+    for seed in 0..3000 {
+        let rng = &mut Rng::with_seed(seed);
+        let request = json!({ "custom_params": [random_json(rng, 3)] });
+        let escaped =
+            format!("{request:#}").replace('😀', "\\ud83d\\uDE00").replace('é', "\\u00e9");
+        assert_eq!(
+            canonical(&Params::from_json(&escaped).unwrap())["custom_params"],
+            request["custom_params"]
+        );
+        // Cut anywhere, it is an error and never a panic.
+        assert!(
+            Params::from_json(&escaped.as_bytes()[..inputs::below(rng, escaped.len())]).is_err()
+        );
+    }
+    for broken in [
+        r#""\ud83d""#,
+        r#""\udc00""#,
+        r#""\x""#,
+        "\"\\é\"",
+        "\"a\nb\"",
+        "1e",
+        "--1",
+        "[1 2]",
+        "tru",
+    ] {
+        assert_fails(
+            Params::from_json(format!(r#"{{"custom_params": {broken}}}"#)),
+            Code::InvalidJson,
+            "column",
+        );
+    }
+}

@@ -84,7 +84,7 @@ fn each_kind_of_tokenizer_decodes() {
 fn a_bad_tokenizer_file_names_the_place() {
     let read = |text: &str| Vocabulary::from_tokenizer_json(text);
     assert_fails(read("{\n\"model\": {\"vocab\": {\"a\": -1}}}"), Code::InvalidTokenizer, "line 2");
-    assert_fails(read(r#"{"vocab_size": 5}"#), Code::InvalidTokenizer, "missing field `model`");
+    assert_fails(read(r#"{"vocab_size": 5}"#), Code::InvalidTokenizer, "no model.vocab");
     assert_fails(read(r#"{"model": {"vocab": {}}}"#), Code::InvalidTokenizer, "no token");
     assert_fails(
         read(r#"{"model": {"vocab": {"a": 4000000000}}}"#),

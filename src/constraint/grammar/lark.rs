@@ -48,8 +48,7 @@ impl Rules {
 }
 
 pub(super) fn literal(text: &str) -> String {
-    // Lark's strings are JSON's, except that they cannot hold a raw DEL.
-    Json::text(text).to_string().replace('\x7F', "\\u007F")
+    Json::text(text).to_string()
 }
 
 pub(super) fn one_of(options: impl Iterator<Item = String>) -> String {

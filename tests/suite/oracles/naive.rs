@@ -371,11 +371,11 @@ impl Naive {
                 }
                 let (s, n) = (products / squares, self.token_count as f64);
                 libm::pow(
-                    (s - 1.0) * libm::exp2(self.mu()) / (1.0 - libm::pow(n, 1.0 - s)),
+                    (s - 1.0) * libm::exp(self.mu() * LN_2) / (1.0 - libm::pow(n, 1.0 - s)),
                     1.0 / s,
                 ) as usize
             }
-            "mirostat" if value == 2.0 => ranking.with_probability(libm::exp2(-self.mu())),
+            "mirostat" if value == 2.0 => ranking.with_probability(libm::exp(-self.mu() * LN_2)),
             _ => all,
         };
         count.max(min_keep)

@@ -1,0 +1,7 @@
+// The little that the adapter imports from its optional peer, so that building does not need it.
+// The packaging tests check the adapter against the real types.
+
+declare module "@huggingface/transformers" {
+  export const env: { backends: { onnx: { webgpu?: { device?: GPUDevice | Promise<GPUDevice> } } } };
+  export const Tensor: new (type: string, data: unknown, dims: number[]) => unknown;
+}

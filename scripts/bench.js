@@ -1,0 +1,43 @@
+// `npm run bench`: records real rows, then times logitwise beside its peers, as Markdown.
+
+import { existsSync, mkdirSync, readdirSync } from "node:fs";
+import { join } from "node:path";
+import { browser, CACHE, HEAVY, installPackage, pythonWithPeers, ROOT, run, vulkan } from "./tools.js";
+
+const { prefix, python, env: pythonEnv } = pythonWithPeers();
+const libllama = readdirSync(join(prefix, "lib")).find((name) => /^libllama\.(so|dylib)$/.test(name)) ?? "libllama.so";
+const env = {
+  LOGITWISE_ROWS: join(CACHE, "rows/smollm2.f32"),
+  LOGITWISE_GPT2_ROWS: join(CACHE, "rows/gpt2.f32"),
+  LOGITWISE_LIBLLAMA: join(prefix, "lib", libllama),
+};
+mkdirSync(join(CACHE, "rows"), { recursive: true });
+browser();
+vulkan();
+installPackage("tests/js");
+run("cargo", ["build", "--release", ...HEAVY]);
+const programs = process.env.CARGO_TARGET_DIR ?? join(ROOT, "examples/real-model/target");
+if (!existsSync(env.LOGITWISE_GPT2_ROWS))
+  run(python, ["benches/record_gpt2.py", env.LOGITWISE_GPT2_ROWS], { env: pythonEnv });
+
+console.log("## A real decode\n");
+const sampling = ["--temperature", "0.8", "--top_p", "0.95", "--seed", "1", "--max_new_tokens", "64"];
+run(join(programs, "release/generate"), [
+  ...sampling,
+  "--record",
+  env.LOGITWISE_ROWS,
+  "Write a short story about a lighthouse keeper.",
+]);
+
+// conda-forge's libllama needs the C++ runtime beside it.
+const peersEnv = { ...env, LD_LIBRARY_PATH: pythonEnv.LD_LIBRARY_PATH ?? "" };
+run("cargo", ["bench", "--quiet", "--bench", "cpu"], { env });
+run(join(programs, "release/logitwise-peers"), [], { env: peersEnv });
+if (process.arch === "x64") {
+  run("cargo", ["bench", "--quiet", "--bench", "cpu", "--", "workloads", "hard"], {
+    env: { ...env, LOGITWISE_SIMD: "avx2" },
+  });
+  run(join(programs, "release/logitwise-peers"), ["workloads"], { env: { ...peersEnv, LOGITWISE_SIMD: "avx2" } });
+}
+run("cargo", ["bench", "--quiet", "--features", "gpu", "--bench", "gpu"], { env });
+run(process.execPath, ["benches/js/run.js"], { env });

@@ -1,0 +1,135 @@
+// Checks arguments before they reach wasm, which would wrap -1 or 1.5 into an id without a word.
+
+import { classOf, invalid, LogitwiseError } from "./errors.js";
+
+export type Dtype = "f32" | "f16" | "bf16";
+
+/** A `Float16Array`, described so that older TypeScript libraries need not know it. */
+export interface Float16Logits extends ArrayBufferView {
+  readonly [Symbol.toStringTag]: "Float16Array";
+  readonly length: number;
+}
+
+/** A `Uint16Array` needs a `dtype` of `"f16"` or `"bf16"`. */
+export type Logits = Float32Array | Float16Logits | Uint16Array;
+
+export type TokenIds = ArrayLike<number | bigint>;
+
+const DTYPES: readonly unknown[] = ["f32", "f16", "bf16"];
+const LARGEST = 2 ** 32 - 1;
+const MOST_IDS = 2 ** 24;
+
+export function whole(
+  name: string,
+  value: unknown,
+  largest = LARGEST,
+  code: "out_of_range" | "invalid_token" = "out_of_range",
+): number {
+  const number = typeof value === "bigint" ? Number(value) : value;
+  if (typeof number !== "number" || !Number.isInteger(number)) throw invalid(name, "a whole number", value);
+  if (number < 0 || number > largest) throw invalid(name, `from 0 to ${largest}`, value, code);
+  return number;
+}
+
+export function optionalWhole(name: string, value: unknown): number | undefined {
+  return value === undefined || value === null ? undefined : whole(name, value);
+}
+
+export function optionalText(name: string, value: unknown): string | undefined {
+  if (value === undefined || value === null || typeof value === "string") return value ?? undefined;
+  throw invalid(name, "a string", value);
+}
+
+export function flag(name: string, value: unknown): boolean {
+  if (value === undefined || value === null || typeof value === "boolean") return value ?? false;
+  throw invalid(name, "true or false", value);
+}
+
+export function tokenId(name: string, value: unknown): number {
+  return whole(name, value, LARGEST, "invalid_token");
+}
+
+export function list(name: string, value: unknown, of: string, limit = MOST_IDS): ArrayLike<unknown> {
+  if (!Array.isArray(value) && !(ArrayBuffer.isView(value) && "length" in value))
+    throw invalid(name, `an array of ${of}`, value);
+  const { length } = value as ArrayLike<unknown>;
+  if (length > limit)
+    throw new LogitwiseError("limit_exceeded", `${name} has ${length} entries; the limit is ${limit}`, { field: name });
+  return value as ArrayLike<unknown>;
+}
+
+/** With `isPadded`, each -1 is left out. */
+export function tokenIds(name: string, value: unknown, isPadded = true): Uint32Array {
+  const given = list(name, value, "token ids");
+  const ids = new Uint32Array(given.length);
+  let length = 0;
+  for (let index = 0; index < given.length; index++) {
+    const id = given[index];
+    if (typeof id === "number" && id >>> 0 === id) ids[length++] = id;
+    else if (!isPadded || (id !== -1 && id !== -1n)) ids[length++] = tokenId(`${name}[${index}]`, id);
+  }
+  return ids.subarray(0, length);
+}
+
+/** Rows laid end to end, and where each ends. */
+export function packed<Row extends Uint8Array | Uint32Array>(
+  rows: readonly Row[],
+  make: (length: number) => Row,
+): [Row, Uint32Array] {
+  let length = 0;
+  const ends = Uint32Array.from(rows, (row) => (length += row.length));
+  const all = make(length);
+  for (const [index, row] of rows.entries()) all.set(row, (ends[index] ?? 0) - row.length);
+  return [all, ends];
+}
+
+/** The options, if they hold no key but those that are `known`. */
+export function options<T extends object>(
+  given: T | null | undefined,
+  known: ReadonlyArray<keyof T & string>,
+): Partial<T> {
+  if (given === undefined || given === null) return {};
+  if (classOf(given) !== "Object") throw invalid("options", "an object", given);
+  for (const key in given) {
+    if (!known.includes(key) && given[key] !== undefined) {
+      throw new LogitwiseError("unknown_field", `${key} is not an option here; the options are ${known.join(", ")}`, {
+        field: key,
+      });
+    }
+  }
+  return given;
+}
+
+export function optionalDtype(value: unknown): Dtype | undefined {
+  if (value === undefined || value === null || DTYPES.includes(value)) return (value ?? undefined) as Dtype | undefined;
+  throw invalid("dtype", '"f32", "f16" or "bf16"', value, "out_of_range");
+}
+
+/** How wasm names a format. */
+export function dtypeCode(dtype: Dtype): number {
+  return DTYPES.indexOf(dtype);
+}
+
+/** The format's code. `declared` matters only for a `Uint16Array`, which cannot speak for itself. */
+export function formatOf(logits: unknown, declared: Dtype | undefined): number {
+  const kind = ArrayBuffer.isView(logits) ? (logits as Float32Array)[Symbol.toStringTag] : "";
+  if (kind === "Float32Array") return dtypeCode("f32");
+  if ((kind as string) === "Float16Array") return dtypeCode("f16");
+  if ((kind as string) !== "Uint16Array")
+    throw invalid("logits", "a Float32Array, a Float16Array, or a Uint16Array with a dtype", logits);
+  if (declared === "f16" || declared === "bf16") return dtypeCode(declared);
+  throw invalid("dtype", '"f16" or "bf16" for logits in a Uint16Array', declared);
+}
+
+export function bytesOf(logits: ArrayBufferView): Uint8Array {
+  // A view of a detached buffer is empty, and cannot be viewed again.
+  return logits.byteLength === 0
+    ? new Uint8Array()
+    : new Uint8Array(logits.buffer, logits.byteOffset, logits.byteLength);
+}
+
+/** The same memory, as `Float32Array` or as the bits of 16-bit floats. */
+export function elementsOf(logits: Logits): Float32Array | Uint16Array {
+  if (classOf(logits) !== "Float16Array" || logits.length === 0) return logits as Float32Array | Uint16Array;
+  return new Uint16Array(logits.buffer, logits.byteOffset, logits.length);
+}

@@ -1,0 +1,235 @@
+// Generated from src/params/fields.rs by `LOGITWISE_UPDATE=1 cargo test`.
+
+export type Dialect = "default" | "openai" | "tokenspeed" | "sglang" | "vllm" | "huggingface" | "llama.cpp" | "tensorrt-llm" | "canonical";
+
+export type CoreErrorCode = "invalid_json" | "invalid_type" | "out_of_range" | "conflict" | "unknown_field" | "unsupported" | "no_effect" | "missing_requirement" | "limit_exceeded" | "wrong_length" | "invalid_logit" | "no_token_left" | "invalid_token" | "finished" | "invalid_tokenizer" | "invalid_grammar" | "forbidden_token" | "callback_failed" | "no_entropy" | "no_adapter" | "device_lost" | "invalid_buffer" | "gpu_failed" | "busy" | "freed";
+
+/** A request, in its usual spelling. Aliases, other letter case and other engines' keys are read too. */
+export interface SamplingParams {
+  dialect?: Dialect | null | undefined;
+  /** Divides the logits. Below 1e-6 is greedy. */
+  temperature?: number | null | undefined;
+  /** Always takes the best token, at temperature's place in `filter_order`. */
+  greedy?: boolean | null | undefined;
+  /** Keeps exactly the k best tokens. -1 or 0 is off, and 1 is greedy. */
+  top_k?: number | null | undefined;
+  /** Keeps the fewest best tokens whose probabilities add up to p. 1 is off. */
+  top_p?: number | null | undefined;
+  /** Keeps the tokens that are at least this fraction as likely as the best one. */
+  min_p?: number | null | undefined;
+  /** The fewest tokens that a filter may leave. */
+  min_keep?: number | null | undefined;
+  /** Keeps the tokens whose surprise is nearest the entropy, up to this mass. 1 is off. */
+  typical_p?: number | null | undefined;
+  /** Keeps the tokens within this many standard deviations of the best logit. 0 or less is off. */
+  top_n_sigma?: number | null | undefined;
+  /** Removes the tokens whose probability is below this. */
+  epsilon_cutoff?: number | null | undefined;
+  /** Removes the tokens whose probability is below `min(eta, sqrt(eta) * exp(-entropy))`. */
+  eta_cutoff?: number | null | undefined;
+  /** The chance that a step removes all but the least likely of its top choices. */
+  xtc_probability?: number | null | undefined;
+  /** The probability from which XTC counts a token as a top choice. Above 0.5 is off. */
+  xtc_threshold?: number | null | undefined;
+  /** Lets the temperature move this far either way, rising with the entropy. */
+  dynatemp_range?: number | null | undefined;
+  /** The power of the normalised entropy that dynamic temperature follows. */
+  dynatemp_exponent?: number | null | undefined;
+  /** Mirostat 1 or 2, which replaces every filter but temperature. 0 is off. */
+  mirostat?: number | null | undefined;
+  /** The surprise, in bits, that mirostat steers towards. */
+  mirostat_tau?: number | null | undefined;
+  /** Mirostat's learning rate. */
+  mirostat_eta?: number | null | undefined;
+  /** The order of the filters. Each sees the renormalised survivors of the one before. */
+  filter_order?: ReadonlyArray<"temperature" | "top_n_sigma" | "top_k" | "top_p" | "min_p" | "typical_p" | "epsilon_cutoff" | "eta_cutoff" | "xtc"> | null | undefined;
+  /** Subtracted from the logit of each token seen. */
+  presence_penalty?: number | null | undefined;
+  /** Subtracted from a token's logit once for each time it was seen. */
+  frequency_penalty?: number | null | undefined;
+  /** Divides the positive logit of each token seen, and multiplies any other. 1 is off. */
+  repetition_penalty?: number | null | undefined;
+  /** What the presence and frequency penalties see: the output, or the prompt too. */
+  presence_frequency_scope?: "output" | "all" | null | undefined;
+  /** What the repetition penalty sees: the output, or the prompt too. */
+  repetition_scope?: "output" | "all" | null | undefined;
+  /** Limits the three penalties to the last n tokens of their scope. 0 turns them off. */
+  penalty_window?: number | null | undefined;
+  /** The DRY penalty for extending a repeat of `dry_allowed_length` tokens. 0 is off. */
+  dry_multiplier?: number | null | undefined;
+  /** Multiplies the DRY penalty for each further token of the repeat. */
+  dry_base?: number | null | undefined;
+  /** The shortest repeat whose extension DRY penalises. */
+  dry_allowed_length?: number | null | undefined;
+  /** Limits DRY to the last n tokens of prompt and output. 0 turns it off. */
+  dry_penalty_last_n?: number | null | undefined;
+  /** Texts that no DRY repeat reaches across. Needs a vocabulary unless empty. */
+  dry_sequence_breakers?: string | ReadonlyArray<string> | null | undefined;
+  /** Added to logits, by token id or by one token's text. `false` or -Infinity bans. */
+  logit_bias?: Record<string, number | false> | ReadonlyArray<readonly [number | bigint | string, number | false]> | null | undefined;
+  /** Pairs of ids and a bias, which the last id gets when the history ends with the others. */
+  sequence_bias?: ReadonlyArray<readonly [ArrayLike<number | bigint>, number | false]> | null | undefined;
+  /** The order of bias and penalties. */
+  penalty_order?: ReadonlyArray<"logit_bias" | "presence_frequency" | "repetition" | "dry"> | null | undefined;
+  /** Only these tokens may be drawn. */
+  allowed_token_ids?: number | bigint | ArrayLike<number | bigint> | null | undefined;
+  /** These tokens are never drawn. */
+  suppress_tokens?: number | bigint | ArrayLike<number | bigint> | null | undefined;
+  /** These tokens are not drawn first (after a forced BOS, if there is one). */
+  begin_suppress_tokens?: number | bigint | ArrayLike<number | bigint> | null | undefined;
+  /** Sequences of ids that are never completed. */
+  bad_words_ids?: ReadonlyArray<ArrayLike<number | bigint>> | null | undefined;
+  /** Whether a bad word may begin in the prompt. */
+  bad_words_scope?: "output" | "all" | null | undefined;
+  /** No sequence of this many tokens occurs twice in prompt and output. 0 is off. */
+  no_repeat_ngram_size?: number | null | undefined;
+  /** Forced as the first token. */
+  forced_bos_token_id?: number | bigint | null | undefined;
+  /** "output" forces BOS as the first output token; "all" only when the history holds one token. */
+  forced_bos_scope?: "output" | "all" | null | undefined;
+  /** Forced as the last token that the length limit allows. Of a list, the lowest id. */
+  forced_eos_token_id?: number | bigint | ArrayLike<number | bigint> | null | undefined;
+  /** After this many tokens inside the thinking markers, the end marker is forced. */
+  thinking_budget?: number | null | undefined;
+  /** The ids that open a thinking block. Default: the vocabulary's `<think>`. */
+  thinking_start_ids?: number | bigint | ArrayLike<number | bigint> | null | undefined;
+  /** The ids that close a thinking block. Default: the vocabulary's `</think>`. */
+  thinking_end_ids?: number | bigint | ArrayLike<number | bigint> | null | undefined;
+  /** Masks NaN and lowers +Infinity to the largest finite value, in place of an error. */
+  remove_invalid_values?: boolean | null | undefined;
+  /** The output is JSON that this schema accepts. `{}` is any JSON. */
+  json_schema?: object | string | null | undefined;
+  /** The whole output matches this regular expression. */
+  regex?: string | null | undefined;
+  /** The output follows this GBNF grammar, from its rule `root`. */
+  ebnf?: string | null | undefined;
+  /** Free text with constrained tags in it, such as tool calls. */
+  structural_tag?: object | string | null | undefined;
+  /** The output is one of these texts. */
+  choice?: string | ReadonlyArray<string> | null | undefined;
+  /** The most tokens to generate. */
+  max_new_tokens?: number | null | undefined;
+  /** Until this many tokens, stop tokens are masked and stop strings do not fire. */
+  min_new_tokens?: number | null | undefined;
+  /** Like `max_new_tokens`, which wins, but counting the prompt. */
+  max_length?: number | null | undefined;
+  /** Like `min_new_tokens`, which wins, but counting the prompt. */
+  min_length?: number | null | undefined;
+  /** The model's end-of-sequence tokens. */
+  eos_token_id?: number | bigint | ArrayLike<number | bigint> | null | undefined;
+  /** More tokens that end the sequence. */
+  stop_token_ids?: number | bigint | ArrayLike<number | bigint> | null | undefined;
+  /** EOS no longer ends the sequence; `stop_token_ids` still do. */
+  ignore_eos?: boolean | null | undefined;
+  /** Texts that end the sequence. Needs a vocabulary. */
+  stop?: string | ReadonlyArray<string> | null | undefined;
+  /** Keeps the stop string or the stop token in the text. */
+  no_stop_trim?: boolean | null | undefined;
+  /** Leaves special tokens out of the text. */
+  skip_special_tokens?: boolean | null | undefined;
+  /** Sets special tokens that are kept apart from their neighbours with a space. */
+  spaces_between_special_tokens?: boolean | null | undefined;
+  /** Text is released on the first token, on each nth after it, and at the finish. */
+  stream_interval?: number | null | undefined;
+  /** 64 bits that fix every draw. -1 is none: then the request id or fresh entropy decides. */
+  seed?: number | bigint | string | null | undefined;
+  /** 0 or `true` reports the drawn token's log-probability; n adds the n best tokens'. */
+  logprobs?: number | boolean | null | undefined;
+  /** Whether logprobs describe the model's logits or the distribution that was drawn from. */
+  logprobs_mode?: "raw" | "processed" | null | undefined;
+  /** How many independent choices to make, or how many beams to return. */
+  n?: number | null | undefined;
+  /** Above 1, the width of a beam search. */
+  num_beams?: number | null | undefined;
+  /** A finished beam scores its log-probability over its generated length to this power. */
+  length_penalty?: number | null | undefined;
+  /** When beams stop: `true` (1) once enough have finished, `false` (0) once better ones are unlikely, `"never"` (any other number) once they are impossible. */
+  early_stopping?: boolean | "never" | number | null | undefined;
+  /** Any JSON, handed to the caller's own processors. */
+  custom_params?: unknown;
+  /** `false` is greedy. */
+  do_sample?: boolean | null | undefined;
+  /** With `logprobs: true`, how many of the best tokens to report. */
+  top_logprobs?: number | null | undefined;
+  /** `true` is `logprobs_mode: "processed"`. */
+  post_sampling_probs?: boolean | null | undefined;
+  /** llama.cpp's chain: orders the stages, and turns off those that it omits. */
+  samplers?: ReadonlyArray<"penalties" | "dry" | "top_n_sigma" | "top_k" | "typ_p" | "typical_p" | "typical" | "typ" | "top_p" | "nucleus" | "min_p" | "xtc" | "temperature" | "temp"> | string | null | undefined;
+  /** OpenAI's or Ollama's way to ask for JSON, a schema or a structural tag. */
+  response_format?: object | string | null | undefined;
+}
+
+/** A valid request in its one canonical form, which is safe to store. */
+export interface CanonicalParams {
+  dialect: "canonical";
+  temperature: number;
+  greedy: boolean;
+  top_k: number;
+  top_p: number;
+  min_p: number;
+  min_keep: number;
+  typical_p: number;
+  top_n_sigma: number;
+  epsilon_cutoff: number;
+  eta_cutoff: number;
+  xtc_probability: number;
+  xtc_threshold: number;
+  dynatemp_range: number;
+  dynatemp_exponent: number;
+  mirostat: number;
+  mirostat_tau: number;
+  mirostat_eta: number;
+  filter_order: Array<"temperature" | "top_n_sigma" | "top_k" | "top_p" | "min_p" | "typical_p" | "epsilon_cutoff" | "eta_cutoff" | "xtc">;
+  presence_penalty: number;
+  frequency_penalty: number;
+  repetition_penalty: number;
+  presence_frequency_scope: "output" | "all";
+  repetition_scope: "output" | "all";
+  penalty_window: number | null;
+  dry_multiplier: number;
+  dry_base: number;
+  dry_allowed_length: number;
+  dry_penalty_last_n: number | null;
+  dry_sequence_breakers: Array<string>;
+  logit_bias: Record<string, number | false>;
+  sequence_bias: Array<[Array<number>, number | false]>;
+  penalty_order: Array<"logit_bias" | "presence_frequency" | "repetition" | "dry">;
+  allowed_token_ids: Array<number> | null;
+  suppress_tokens: Array<number>;
+  begin_suppress_tokens: Array<number>;
+  bad_words_ids: Array<Array<number>>;
+  bad_words_scope: "output" | "all";
+  no_repeat_ngram_size: number;
+  forced_bos_token_id: number | null;
+  forced_bos_scope: "output" | "all";
+  forced_eos_token_id: Array<number>;
+  thinking_budget: number | null;
+  thinking_start_ids: Array<number>;
+  thinking_end_ids: Array<number>;
+  remove_invalid_values: boolean;
+  json_schema: object | null;
+  regex: string | null;
+  ebnf: string | null;
+  structural_tag: object | null;
+  choice: Array<string> | null;
+  max_new_tokens: number | null;
+  min_new_tokens: number;
+  max_length: number | null;
+  min_length: number;
+  eos_token_id: Array<number>;
+  stop_token_ids: Array<number>;
+  ignore_eos: boolean;
+  stop: Array<string>;
+  no_stop_trim: boolean;
+  skip_special_tokens: boolean;
+  spaces_between_special_tokens: boolean;
+  stream_interval: number;
+  seed: string | null;
+  logprobs: number | null;
+  logprobs_mode: "raw" | "processed";
+  n: number;
+  num_beams: number;
+  length_penalty: number;
+  early_stopping: boolean | "never";
+  custom_params: unknown;
+}

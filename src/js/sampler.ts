@@ -1,0 +1,241 @@
+import {
+  bytesOf,
+  type Dtype,
+  elementsOf,
+  flag,
+  formatOf,
+  type Logits,
+  list,
+  optionalDtype,
+  optionalWhole,
+  options,
+  type TokenIds,
+  tokenId,
+  tokenIds,
+  whole,
+} from "./arguments.js";
+import { classOf, type Diagnostic, invalid } from "./errors.js";
+import type { CanonicalParams } from "./generated.js";
+import { Handle, Registry, temporary } from "./handle.js";
+import { build, type ParamsInput, type SamplerOptions } from "./request.js";
+import { Batch, SamplerHandle } from "./wasm/core.js";
+
+export type FinishReason = "stop" | "length";
+
+export interface TokenLogprob {
+  token: number;
+  logprob: number;
+}
+
+/** One recorded token. */
+export interface Step {
+  token: number;
+  /** The text that this step releases. Empty without a vocabulary. */
+  text: string;
+  finishReason: FinishReason | null;
+  /** The stop string or the stop token's id, when one ended the sequence. */
+  stopReason: string | number | null;
+  /** Null unless the request asks for `logprobs`. */
+  logprob: number | null;
+  /** The best tokens, best first, without any that is masked. */
+  topLogprobs: TokenLogprob[];
+}
+
+/** One step, stage by stage. */
+export interface Explanation {
+  /** By id, after masks and penalties. */
+  logits: Float32Array;
+  /** By id, what `sample` would draw from. */
+  probabilities: Float32Array;
+  /** The stages in the order in which they ran, each with how many tokens it left. */
+  stages: Array<{ name: string; survivors: number }>;
+  /** The name of the stage that removed `token`, or null if it survived. */
+  removedBy(token: number): string | null;
+}
+
+export interface SamplerInnards {
+  handle: Handle<SamplerHandle>;
+  dtype: Dtype | undefined;
+  vocabSize: number;
+}
+
+export const samplers = new Registry<SamplerInnards>("a Sampler");
+
+/** Turns one sequence's logits into its tokens. A call that throws has changed nothing. */
+export class Sampler {
+  readonly #handle: Handle<SamplerHandle>;
+  readonly #dtype: Dtype | undefined;
+  /** The length of a logits row. */
+  readonly vocabSize: number;
+
+  constructor(input: ParamsInput | null | undefined, given: SamplerOptions) {
+    this.#dtype = optionalDtype(given?.dtype);
+    // Forks and choices come here with their wasm object made already.
+    const inner = input instanceof SamplerHandle ? input : build(input, given, (request) => request.sampler());
+    this.#handle = new Handle("Sampler", inner);
+    this.vocabSize = Number(given.vocabSize);
+    samplers.set(this, { handle: this.#handle, dtype: this.#dtype, vocabSize: this.vocabSize });
+  }
+
+  /** One sampler for each of the request's `n` choices. Choice `i` does not depend on `n`. */
+  static choices(input: ParamsInput | null | undefined, given: SamplerOptions): Sampler[] {
+    optionalDtype(given?.dtype);
+    return build(input, given, (request) => request.choices()).map((inner) => new Sampler(inner as never, given));
+  }
+
+  #format(logits: Logits, dtype?: Dtype): number {
+    return formatOf(logits, optionalDtype(dtype) ?? this.#dtype);
+  }
+
+  /**
+   * Takes one whole step on raw logits, which it leaves untouched. With `penalized`, the row has
+   * been through `applyPenalties` already.
+   */
+  sample(logits: Logits, given?: { penalized?: boolean | undefined; dtype?: Dtype | undefined }): Step {
+    const { penalized, dtype } = options(given, ["penalized", "dtype"]);
+    const format = this.#format(logits, dtype);
+    return this.#handle.change((inner) => inner.step(bytesOf(logits), format, flag("penalized", penalized)));
+  }
+
+  /**
+   * Applies the logit bias and the penalties in place, touching only the affected logits, and
+   * records nothing. With `firstToken`, `logits` is the shard of a row that starts there.
+   */
+  applyPenalties(logits: Logits, given?: { firstToken?: number | undefined; dtype?: Dtype | undefined }): void {
+    const { firstToken, dtype } = options(given, ["firstToken", "dtype"]);
+    const format = this.#format(logits, dtype);
+    this.#handle.read((inner) =>
+      temporary(new Batch(), (batch) => {
+        batch.add(inner);
+        batch.apply_penalties(elementsOf(logits), format, undefined, optionalWhole("firstToken", firstToken));
+      }),
+    );
+  }
+
+  /** Records a token that the caller has chosen. Only logprobs and mirostat need the raw `logits`. */
+  accept(token: number | bigint, logits?: Logits): Step {
+    const id = tokenId("token", token);
+    if (logits === undefined) return this.#handle.change((inner) => inner.accept(id));
+    const format = this.#format(logits);
+    return this.#handle.change((inner) => inner.step(bytesOf(logits), format, false, id));
+  }
+
+  /**
+   * Speculative decoding: checks `draft` against `draft.length + 1` rows of the target model, and
+   * records the tokens that stand and one more. They are exactly those of `sample`; or, given one
+   * row of `draftProbabilities` for each draft token, they have its distribution.
+   */
+  verify(draft: TokenIds, logits: Logits, given?: { draftProbabilities?: Float32Array | undefined }): Step[] {
+    const { draftProbabilities: odds } = options(given, ["draftProbabilities"]);
+    const [ids, format] = [tokenIds("draft", draft, false), this.#format(logits)];
+    if (odds !== undefined && classOf(odds) !== "Float32Array")
+      throw invalid("draftProbabilities", "a Float32Array", odds);
+    return this.#handle.change((inner) => inner.verify(ids, bytesOf(logits), format, odds));
+  }
+
+  /** The distribution that `sample` would draw from. Records nothing. */
+  probabilities(logits: Logits): Float32Array {
+    const format = this.#format(logits);
+    return this.#handle.read((inner) => inner.probabilities(bytesOf(logits), format));
+  }
+
+  /** Like `probabilities`, and also says which stage removed each token. Far slower than a step. */
+  explain(logits: Logits): Explanation {
+    const format = this.#format(logits);
+    const [edited, probabilities, stages, removers] = this.#handle.read((inner) =>
+      inner.explain(bytesOf(logits), format),
+    );
+    return { logits: edited, probabilities, stages, removedBy: (token) => stages[removers[token] - 1]?.name ?? null };
+  }
+
+  /** Replaces the prompt, in which -1 is padding, and keeps the output. */
+  setPrompt(ids: TokenIds): void {
+    this.#handle.change((inner) => inner.set_prompt(tokenIds("prompt", ids)));
+  }
+
+  /** Starts the output again, from `outputIds` if given. The same logits then give the same tokens. */
+  reset(outputIds?: TokenIds): void {
+    this.#handle.change((inner) => inner.reset(tokenIds("output", outputIds ?? [])));
+  }
+
+  /** An independent copy, which replays the same draws unless it is given another `choiceIndex`. */
+  fork(given?: { choiceIndex?: number | undefined }): Sampler {
+    const choiceIndex = optionalWhole("choiceIndex", options(given, ["choiceIndex"]).choiceIndex);
+    const copy = this.#handle.read((inner) => inner.fork(choiceIndex));
+    return new Sampler(copy as never, { vocabSize: this.vocabSize, dtype: this.#dtype });
+  }
+
+  /** Takes back the last `n` tokens with all that they did, and returns the text that this retracts. */
+  rollback(n: number): string {
+    return this.#handle.change((inner) => inner.rollback(whole("n", n)));
+  }
+
+  /** Ends the sequence now, and returns the text that was still held back. */
+  finish(): string {
+    return this.#handle.change((inner) => inner.finish());
+  }
+
+  /** For each id, 1 if the prompt holds it. */
+  promptMask(): Uint8Array {
+    return this.#handle.read((inner) => inner.prompt_mask());
+  }
+
+  /** Replaces the prompt with the ids that `mask` marks. Refused if a setting needs their order. */
+  setPromptMask(mask: ArrayLike<number | bigint | boolean>): void {
+    const marks = Array.from(list("mask", mask, "0 and 1"), (mark) =>
+      typeof mark === "boolean" ? Number(mark) : mark,
+    );
+    this.#handle.change((inner) => inner.set_prompt_mask(tokenIds("mask", marks, false)));
+  }
+
+  /** For each id, how often the output holds it. */
+  outputCounts(): Uint32Array {
+    return this.#handle.read((inner) => inner.output_counts());
+  }
+
+  /** Replaces the output with each id as often as `counts` says. Refused if a setting needs their order. */
+  setOutputCounts(counts: ArrayLike<number | bigint>): void {
+    this.#handle.change((inner) => inner.set_output_counts(tokenIds("counts", counts, false)));
+  }
+
+  get params(): CanonicalParams {
+    return JSON.parse(this.#handle.read((inner) => inner.params()));
+  }
+
+  /** The settings that do nothing here. */
+  get warnings(): Diagnostic[] {
+    return JSON.parse(this.#handle.read((inner) => inner.warnings()));
+  }
+
+  /** The seed in use. A request with this seed replays the draws. */
+  get seed(): bigint {
+    return this.#handle.read((inner) => inner.seed());
+  }
+
+  get prompt(): number[] {
+    return Array.from(this.#handle.read((inner) => inner.prompt()));
+  }
+
+  /** The ids recorded so far, with any stop token. */
+  get output(): number[] {
+    return Array.from(this.#handle.read((inner) => inner.output()));
+  }
+
+  /** The text released so far. */
+  get text(): string {
+    return this.#handle.read((inner) => inner.text());
+  }
+
+  get finishReason(): FinishReason | null {
+    return this.#handle.read((inner) => inner.finish_reason());
+  }
+
+  /** Gives the memory back now, rather than at some later garbage collection. */
+  free(): void {
+    this.#handle.free();
+  }
+
+  [Symbol.dispose](): void {
+    this.free();
+  }
+}

@@ -1,0 +1,118 @@
+// A request as the bytes of its JSON. `JSON.stringify` would hide faults that the validator must
+// report: it turns NaN into null and a Map into {}, and it drops functions.
+
+import { classOf, describe, type ErrorCode, LogitwiseError, messageOf } from "./errors.js";
+
+const MOST_BYTES = 16 << 20;
+const MOST_DEPTH = 128;
+const LONE_SURROGATE = /\p{Surrogate}/gu;
+
+class Writer {
+  text = "";
+  /** The key of the request that is being written. */
+  key: string | undefined;
+  readonly #parents: object[] = [];
+  readonly #name: string;
+
+  constructor(name: string) {
+    this.#name = name;
+  }
+
+  fail(code: ErrorCode, fault: string, cause?: unknown): LogitwiseError {
+    return new LogitwiseError(code, `${this.key ?? this.#name} ${fault}`, { field: this.key, cause });
+  }
+
+  #add(text: string): void {
+    this.text += text;
+    if (this.text.length > MOST_BYTES)
+      throw this.fail("limit_exceeded", `is past the limit of ${MOST_BYTES} bytes of JSON`);
+  }
+
+  write(value: unknown): void {
+    if (value === null || value === undefined) this.#add("null");
+    else if (typeof value === "string") this.#add(JSON.stringify(value.replace(LONE_SURROGATE, "\uFFFD")));
+    // Past 2^53, `String` would print a neighbour of the integer.
+    else if (Number.isInteger(value) && Math.abs(value as number) <= 2 ** 64)
+      this.#add(String(BigInt(value as number)));
+    else if (typeof value === "number" || typeof value === "bigint" || typeof value === "boolean")
+      this.#add(String(value));
+    else if (typeof value === "object") this.#writeNested(value);
+    else throw this.fail("invalid_type", `holds ${describe(value)}, which is not JSON`);
+  }
+
+  #writeNested(value: object): void {
+    if (this.#parents.includes(value)) throw this.fail("invalid_type", "contains itself");
+    if (this.#parents.push(value) > MOST_DEPTH)
+      throw this.fail("limit_exceeded", `nests deeper than ${MOST_DEPTH} levels`);
+    const kind = classOf(value);
+    if (kind === "RegExp") {
+      const { flags, source } = value as RegExp;
+      if (/[^gu]/.test(flags))
+        throw this.fail("unsupported", `has the flags "${flags}"; write them into the pattern, as in (?i)`);
+      this.write(source);
+    } else if (kind === "Map") {
+      this.#writeMembers(value as Map<unknown, unknown>);
+    } else if (kind === "Array" || kind === "Set" || (ArrayBuffer.isView(value) && kind !== "DataView")) {
+      this.#writeItems(value as Iterable<unknown>);
+    } else if ("toJSON" in value && typeof value.toJSON === "function") {
+      this.write(value.toJSON());
+    } else if (kind === "Object" || kind === "Module") {
+      this.#writeMembers(Object.entries(value));
+    } else {
+      throw this.fail("invalid_type", `holds ${describe(value)}, which is not JSON`);
+    }
+    this.#parents.pop();
+  }
+
+  #writeItems(items: Iterable<unknown>): void {
+    let separator = "";
+    this.#add("[");
+    for (const item of items) {
+      this.#add(separator);
+      this.write(item);
+      separator = ",";
+    }
+    this.#add("]");
+  }
+
+  #writeMembers(members: Iterable<[unknown, unknown]>): void {
+    let separator = "";
+    this.#add("{");
+    for (const [key, member] of members) {
+      if (member === undefined) continue;
+      if (this.#parents.length === 1) this.key = String(key);
+      this.#add(separator);
+      this.write(String(key));
+      this.#add(":");
+      this.write(member);
+      separator = ",";
+    }
+    this.#add("}");
+  }
+}
+
+/** Text or a file's bytes as they are, if they are within `limit`; undefined for anything else. */
+export function fileBytes(name: string, input: unknown, limit: number): Uint8Array | undefined {
+  const file = classOf(input) === "ArrayBuffer" ? new Uint8Array(input as ArrayBuffer) : input;
+  if (typeof file !== "string" && classOf(file) !== "Uint8Array") return undefined;
+  const { length } = file as string | Uint8Array;
+  if (length > limit)
+    throw new LogitwiseError("limit_exceeded", `${name} has ${length} bytes or more; the limit is ${limit}`, {
+      field: name,
+    });
+  return typeof file === "string" ? new TextEncoder().encode(file) : (file as Uint8Array);
+}
+
+export function requestBytes(name: string, input: unknown): Uint8Array {
+  const writer = new Writer(name);
+  try {
+    const file = fileBytes(name, input, MOST_BYTES);
+    if (file) return file;
+    writer.write(input ?? {});
+  } catch (cause) {
+    throw cause instanceof LogitwiseError
+      ? cause
+      : writer.fail("invalid_type", `could not be read: ${messageOf(cause)}`, cause);
+  }
+  return new TextEncoder().encode(writer.text);
+}

@@ -1,0 +1,121 @@
+// Runs a decoder-only model step by step, and owns every tensor that this makes.
+
+import { env, Tensor } from "@huggingface/transformers";
+import type { Dtype, Logits } from "../arguments.js";
+import { Gpu } from "../gpu.js";
+import type { Sampler, Step } from "../sampler.js";
+import type { HostTensor, Model, ModelInputs } from "./host.js";
+
+const gpuByDevice = new WeakMap<object, Promise<Gpu>>();
+
+/** A `Gpu` on the device on which onnxruntime keeps its tensors. */
+async function runtimeGpu(): Promise<Gpu> {
+  const device = (await env.backends.onnx.webgpu?.device) as GPUDevice;
+  const gpu = gpuByDevice.get(device) ?? Gpu.create({ device });
+  gpuByDevice.set(device, gpu);
+  return gpu;
+}
+
+function int64(values: readonly number[], dims: number[]): unknown {
+  return new Tensor("int64", BigInt64Array.from(values, BigInt), dims);
+}
+
+function ones(rows: number, length: number): unknown {
+  return new Tensor("int64", new BigInt64Array(rows * length).fill(1n), [rows, length]);
+}
+
+/** For each `start`, the `length` values from there, end to end. */
+async function gathered(tensor: HostTensor, starts: number[], length: number): Promise<Float32Array> {
+  const data = tensor.location === "gpu-buffer" ? await tensor.ort_tensor.getData() : tensor.data;
+  const result = new (data.constructor as Float32ArrayConstructor)(starts.length * length);
+  for (const [index, start] of starts.entries()) result.set(data.subarray(start, start + length), index * length);
+  return result;
+}
+
+export class Decoder {
+  readonly #model: Model;
+  #inputs: ModelInputs;
+  #outputs: Record<string, HostTensor> = {};
+  #length: number;
+
+  constructor(model: Model, prompt: number[]) {
+    this.#model = model;
+    this.#length = prompt.length;
+    this.#inputs = { input_ids: int64(prompt, [1, prompt.length]), attention_mask: ones(1, prompt.length) };
+  }
+
+  get #logits(): HostTensor {
+    return this.#outputs.logits as HostTensor;
+  }
+
+  get vocabSize(): number {
+    return this.#logits.dims.at(-1) as number;
+  }
+
+  get dtype(): Dtype {
+    return this.#logits.type === "float16" ? "f16" : "f32";
+  }
+
+  /** Where each sequence's last row starts, in elements. */
+  get #rowStarts(): number[] {
+    const [sequences = 1, positions = 1] = this.#logits.dims;
+    return Array.from({ length: sequences }, (_, sequence) => ((sequence + 1) * positions - 1) * this.vocabSize);
+  }
+
+  async forward(): Promise<void> {
+    this.#outputs = await this.#model.forward(this.#model.prepare_inputs_for_generation(null, this.#inputs, {}));
+  }
+
+  /** The last row of each sequence, end to end. */
+  rows(): Promise<Logits> {
+    return gathered(this.#logits, this.#rowStarts, this.vocabSize);
+  }
+
+  /** Takes a step of the only sequence, where its logits are. */
+  async sample(sampler: Sampler): Promise<Step> {
+    const [logits, [start = 0]] = [this.#logits, this.#rowStarts];
+    if (logits.location !== "gpu-buffer") return sampler.sample(logits.data.subarray(start));
+    const offset = start * (this.dtype === "f16" ? 2 : 4);
+    return (await runtimeGpu()).sample(sampler, { buffer: logits.ort_tensor.gpuBuffer as GPUBuffer, offset });
+  }
+
+  /** Prepares the next `forward`: sequence `i` becomes sequence `parents[i]` followed by `tokens[i]`. */
+  async advance(tokens: number[], parents: number[] = [0]): Promise<void> {
+    const [outputs, sequences] = [this.#outputs, this.#logits.dims[0]];
+    const generated_input_ids = tokens.map((token) => [BigInt(token)]);
+    const outdated = Object.values(this.#inputs.past_key_values ?? {});
+    this.#inputs = this.#model._update_model_kwargs_for_generation({
+      generated_input_ids,
+      outputs,
+      model_inputs: this.#inputs,
+    });
+    this.#inputs.attention_mask = ones(tokens.length, ++this.#length);
+    const cache = this.#inputs.past_key_values ?? {};
+    this.#disposeOutputs(Object.values(cache));
+    for (const tensor of outdated) if (!Object.values(cache).includes(tensor)) tensor.dispose();
+    if (parents.length === sequences && parents.every((parent, index) => parent === index)) return;
+    for (const [name, tensor] of Object.entries(cache)) {
+      const rest = tensor.dims.slice(1);
+      const size = rest.reduce((product, extent) => product * extent, 1);
+      const data = await gathered(
+        tensor,
+        parents.map((parent) => parent * size),
+        size,
+      );
+      cache[name] = new Tensor(tensor.type, data, [parents.length, ...rest]) as HostTensor;
+      tensor.dispose();
+    }
+  }
+
+  #disposeOutputs(kept: HostTensor[]): void {
+    for (const tensor of Object.values(this.#outputs)) if (!kept.includes(tensor)) tensor.dispose();
+    this.#outputs = {};
+  }
+
+  dispose(): void {
+    const cached = Object.values(this.#inputs.past_key_values ?? {});
+    this.#disposeOutputs(cached);
+    for (const tensor of cached) tensor.dispose();
+    delete this.#inputs.past_key_values;
+  }
+}

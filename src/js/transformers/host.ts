@@ -1,0 +1,97 @@
+// What the adapter reads from a transformers.js model and tokenizer.
+
+import { type Diagnostic, invalid } from "../errors.js";
+import type { SamplerOptions } from "../request.js";
+import { Vocabulary } from "../vocabulary.js";
+
+/** A model with its tokenizer. A text-generation pipeline is one. */
+export interface Host {
+  model: object;
+  tokenizer: object;
+}
+
+export interface AdapterOptions
+  extends Pick<SamplerOptions, "dialect" | "requestId" | "grammars" | "constraint" | "processors"> {
+  /** Hears of each setting that does nothing. The default is `console.warn`. */
+  onWarning?: ((warning: Diagnostic) => void) | undefined;
+}
+
+export const ADAPTER_OPTIONS = ["dialect", "requestId", "grammars", "constraint", "processors", "onWarning"] as const;
+
+export interface HostTensor {
+  dims: number[];
+  type: string;
+  data: Float32Array;
+  location: string;
+  ort_tensor: { gpuBuffer: object; getData(): Promise<Float32Array> };
+  dispose(): void;
+}
+
+export interface ModelInputs {
+  input_ids: unknown;
+  attention_mask: unknown;
+  past_key_values?: Record<string, HostTensor>;
+}
+
+export interface Model {
+  config: Record<string, unknown> & { is_encoder_decoder?: boolean; text_config?: Record<string, unknown> };
+  generation_config?: Record<string, unknown> | null;
+  forward(inputs: ModelInputs): Promise<Record<string, HostTensor>>;
+  prepare_inputs_for_generation(ids: unknown, inputs: ModelInputs, config: unknown): ModelInputs;
+  _update_model_kwargs_for_generation(step: object): ModelInputs;
+}
+
+export interface Tokenizer {
+  _tokenizerJSON?: object;
+  pad_token_id?: number | null;
+  eos_token_id?: number | null;
+  encode(text: string, options: { add_special_tokens: boolean }): number[];
+  apply_chat_template(messages: unknown, options: object): string;
+}
+
+export function partsOf(host: Host): { model: Model; tokenizer: Tokenizer } {
+  const { model, tokenizer } = (host ?? {}) as { model?: Model; tokenizer?: Tokenizer };
+  if (typeof model?.forward !== "function") throw invalid("model", "a transformers.js model", model);
+  if (!tokenizer?._tokenizerJSON) throw invalid("tokenizer", "a transformers.js tokenizer", tokenizer);
+  return { model, tokenizer };
+}
+
+const vocabularyByTokenizer = new WeakMap<object, Vocabulary>();
+
+/** The tokenizer's vocabulary, for `Grammars.load`. It is made once and shared, so do not free it. */
+export function vocabularyOf(tokenizer: object): Vocabulary {
+  const { _tokenizerJSON: json } = (tokenizer ?? {}) as Tokenizer;
+  if (!json) throw invalid("tokenizer", "a transformers.js tokenizer", tokenizer);
+  const vocabulary = vocabularyByTokenizer.get(tokenizer) ?? Vocabulary.fromTokenizerJson(json);
+  vocabularyByTokenizer.set(tokenizer, vocabulary);
+  return vocabulary;
+}
+
+export function configured(model: Model, key: string): unknown {
+  return model.generation_config?.[key] ?? model.config.text_config?.[key] ?? model.config[key];
+}
+
+/** A sampler's options for this model, but for the prompt and the length of a row. */
+export function samplerOptions(host: Host, given: AdapterOptions): Omit<SamplerOptions, "vocabSize"> {
+  const { model, tokenizer } = partsOf(host);
+  const { dialect, requestId, grammars, constraint, processors } = given;
+  const config = model.generation_config ?? {};
+  const hasLimit = config.max_new_tokens != null || config.max_length != null;
+  const defaults = {
+    ...config,
+    dialect: "huggingface",
+    eos_token_id: configured(model, "eos_token_id") ?? tokenizer.eos_token_id,
+    // Without any limit, a model that never ends would run past its context.
+    ...(hasLimit
+      ? {}
+      : { max_length: configured(model, "max_position_embeddings") ?? configured(model, "n_positions") }),
+  };
+  return { dialect, requestId, grammars, constraint, processors, defaults, vocabulary: vocabularyOf(tokenizer) };
+}
+
+export function report(warnings: Diagnostic[], { onWarning }: AdapterOptions): void {
+  for (const warning of warnings) {
+    if (onWarning) onWarning(warning);
+    else console.warn(`logitwise: ${warning.message}`);
+  }
+}

@@ -1,0 +1,146 @@
+//! Calls on several samplers at once.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use half::{bf16, f16};
+use js_sys::{Float32Array, Uint8Array, Uint16Array};
+use wasm_bindgen::prelude::*;
+
+use super::sampler::SamplerHandle;
+use super::values::{self, with_logits};
+use crate::batch::{self, in_row};
+use crate::penalty::Edit;
+use crate::sampler::Pick;
+use crate::{Dtype, Result, Sampler};
+
+#[wasm_bindgen]
+#[derive(Clone, Default)]
+pub struct Batch(Vec<Rc<RefCell<Sampler>>>);
+
+/// Rows of ids that lie end to end, each up to its entry of `ends`.
+fn split(ids: &[u32], ends: &[u32]) -> Vec<Vec<u32>> {
+    [&0].into_iter()
+        .chain(ends)
+        .zip(ends)
+        .map(|(&start, &end)| ids[start as usize..end as usize].to_vec())
+        .collect()
+}
+
+impl Batch {
+    /// The facade has made sure that no sampler is there twice.
+    pub(super) fn with<T>(&self, work: impl FnOnce(&mut [&mut Sampler]) -> T) -> T {
+        let mut guards: Vec<_> = self.0.iter().map(|sampler| sampler.borrow_mut()).collect();
+        work(&mut guards.iter_mut().map(|guard| &mut **guard).collect::<Vec<_>>())
+    }
+
+    fn with_rows<T>(
+        &self,
+        ids: &[u32],
+        ends: &[u32],
+        work: impl FnOnce(&mut [&mut Sampler], &[Vec<u32>]) -> Result<T>,
+    ) -> Result<T> {
+        batch::check_rows(self.0.len(), ends.len())?;
+        self.with(|samplers| work(samplers, &split(ids, ends)))
+    }
+}
+
+#[wasm_bindgen]
+impl Batch {
+    #[wasm_bindgen(constructor)]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    pub fn add(&mut self, sampler: &SamplerHandle) {
+        self.0.push(sampler.0.clone());
+    }
+
+    pub fn sample(
+        &self,
+        logits: &Uint8Array,
+        dtype: u8,
+        row_stride: Option<usize>,
+    ) -> Result<JsValue> {
+        self.with(|samplers| {
+            let width = batch::common_width(samplers)?.unwrap_or(0);
+            let (stride, size) = (row_stride.unwrap_or(width), values::dtype(dtype).size());
+            batch::check_flat(values::length(logits, dtype), samplers.len(), width, stride)?;
+            // Row by row, so that wasm memory need not hold the batch.
+            let choose = |(row, sampler): (usize, &mut &mut Sampler)| {
+                let bytes = logits
+                    .subarray((row * stride * size) as u32, ((row * stride + width) * size) as u32);
+                with_logits(&bytes, dtype, |row| sampler.choose(row, false, Pick::Draw))
+            };
+            let choices: Vec<_> = samplers.iter_mut().enumerate().map(choose).collect();
+            Ok(values::steps(&batch::record_all(samplers, choices)?))
+        })
+    }
+
+    /// Touches only the affected elements of `logits`, a `Float32Array` or a `Uint16Array`.
+    pub fn apply_penalties(
+        &self,
+        logits: &JsValue,
+        dtype: u8,
+        row_stride: Option<usize>,
+        first_token: Option<usize>,
+        shard_length: Option<usize>,
+    ) -> Result<()> {
+        let (singles, halves) =
+            (logits.unchecked_ref::<Float32Array>(), logits.unchecked_ref::<Uint16Array>());
+        let (length, dtype) = (singles.length() as usize, values::dtype(dtype));
+        let penalise = |sampler: &Sampler, at: u32, edit: &Edit| {
+            let mut bits = [if dtype == Dtype::F32 { 0 } else { halves.get_index(at) }];
+            match dtype {
+                Dtype::F16 => sampler.penalise::<f16>(edit, bytemuck::cast_mut(&mut bits)),
+                Dtype::Bf16 => sampler.penalise::<bf16>(edit, bytemuck::cast_mut(&mut bits)),
+                Dtype::F32 => {
+                    let mut logit = singles.get_index(at);
+                    sampler.penalise(edit, &mut logit);
+                    return singles.set_index(at, logit);
+                }
+            }
+            halves.set_index(at, bits[0]);
+        };
+        self.with(|samplers| {
+            let (rows, vocab_size) = (samplers.len(), batch::common_width(samplers)?.unwrap_or(0));
+            let width = first_token.map_or(vocab_size, |_| {
+                shard_length.or(row_stride).unwrap_or(length / rows.max(1))
+            });
+            let stride = row_stride.unwrap_or(width);
+            if let [sampler] = samplers
+                && row_stride.is_none()
+            {
+                sampler.check_shard(first_token, length)?;
+            }
+            batch::check_flat(length, rows, width, stride)?;
+            samplers
+                .iter()
+                .try_for_each(|sampler| in_row(0, sampler.check_shard(first_token, width)))?;
+            for (row, sampler) in samplers.iter().enumerate() {
+                sampler.for_each_penalty(first_token.unwrap_or(0), width, |index, edit| {
+                    penalise(sampler, (row * stride + index) as u32, edit)
+                });
+            }
+            Ok(())
+        })
+    }
+
+    pub fn set_prompts(&self, ids: &[u32], ends: &[u32]) -> Result<()> {
+        self.with_rows(ids, ends, |samplers, rows| {
+            batch::replace_rows(samplers, rows, Sampler::set_prompt)
+        })
+    }
+
+    pub fn reset(&self, ids: &[u32], ends: &[u32]) -> Result<()> {
+        self.with_rows(ids, ends, |samplers, rows| {
+            batch::replace_rows(samplers, rows, Sampler::reset)
+        })
+    }
+
+    pub fn accept(&self, ids: &[u32], ends: &[u32]) -> Result<Vec<JsValue>> {
+        let rows =
+            self.with_rows(ids, ends, |samplers, rows| batch::accept_rows(samplers, rows))?;
+        Ok(rows.iter().map(|steps| values::steps(steps)).collect())
+    }
+}

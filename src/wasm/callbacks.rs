@@ -1,0 +1,89 @@
+//! JavaScript's processors and constraints, behind the Rust traits.
+
+use js_sys::{Float32Array, Function, Uint32Array};
+use wasm_bindgen::prelude::*;
+
+use crate::{Code, Constraint, Error, Processor, ProcessorContext, Result};
+
+#[wasm_bindgen]
+extern "C" {
+    /// The facade lets callbacks throw nothing else.
+    type Thrown;
+    #[wasm_bindgen(method, getter)]
+    fn code(this: &Thrown) -> String;
+    #[wasm_bindgen(method, getter)]
+    fn message(this: &Thrown) -> String;
+
+    #[wasm_bindgen(typescript_type = "object")]
+    pub type JsConstraint;
+    #[wasm_bindgen(method, catch, js_name = fillMask)]
+    fn fill_mask(this: &JsConstraint, mask: &Uint32Array) -> Result<(), JsValue>;
+    #[wasm_bindgen(method, catch, js_name = isComplete)]
+    fn is_complete(this: &JsConstraint) -> Result<bool, JsValue>;
+    #[wasm_bindgen(method, catch)]
+    fn accept(this: &JsConstraint, token: u32) -> Result<bool, JsValue>;
+    #[wasm_bindgen(method, catch)]
+    fn rollback(this: &JsConstraint, tokens: usize) -> Result<(), JsValue>;
+    #[wasm_bindgen(method, catch)]
+    fn fork(this: &JsConstraint) -> Result<JsConstraint, JsValue>;
+    #[wasm_bindgen(method, catch)]
+    fn free(this: &JsConstraint) -> Result<(), JsValue>;
+}
+
+pub(super) fn caught(thrown: JsValue) -> Error {
+    let thrown: Thrown = thrown.unchecked_into();
+    let name = thrown.code();
+    let code = Code::ALL.iter().copied().find(|code| code.as_str() == name);
+    Error::new(code.unwrap_or(Code::CallbackFailed), thrown.message())
+}
+
+pub(super) struct JsProcessor(pub Function);
+
+impl Processor for JsProcessor {
+    fn process(&self, logits: &mut [f32], context: &ProcessorContext<'_>) -> Result<()> {
+        // A copy, because a view would go dead if the callback made wasm memory grow.
+        let copy = Float32Array::from(&*logits);
+        let [prompt, output] = [context.prompt(), context.output()].map(Uint32Array::from);
+        self.0.call3(&JsValue::NULL, &copy, &prompt, &output).map_err(caught)?;
+        copy.copy_to(logits);
+        Ok(())
+    }
+}
+
+/// A fork cannot fail in Rust, so one that did keeps its error for whoever uses it.
+pub(super) struct Foreign(pub Result<JsConstraint>);
+
+impl Foreign {
+    fn call<T>(&self, method: impl FnOnce(&JsConstraint) -> Result<T, JsValue>) -> Result<T> {
+        method(self.0.as_ref().map_err(Error::clone)?).map_err(caught)
+    }
+}
+
+impl Constraint for Foreign {
+    fn fill_mask(&mut self, mask: &mut [u32]) -> Result<()> {
+        let copy = Uint32Array::new_with_length(mask.len() as u32);
+        self.call(|constraint| constraint.fill_mask(&copy)).map(|()| copy.copy_to(mask))
+    }
+
+    fn is_complete(&mut self) -> Result<bool> {
+        self.call(JsConstraint::is_complete)
+    }
+
+    fn accept(&mut self, token: u32) -> Result<bool> {
+        self.call(|constraint| constraint.accept(token))
+    }
+
+    fn rollback(&mut self, tokens: usize) -> Result<()> {
+        self.call(|constraint| constraint.rollback(tokens))
+    }
+
+    fn fork(&self) -> Box<dyn Constraint> {
+        Box::new(Self(self.call(JsConstraint::fork)))
+    }
+}
+
+impl Drop for Foreign {
+    fn drop(&mut self) {
+        let _ = self.call(JsConstraint::free);
+    }
+}

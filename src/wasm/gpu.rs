@@ -1,0 +1,139 @@
+//! `Gpu`. wgpu cannot take in a device or a buffer that JavaScript made, so the facade answers
+//! its requests with them instead: see `src/js/adopt.ts`.
+
+use js_sys::{Promise, Uint8Array};
+use wasm_bindgen::prelude::*;
+use wasm_bindgen_futures::future_to_promise;
+
+use super::batch::Batch;
+use super::values::{self, with_bytes};
+use crate::{Gpu, GpuLogits, Result};
+
+#[wasm_bindgen]
+pub struct GpuHandle(Gpu);
+
+#[wasm_bindgen]
+pub struct BufferHandle(wgpu::Buffer);
+
+/// Where the rows lie.
+#[wasm_bindgen]
+#[derive(Clone, Copy, Default)]
+pub struct Layout {
+    dtype: u8,
+    offset: f64,
+    row_stride: Option<usize>,
+    shard: Option<(usize, usize)>,
+    is_penalized: bool,
+}
+
+#[wasm_bindgen]
+impl Layout {
+    #[wasm_bindgen(constructor)]
+    pub fn new(
+        dtype: u8,
+        offset: f64,
+        row_stride: Option<usize>,
+        first_token: Option<usize>,
+        length: usize,
+        is_penalized: bool,
+    ) -> Self {
+        Self {
+            dtype,
+            offset,
+            row_stride,
+            shard: first_token.map(|first| (first, length)),
+            is_penalized,
+        }
+    }
+
+    fn of(self, logits: GpuLogits<'_>) -> GpuLogits<'_> {
+        let Self { dtype, offset, row_stride, shard, is_penalized } = self;
+        GpuLogits {
+            dtype: values::dtype(dtype),
+            offset: offset as u64,
+            row_stride,
+            shard,
+            is_penalized,
+            ..logits
+        }
+    }
+}
+
+#[wasm_bindgen]
+impl GpuHandle {
+    /// Reads `navigator.gpu` before it returns.
+    pub fn open() -> Promise {
+        let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle());
+        future_to_promise(async move { Ok(Self(Gpu::open(&instance, false).await?).into()) })
+    }
+
+    /// Calls the device's `createBuffer` before it returns.
+    pub fn wrap(&self, size: f64, usage: u32) -> BufferHandle {
+        let can = |bit: u32, usage_if_so| {
+            if usage & bit == 0 { wgpu::BufferUsages::empty() } else { usage_if_so }
+        };
+        let usage = can(4, wgpu::BufferUsages::COPY_SRC) | can(8, wgpu::BufferUsages::COPY_DST);
+        let descriptor = wgpu::BufferDescriptor {
+            label: None,
+            size: size as u64,
+            usage,
+            mapped_at_creation: false,
+        };
+        BufferHandle(self.0.device().create_buffer(&descriptor))
+    }
+
+    fn sample(&self, batch: &Batch, logits: GpuLogits<'_>) -> Result<Promise> {
+        let (answers, pending) = batch.with(|samplers| self.0.start_steps(samplers, logits))?;
+        let batch = batch.clone();
+        Ok(future_to_promise(async move {
+            let words = answers.await?;
+            Ok(values::steps(&batch.with(|samplers| pending.record(samplers, &words))?))
+        }))
+    }
+
+    pub fn sample_buffer(
+        &self,
+        batch: &Batch,
+        buffer: &BufferHandle,
+        layout: Layout,
+    ) -> Result<Promise> {
+        self.sample(batch, layout.of(GpuLogits::new(&buffer.0)))
+    }
+
+    pub fn sample_array(
+        &self,
+        batch: &Batch,
+        logits: &Uint8Array,
+        layout: Layout,
+    ) -> Result<Promise> {
+        with_bytes(logits, |bytes| {
+            self.sample(batch, layout.of(GpuLogits::from_bytes(bytes, values::dtype(layout.dtype))))
+        })
+    }
+
+    pub fn apply_penalties(&self, batch: &Batch, buffer: &BufferHandle, layout: Layout) -> Promise {
+        let done = batch.with(|samplers| {
+            let samplers: Vec<_> = samplers.iter().map(|sampler| &**sampler).collect();
+            self.0.start_penalties(&samplers, layout.of(GpuLogits::new(&buffer.0)))
+        });
+        future_to_promise(async move { Ok(done.await.map(|()| JsValue::UNDEFINED)?) })
+    }
+
+    /// In the order of `GpuStats`' fields.
+    pub fn stats(&self) -> Vec<f64> {
+        let stats = self.0.stats();
+        [
+            stats.submits,
+            stats.read_backs,
+            stats.bytes_read_back,
+            stats.buffers_created,
+            stats.pipelines_created,
+        ]
+        .map(|n| n as f64)
+        .into()
+    }
+
+    pub fn release(&self) {
+        self.0.release();
+    }
+}

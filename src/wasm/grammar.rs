@@ -1,0 +1,53 @@
+//! The grammar engine, which is a wasm file of its own.
+
+use wasm_bindgen::prelude::*;
+
+use crate::constraint::grammar::GrammarState;
+use crate::params::Field;
+use crate::{Constraint, Grammars, Result, json};
+
+#[wasm_bindgen]
+pub struct Engine(Grammars);
+
+#[wasm_bindgen]
+impl Engine {
+    #[wasm_bindgen(constructor)]
+    pub fn new(bytes: &[u8], ends: &[u32], special: &[u32]) -> Result<Self> {
+        Grammars::new(&super::unpack_vocabulary(bytes, ends, special)?).map(Self)
+    }
+
+    /// `source` is the JSON text of the grammar field `name`.
+    pub fn compile(&self, name: &str, source: &str) -> Result<Matcher> {
+        let field =
+            Field::GRAMMARS.into_iter().find(|field| field.name() == name).unwrap_or(Field::Choice);
+        self.0.compile(field, &json::parse(source)?).map(Matcher)
+    }
+}
+
+#[wasm_bindgen]
+pub struct Matcher(GrammarState);
+
+#[wasm_bindgen]
+impl Matcher {
+    #[wasm_bindgen(js_name = fillMask)]
+    pub fn fill_mask(&mut self, mask: &mut [u32]) -> Result<()> {
+        self.0.fill_mask(mask)
+    }
+
+    #[wasm_bindgen(js_name = isComplete)]
+    pub fn is_complete(&mut self) -> Result<bool> {
+        self.0.is_complete()
+    }
+
+    pub fn accept(&mut self, token: u32) -> Result<bool> {
+        self.0.accept(token)
+    }
+
+    pub fn rollback(&mut self, tokens: usize) -> Result<()> {
+        self.0.rollback(tokens)
+    }
+
+    pub fn fork(&self) -> Self {
+        Self(self.0.clone())
+    }
+}

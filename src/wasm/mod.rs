@@ -1,0 +1,51 @@
+//! wasm-bindgen glue under the TypeScript facade in `src/js`, which has checked every type.
+
+#[cfg(feature = "js")]
+mod batch;
+#[cfg(feature = "js")]
+mod callbacks;
+#[cfg(feature = "js")]
+mod gpu;
+#[cfg(feature = "js-grammar")]
+mod grammar;
+#[cfg(feature = "js")]
+mod request;
+#[cfg(feature = "js")]
+mod sampler;
+#[cfg(feature = "js")]
+mod values;
+#[cfg(feature = "js")]
+mod vocabulary;
+
+use wasm_bindgen::prelude::*;
+
+use crate::json::Json;
+use crate::{Diagnostic, Error, Result, Vocabulary};
+
+fn diagnostics(diagnostics: &[Diagnostic]) -> Json {
+    let one = |Diagnostic { field, code, message }: &Diagnostic| {
+        let field = field.as_deref().map_or(Json::Null, Json::text);
+        Json::object([
+            ("field", field),
+            ("code", Json::text(code.as_str())),
+            ("message", Json::text(message)),
+        ])
+    };
+    Json::List(diagnostics.iter().map(one).collect())
+}
+
+/// An error crosses as the JSON text of its diagnostics. Whatever else is thrown is a trap.
+impl From<Error> for JsValue {
+    fn from(error: Error) -> Self {
+        diagnostics(error.diagnostics()).to_string().into()
+    }
+}
+
+/// Tokens whose bytes lie end to end, each up to its entry of `ends`.
+fn unpack_vocabulary(bytes: &[u8], ends: &[u32], special: &[u32]) -> Result<Vocabulary> {
+    let starts = [&0].into_iter().chain(ends);
+    Vocabulary::from_tokens(
+        starts.zip(ends).map(|(&start, &end)| &bytes[start as usize..end as usize]),
+        special,
+    )
+}

@@ -1,0 +1,127 @@
+//! A request with its options, from which reports, samplers and beam searches are made.
+
+use std::sync::Arc;
+
+use js_sys::Function;
+use wasm_bindgen::prelude::*;
+
+use super::callbacks::{Foreign, JsConstraint, JsProcessor, caught};
+use super::sampler::{BeamHandle, SamplerHandle};
+use super::vocabulary::VocabularyHandle;
+use crate::json::Json;
+use crate::{BeamSearch, Params, ParseOptions, Result, Sampler, SamplerOptions, validate_params};
+
+#[wasm_bindgen]
+pub struct Request {
+    json: Vec<u8>,
+    dialect: Option<String>,
+    defaults: Option<Vec<u8>>,
+    vocab_size: Option<usize>,
+    options: SamplerOptions,
+}
+
+#[wasm_bindgen]
+impl Request {
+    #[wasm_bindgen(constructor)]
+    pub fn new(
+        json: Vec<u8>,
+        dialect: Option<String>,
+        defaults: Option<Vec<u8>>,
+        vocab_size: Option<usize>,
+    ) -> Self {
+        Self {
+            json,
+            dialect,
+            defaults,
+            vocab_size,
+            options: SamplerOptions::new(vocab_size.unwrap_or(0)),
+        }
+    }
+
+    pub fn set_sequence(
+        &mut self,
+        prompt: Vec<u32>,
+        token_count: Option<usize>,
+        request_id: Option<String>,
+        choice_index: Option<u32>,
+    ) {
+        self.options = SamplerOptions {
+            prompt,
+            token_count,
+            request_id,
+            choice_index,
+            ..self.options.clone()
+        };
+    }
+
+    pub fn set_vocabulary(&mut self, vocabulary: &VocabularyHandle) {
+        self.options.vocabulary = Some(vocabulary.0.clone());
+    }
+
+    pub fn add_processor(&mut self, processor: Function) {
+        self.options.processors.push(Arc::new(JsProcessor(processor)));
+    }
+
+    pub fn set_constraint(&mut self, constraint: JsConstraint) {
+        self.options.constraint = Some(Arc::new(Foreign(Ok(constraint))));
+    }
+
+    /// `compile` takes a grammar field's name and JSON text, and returns a constraint.
+    pub fn set_grammar_engine(&mut self, compile: Function) {
+        self.options.grammar_engine = Some(Arc::new(move |params: &Params, field| {
+            let source = params.settings().json(field).to_string();
+            let constraint = compile
+                .call2(&JsValue::NULL, &field.name().into(), &source.into())
+                .map_err(caught)?;
+            Ok(Box::new(Foreign(Ok(constraint.unchecked_into()))))
+        }));
+    }
+
+    fn parse_options(&self) -> Result<ParseOptions<'_>> {
+        Ok(ParseOptions {
+            dialect: self.dialect.as_deref().map(str::parse).transpose()?,
+            defaults: self.defaults.as_deref(),
+            vocab_size: self.vocab_size,
+            vocabulary: self.options.vocabulary.as_ref(),
+        })
+    }
+
+    fn params(&self) -> Result<Params> {
+        Params::from_json_with(&self.json, &self.parse_options()?)
+    }
+
+    /// The report, as JSON text.
+    pub fn validate(&self) -> Result<String> {
+        let report = validate_params(&self.json, &self.parse_options()?);
+        let features = report.params.iter().flat_map(Params::features).map(Json::text).collect();
+        let report = Json::object([
+            ("ok", Json::Bool(report.params.is_some())),
+            ("params", report.params.as_ref().map_or(Json::Null, Params::canonical)),
+            ("dialect", Json::Text(report.dialect.to_string())),
+            ("features", Json::List(features)),
+            ("errors", super::diagnostics(&report.errors)),
+            ("warnings", super::diagnostics(&report.warnings)),
+        ]);
+        Ok(report.to_string())
+    }
+
+    pub fn sampler(&self) -> Result<SamplerHandle> {
+        Sampler::with_options(&self.params()?, &self.options).map(SamplerHandle::new)
+    }
+
+    pub fn choices(&self) -> Result<Vec<SamplerHandle>> {
+        Ok(Sampler::choices(&self.params()?, &self.options)?
+            .into_iter()
+            .map(SamplerHandle::new)
+            .collect())
+    }
+
+    pub fn beams(&self) -> Result<BeamHandle> {
+        BeamSearch::new(&self.params()?, &self.options).map(BeamHandle)
+    }
+}
+
+#[wasm_bindgen]
+pub fn simd_level() -> String {
+    crate::simd_level().into()
+}

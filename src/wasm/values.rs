@@ -1,0 +1,100 @@
+//! Logits on their way in, and results on their way out.
+
+use std::cell::Cell;
+
+use js_sys::Uint8Array;
+use serde::Serialize;
+use wasm_bindgen::prelude::*;
+
+use crate::kernels::Logits;
+use crate::{Dtype, FinishReason, Step, StopReason};
+
+pub(super) fn dtype(code: u8) -> Dtype {
+    [Dtype::F32, Dtype::F16, Dtype::Bf16][usize::from(code) % 3]
+}
+
+/// Lends a copy of `bytes` in wasm memory, aligned for any logit.
+pub(super) fn with_bytes<T>(bytes: &Uint8Array, work: impl FnOnce(&[u8]) -> T) -> T {
+    thread_local!(static STAGING: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
+    const CACHE_LINE: usize = 64;
+    let (mut staging, length) = (STAGING.take(), bytes.length() as usize);
+    if staging.len() < length + CACHE_LINE {
+        drop(staging);
+        staging = vec![0; length + CACHE_LINE];
+    }
+    let start = staging.as_ptr().addr().wrapping_neg() % CACHE_LINE;
+    let copy = &mut staging[start..start + length];
+    bytes.copy_to(copy);
+    let result = work(copy);
+    STAGING.set(staging);
+    result
+}
+
+pub(super) fn with_logits<T>(
+    bytes: &Uint8Array,
+    code: u8,
+    work: impl FnOnce(Logits<'_>) -> T,
+) -> T {
+    with_bytes(bytes, |bytes| work(Logits::from_bytes(bytes, dtype(code))))
+}
+
+pub(super) fn length(bytes: &Uint8Array, code: u8) -> usize {
+    bytes.length() as usize / dtype(code).size()
+}
+
+pub(super) fn to_js(value: &impl Serialize) -> JsValue {
+    let serializer = serde_wasm_bindgen::Serializer::new().serialize_missing_as_null(true);
+    value.serialize(&serializer).unwrap_or(JsValue::NULL)
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Stop<'a> {
+    Token(u32),
+    Text(&'a str),
+}
+
+#[derive(Serialize)]
+struct Top {
+    token: u32,
+    logprob: f32,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct JsStep<'a> {
+    token: u32,
+    text: &'a str,
+    finish_reason: Option<&'static str>,
+    stop_reason: Option<Stop<'a>>,
+    logprob: Option<f32>,
+    top_logprobs: Vec<Top>,
+}
+
+impl<'a> From<&'a Step> for JsStep<'a> {
+    fn from(step: &'a Step) -> Self {
+        Self {
+            token: step.token,
+            text: &step.text,
+            finish_reason: step.finish_reason.map(FinishReason::as_str),
+            stop_reason: step.stop_reason.as_ref().map(|reason| match reason {
+                StopReason::Token(token) => Stop::Token(*token),
+                StopReason::Text(text) => Stop::Text(text),
+            }),
+            logprob: step.logprob,
+            top_logprobs: step
+                .top_logprobs
+                .iter()
+                .map(|top| Top { token: top.token, logprob: top.logprob })
+                .collect(),
+        }
+    }
+}
+
+pub(super) fn step(step: &Step) -> JsValue {
+    to_js(&JsStep::from(step))
+}
+
+pub(super) fn steps(steps: &[Step]) -> JsValue {
+    steps.iter().map(step).collect::<js_sys::Array>().into()
+}

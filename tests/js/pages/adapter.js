@@ -1,0 +1,225 @@
+// The transformers.js adapter, in Node or in a page, on any model. Each export is one test.
+
+import { env, pipeline, Tensor } from "@huggingface/transformers";
+import { BeamSearch, init, Sampler } from "logitwise";
+import { Grammars } from "logitwise/grammar";
+import { generate, logitsProcessor, vocabularyOf } from "logitwise/transformers";
+import { differ, equal, failure } from "./check.js";
+
+const CHAT = [{ role: "user", content: "Tell me a story." }];
+let pipe;
+let modelName;
+
+async function load(options = {}) {
+  return pipeline("text-generation", modelName, { dtype: "fp32", ...options });
+}
+
+/** Not a test: loads the model that the tests share. */
+export async function setUp(folder, name) {
+  Object.assign(env, {
+    localModelPath: folder,
+    allowLocalModels: true,
+    allowRemoteModels: false,
+    useBrowserCache: false,
+    useWasmCache: false,
+  });
+  if (typeof document !== "undefined") {
+    const runtime = "/tests/js/node_modules/onnxruntime-web/dist/ort-wasm-simd-threaded.asyncify";
+    Object.assign(env.backends.onnx.wasm, {
+      wasmPaths: { mjs: `${runtime}.mjs`, wasm: `${runtime}.wasm` },
+      numThreads: 1,
+    });
+  }
+  await init();
+  modelName = name;
+  pipe = await load();
+}
+
+async function run(params, { prompt = CHAT, host = pipe, ...options } = {}) {
+  const steps = [];
+  for await (const step of generate(host, prompt, { max_new_tokens: 12, ...params }, options)) steps.push(step);
+  return { steps, tokens: steps.map((step) => step.token), text: steps.map((step) => step.text).join("") };
+}
+
+const chatInputs = () => pipe.tokenizer.apply_chat_template(CHAT, { add_generation_prompt: true, return_dict: true });
+
+async function stock(options) {
+  const inputs = chatInputs();
+  return (await pipe.model.generate({ ...inputs, ...options })).tolist()[0].slice(inputs.input_ids.dims[1]);
+}
+
+/** `host`, with `watch` seeing each result of its model. */
+function watching(host, watch) {
+  const forward = async (inputs) => {
+    const outputs = await host.model.forward(inputs);
+    await watch(outputs);
+    return outputs;
+  };
+  return {
+    tokenizer: host.tokenizer,
+    model: new Proxy(host.model, { get: (model, key) => (key === "forward" ? forward : model[key]) }),
+  };
+}
+
+export async function greedyEqualsStock() {
+  const expected = await stock({ max_new_tokens: 12, do_sample: false });
+  equal((await run({})).tokens, expected);
+  equal(await stock({ ...logitsProcessor(pipe, { max_new_tokens: 12 }) }), expected);
+}
+
+export async function eachSettingActs() {
+  const greedy = await run({});
+  const hot = { temperature: 3, seed: 1 };
+  differ((await run(hot)).tokens, greedy.tokens, "temperature");
+  equal((await run({ ...hot, top_p: 0.001 })).tokens, greedy.tokens, "top_p");
+  differ((await run({ logit_bias: { [greedy.tokens[0]]: false } })).tokens[0], greedy.tokens[0], "logit_bias");
+
+  const drawn = { logit_bias: { 40: 200, 41: 199 }, repetition_penalty: 1, ...hot, temperature: 30, top_k: 2 };
+  const [plain, penalised] = [
+    await run({ ...drawn, logprobs: 2, logprobs_mode: "processed" }),
+    await run({ ...drawn, presence_penalty: 2, logprobs: 2, logprobs_mode: "processed" }),
+  ];
+  const odds = ({ steps: [first, second] }) =>
+    second.topLogprobs.reduce((sum, { token, logprob }) => sum + (token === first.token ? logprob : -logprob), 0);
+  equal(((odds(plain) - odds(penalised)) * 30).toFixed(2), "2.00", "presence_penalty");
+
+  const stop = greedy.text.slice(5, 9);
+  const stopped = await run({ stop });
+  equal(
+    [stopped.text, stopped.steps.at(-1).stopReason],
+    [greedy.text.slice(0, greedy.text.indexOf(stop)), stop],
+    "stop",
+  );
+}
+
+export async function concurrentSeededGenerationsEachRepeat() {
+  const requests = [1, 2].map((seed) => ({ temperature: 1.5, seed }));
+  const alone = [(await run(requests[0])).tokens, (await run(requests[1])).tokens];
+  differ(...alone);
+  equal(
+    (await Promise.all(requests.map((request) => run(request)))).map(({ tokens }) => tokens),
+    alone,
+  );
+  equal(await stock({ ...logitsProcessor(pipe, { ...requests[0], max_new_tokens: 12 }) }), alone[0]);
+  const two = (await run({ ...requests[0], n: 2 })).steps;
+  equal(
+    two.filter((step) => step.choiceIndex === 0).map((step) => step.token),
+    alone[0],
+  );
+  differ(
+    two.filter((step) => step.choiceIndex === 1).map((step) => step.token),
+    alone[0],
+  );
+}
+
+export async function eachRowOfABatchStopsByItself() {
+  const prompts = ["One day", "The sea"];
+  const [first] = (await run({}, { prompt: prompts[0] })).tokens.slice(2);
+  const params = { max_new_tokens: 8, stop_token_ids: [first] };
+  const alone = [await run(params, { prompt: prompts[0] }), await run(params, { prompt: prompts[1] })];
+  differ(alone[0].tokens.length, alone[1].tokens.length);
+  const processor = logitsProcessor(pipe, params);
+  for (let call = 0; call < 2; call++) {
+    const answers = await pipe(prompts, { ...processor, return_full_text: false });
+    equal(
+      processor.rows.map((row) => row.steps.map((step) => step.token)),
+      alone.map(({ tokens }) => tokens),
+    );
+    equal(
+      answers.map(([answer]) => answer.generated_text),
+      alone.map(({ tokens }) => pipe.tokenizer.decode(tokens, { skip_special_tokens: true })),
+    );
+  }
+  equal(await failure(() => pipe(prompts[0], { logits_processor: [processor] })), "conflict");
+}
+
+export async function beamsKeepTheirCachesStraight() {
+  const params = { num_beams: 3, n: 2, max_new_tokens: 5 };
+  const prompt = pipe.tokenizer.encode("One day");
+  // The same search with no cache at all.
+  const lastRow = async (ids) => {
+    const tensor = (values) => new Tensor("int64", values.map(BigInt), [1, values.length]);
+    const { logits } = await pipe.model.forward({ input_ids: tensor(ids), attention_mask: tensor(ids.map(() => 1)) });
+    return [...logits.data.subarray(-logits.dims.at(-1))];
+  };
+  const beams = new BeamSearch(params, {
+    vocabSize: (await lastRow(prompt)).length,
+    prompt,
+    defaults: pipe.model.generation_config,
+  });
+  while (!beams.done) {
+    const rows = [];
+    for (const output of beams.running) rows.push(await lastRow([...prompt, ...output]));
+    beams.step(new Float32Array(rows.flat()));
+  }
+  const { steps } = await run(params, { prompt: "One day" });
+  equal(
+    [0, 1].map((rank) => steps.filter((step) => step.choiceIndex === rank).map((step) => step.token)),
+    beams.results().map(({ tokens }) => tokens),
+  );
+}
+
+export async function aGrammarConstrainsTheAnswer() {
+  const grammars = await Grammars.load(vocabularyOf(pipe.tokenizer));
+  const { text, steps } = await run({ regex: "[0-9]{3}-(yes|no)", temperature: 1 }, { grammars });
+  equal([/^\d{3}-(yes|no)$/.test(text), steps.at(-1).finishReason], [true, "stop"], text);
+  equal(await failure(() => run({ regex: "a" })), "missing_requirement");
+}
+
+export async function everyExitDisposesEveryTensor() {
+  const tensors = [];
+  const host = watching(pipe, (outputs) => tensors.push(...Object.values(outputs)));
+  for await (const _ of generate(host, CHAT, {})) break;
+  equal(tensors.filter((tensor) => tensor.location !== "none").length, 0, "break");
+
+  const controller = new AbortController();
+  const aborting = () => void setTimeout(() => controller.abort());
+  equal(
+    await failure(() =>
+      run({ max_new_tokens: 400, ignore_eos: true }, { host, signal: controller.signal, processors: [aborting] }),
+    ),
+    "AbortError",
+  );
+  const failing = (logits, { output }) => output.length === 2 && logits.fill(Number.NaN);
+  equal(await failure(() => run({}, { host, processors: [failing] })), "invalid_logit");
+  await run({ num_beams: 2, max_new_tokens: 3 }, { host });
+  equal([tensors.length > 0, tensors.filter((tensor) => tensor.location !== "none").length], [true, 0]);
+  equal(await failure(() => run({ top_p: 2 })), "out_of_range");
+}
+
+export async function logitsStayOnWebGpu() {
+  const onGpu = await load({
+    device: "wasm",
+    session_options: { executionProviders: ["webgpu"], preferredOutputLocation: "gpu-buffer" },
+  });
+  const device = await env.backends.onnx.webgpu.device;
+  const [rows, tensors] = [[], []];
+  const host = watching(onGpu, async (outputs) => {
+    // A copy for the CPU sampler, made behind the tensor's back.
+    const { logits } = outputs;
+    const size = 4 * logits.dims.at(-1);
+    const copy = device.createBuffer({ size, usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST });
+    const encoder = device.createCommandEncoder();
+    encoder.copyBufferToBuffer(logits.ort_tensor.gpuBuffer, 4 * logits.size - size, copy, 0, size);
+    device.queue.submit([encoder.finish()]);
+    await copy.mapAsync(GPUMapMode.READ);
+    rows.push(new Float32Array(copy.getMappedRange()));
+    tensors.push(...Object.values(outputs));
+    logits.ort_tensor.getData = () => Promise.reject(new Error("the logits were downloaded"));
+  });
+  const params = { temperature: 1.3, top_p: 0.9, presence_penalty: 1, seed: 5, max_new_tokens: 10, ignore_eos: true };
+  const { tokens } = await run(params, { host, prompt: "One day" });
+  const sampler = new Sampler(params, {
+    vocabSize: rows[0].length,
+    prompt: pipe.tokenizer.encode("One day"),
+    defaults: pipe.model.generation_config,
+  });
+  equal([tokens.length, tokens], [10, rows.map((row) => sampler.sample(row).token)]);
+  equal(tensors.filter((tensor) => tensor.location !== "none").length, 0);
+
+  const search = { num_beams: 2, max_new_tokens: 4 };
+  equal(
+    (await run(search, { host: onGpu, prompt: "One day" })).tokens,
+    (await run(search, { prompt: "One day" })).tokens,
+  );
+}
