@@ -1,1 +1,223 @@
-fn main() {}
+//! The CPU's figures, as Markdown. `cargo bench --bench cpu -- hard` runs only the sections whose
+//! title holds that word.
+
+mod support;
+
+use logitwise::half::f16;
+use logitwise::ndarray::Array2;
+use logitwise::{BeamSearch, Sampler, SamplerOptions, Vocabulary, sample_batch};
+use serde_json::{Value, json};
+use support::*;
+
+fn in_reads(time: f64, read: f64) -> String {
+    format!("{time:.1} ({:.1})", time / read)
+}
+
+fn workload_table() {
+    let titles = ["Row", "One read", "greedy", "chat", "min-p", "nucleus", "plain"];
+    if !section("Workloads: µs a step (reads of the row)", &titles) {
+        return;
+    }
+    for width in [WIDE, 32_000, 262_144] {
+        let rows = rows(width);
+        let (read, history) = (read_time(&rows), history(&rows, 1024));
+        let line = |name: &str, time: &dyn Fn(&Value) -> f64| {
+            let cells = workloads().map(|(_, request)| in_reads(time(&request), read));
+            println!("| {width}, {name} | {read:.1} | {} |", cells.join(" | "));
+        };
+        line("penalties", &|request| {
+            step_time(&mut sampler(&penalised(request), width, &history), &rows)
+        });
+        line("no penalties", &|request| step_time(&mut sampler(request, width, &[]), &rows));
+        if width == WIDE {
+            let halves: Vec<Vec<f16>> =
+                rows.iter().map(|row| row.iter().map(|&x| f16::from_f32(x)).collect()).collect();
+            line("penalties, f16", &|request| {
+                step_time(&mut sampler(&penalised(request), width, &history), &halves)
+            });
+            let top_five = |request: &Value| with(&penalised(request), json!({ "logprobs": 5 }));
+            line("penalties, logprobs 5", &|request| {
+                step_time(&mut sampler(&top_five(request), width, &history), &rows)
+            });
+        }
+    }
+}
+
+fn hard_table() {
+    if !section(
+        "Hard rows, with penalties: µs a step (reads of the row)",
+        &["Row", "greedy", "chat", "min-p", "nucleus", "plain"],
+    ) {
+        return;
+    }
+    let real = rows(WIDE);
+    let (read, history) = (read_time(&real), history(&real, 1024));
+    for (name, rows, more) in hard_rows(&real) {
+        let time = |request: &Value| {
+            step_time(&mut sampler(&harder(request, &more), WIDE, &history), &rows)
+        };
+        println!(
+            "| {name} | {} |",
+            workloads().map(|(_, request)| in_reads(time(&request), read)).join(" | ")
+        );
+    }
+}
+
+fn history_table() {
+    if !section("History: µs a step", &["Step", "128 tokens", "4,096", "32,768", "32,768 over 128"])
+    {
+        return;
+    }
+    let rows = rows(WIDE);
+    let vocabulary = Vocabulary::from_tokens((0..WIDE).map(|id| format!(" w{id}")), &[]).unwrap();
+    let chat = &workloads()[1].1;
+    let with_text = with(
+        chat,
+        json!({ "stop": ["\n\n", "User:", " w1 w1 x", "</answer>"], "no_repeat_ngram_size": 3 }),
+    );
+    let dry = with(chat, json!({ "dry_multiplier": 0.8 }));
+    for (name, request, period) in [
+        ("chat with penalties", penalised(chat), usize::MAX),
+        ("chat with four stops and n-gram bans", with_text, usize::MAX),
+        ("chat with DRY, on a loop of 50 tokens", dry.clone(), 50),
+        ("chat with DRY, on one token repeated", dry, 1),
+    ] {
+        let times = [128, 4096, 32_768].map(|length| {
+            let options = SamplerOptions::new(WIDE).vocabulary(&vocabulary);
+            let mut sampler = Sampler::with_options(&params(&request), &options).unwrap();
+            let tokens: Vec<u32> =
+                history(&rows, length.min(period)).into_iter().cycle().take(length).collect();
+            sampler.reset(&tokens).unwrap();
+            step_time(&mut sampler, &rows)
+        });
+        println!(
+            "| {name} | {:.1} | {:.1} | {:.1} | {:.2} |",
+            times[0],
+            times[1],
+            times[2],
+            times[2] / times[0]
+        );
+    }
+}
+
+fn batch_of(rows: &[Vec<f32>], size: usize) -> Array2<f32> {
+    Array2::from_shape_fn((size, rows[0].len()), |(row, id)| rows[row % rows.len()][id])
+}
+
+fn batch_time(samplers: &mut [Sampler], logits: &Array2<f32>) -> f64 {
+    median((0..41).map(|_| {
+        let time = microseconds(|| sample_batch(samplers, logits.view()).unwrap());
+        samplers.iter_mut().for_each(|sampler| drop(sampler.rollback(1)));
+        time
+    }))
+}
+
+fn thread_table() {
+    if !section(
+        "Threads: µs for a batch of 32, with penalties",
+        &["Workload", "One thread", "Two", "Gain"],
+    ) {
+        return;
+    }
+    let rows = rows(WIDE);
+    let (logits, history) = (batch_of(&rows, 32), history(&rows, 1024));
+    let pools =
+        [1, 2].map(|threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap());
+    for (name, request) in workloads() {
+        let mut samplers = vec![sampler(&penalised(&request), WIDE, &history); 32];
+        let [one, two] =
+            pools.each_ref().map(|pool| pool.install(|| batch_time(&mut samplers, &logits)));
+        println!("| {name} | {one:.0} | {two:.0} | {:.2} |", one / two);
+    }
+}
+
+fn beam_table() {
+    if !section(
+        "Beams: µs a step, with penalties",
+        &["Beams", "Beam step", "As many plain steps with logprobs", "Ratio"],
+    ) {
+        return;
+    }
+    let rows = rows(WIDE);
+    let options = SamplerOptions::new(WIDE).prompt(&history(&rows, 1024));
+    for width in [4, 8] {
+        let flat: Vec<Vec<f32>> = (0..rows.len().min(16))
+            .map(|first| rows.iter().cycle().skip(first).take(width).flatten().copied().collect())
+            .collect();
+        let mut started =
+            BeamSearch::new(&params(&penalised(&json!({ "num_beams": width }))), &options).unwrap();
+        started.step(&rows[0]).unwrap();
+        let beams = measure(&flat, |logits| {
+            let mut beams = started.clone();
+            microseconds(|| beams.step(logits).unwrap())
+        });
+        let one = Sampler::with_options(&params(&penalised(&json!({ "logprobs": 0 }))), &options)
+            .unwrap();
+        let plain = measure(&flat, |logits| {
+            let mut samplers = vec![one.clone(); width];
+            microseconds(|| {
+                samplers
+                    .iter_mut()
+                    .zip(logits.chunks(WIDE))
+                    .for_each(|(sampler, row)| drop(sampler.sample(row)))
+            })
+        });
+        println!("| {width} | {beams:.0} | {plain:.0} | {:.2} |", beams / plain);
+    }
+}
+
+fn scale_table() {
+    if !section("Ten times the size", &["What", "Usual", "Ten times", "Ratio"]) {
+        return;
+    }
+    let line = |name: &str, cost: &dyn Fn(usize) -> f64| {
+        let [usual, large] = [1, 10].map(cost);
+        println!("| {name} | {usual:.0} | {large:.0} | {:.1} |", large / usual);
+    };
+    let few = |width| widened(rows(RECORDED).into_iter().take(4).collect(), width);
+    let (nucleus, usual) = (penalised(&workloads()[3].1), few(WIDE));
+    line("Vocabulary of 151,936: one read, µs", &|times| read_time(&few(times * WIDE)));
+    line("… a nucleus step, µs", &|times| {
+        step_time(&mut sampler(&nucleus, times * WIDE, &history(&usual, 1024)), &few(times * WIDE))
+    });
+    let bytes = |work: &mut (dyn FnMut() + Send)| {
+        // A new thread, which has no workspace yet.
+        std::thread::scope(|scope| {
+            scope
+                .spawn(|| allocation_counter::measure(work).bytes_max as f64 / 1024.0)
+                .join()
+                .unwrap()
+        })
+    };
+    line("… its thread's workspace, KiB", &|times| {
+        let (mut sampler, rows) = (sampler(&nucleus, times * WIDE, &[]), few(times * WIDE));
+        bytes(&mut || drop(sampler.sample(&rows[0])))
+    });
+    let long = with(&nucleus, json!({ "no_repeat_ngram_size": 4 }));
+    let tokens = history(&usual, 320_000);
+    let load = |times: usize| sampler(&long, WIDE, &tokens[..times * 32_000]);
+    line("History of 32,000, with n-gram bans: loading, µs", &|times| {
+        median((0..9).map(|_| microseconds(|| load(times))))
+    });
+    line("… a nucleus step, µs", &|times| step_time(&mut load(times), &usual));
+    line("… memory, KiB", &|times| bytes(&mut || drop(load(times))));
+    let one = sampler(&nucleus, WIDE, &tokens[..1024]);
+    line("Batch of 32: a nucleus step, µs", &|times| {
+        batch_time(&mut vec![one.clone(); 32 * times], &batch_of(&usual, 32 * times))
+    });
+}
+
+fn main() {
+    let rows = rows(RECORDED);
+    let distinct =
+        history(&rows, 1024).into_iter().collect::<std::collections::BTreeSet<u32>>().len();
+    println!(
+        "\n## CPU, {}\n\n{} rows; {distinct} of the 1,024 tokens of history are distinct.",
+        logitwise::simd_level(),
+        rows.len()
+    );
+    for table in [workload_table, hard_table, history_table, thread_table, beam_table, scale_table]
+    {
+        table();
+    }
+}

@@ -1,0 +1,48 @@
+//! Feeds each parser, and then samples with whatever it accepted. The first byte says which:
+//! `p` parameters, `t` tokenizer.json, `g` GBNF, `s` a structural tag.
+
+#![no_main]
+
+use std::sync::LazyLock;
+
+use logitwise::{BeamSearch, Grammars, Params, Sampler, SamplerOptions, Vocabulary};
+
+const SIZE: usize = 260;
+
+static OPTIONS: LazyLock<SamplerOptions> = LazyLock::new(|| {
+    let words = ["</s>", "<|call|>", "<think>", "</think>"].map(|word| word.into());
+    let vocabulary = Vocabulary::from_tokens((0..=255).map(|byte| vec![byte]).chain(words), &[256, 257]).unwrap();
+    SamplerOptions::new(SIZE).prompt(&[1, 2, 1]).grammars(&Grammars::new(&vocabulary).unwrap())
+});
+
+fn run(params: &Params) {
+    assert_eq!(Params::from_json(params.to_json()).unwrap().to_json(), params.to_json());
+    let row: Vec<f32> = (0..SIZE).map(|id| (id * 37 % 11) as f32).collect();
+    if let Ok(mut sampler) = Sampler::with_options(params, &OPTIONS) {
+        let steps: Vec<_> = (0..6).map_while(|_| sampler.sample(&row).ok()).collect();
+        sampler.rollback(steps.len()).unwrap();
+        steps.iter().for_each(|step| assert_eq!(&sampler.sample(&row).unwrap(), step));
+    } else if let Ok(mut beams) = BeamSearch::new(params, &OPTIONS) {
+        for _ in 0..2 {
+            let _ = beams.step(&row.repeat(beams.running().len()));
+        }
+    }
+}
+
+fn stream(vocabulary: &Vocabulary) {
+    let params = Params::builder().skip_special_tokens(false).stop(&["é "]).build().unwrap();
+    let mut sampler = Sampler::with_options(&params, &SamplerOptions::new(vocabulary.size()).vocabulary(vocabulary)).unwrap();
+    let text: String = (0..64).map_while(|token| sampler.accept(token).ok()).map(|step| String::from(step.text)).collect();
+    assert_eq!(text + &sampler.finish(), sampler.text());
+}
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    let Some((kind, input)) = data.split_first() else { return };
+    let (text, constrained) = (String::from_utf8_lossy(input), Params::builder().eos_token_id(&[256]).seed(1));
+    let _ = match kind {
+        b't' => Vocabulary::from_tokenizer_json(input).map(|vocabulary| stream(&vocabulary)),
+        b'g' => constrained.ebnf(&text).build().map(|params| run(&params)),
+        b's' => constrained.structural_tag(&text).build().map(|params| run(&params)),
+        _ => Params::from_json(input).map(|params| run(&params)),
+    };
+});
