@@ -90,7 +90,11 @@ function stockStep({ LlamaForCausalLM, Tensor, max, softmax, topk }, config, tok
   const draw = async (/** @type {any} */ logits) => {
     const [values, indices] = await topk(logits, config.top_k || logits.size);
     let rest = Math.random();
-    return indices.data[softmax(values.data).findIndex((/** @type {number} */ chance) => (rest -= chance) < 0)];
+    const rank = softmax(values.data).findIndex((/** @type {number} */ chance) => {
+      rest -= chance;
+      return rest < 0;
+    });
+    return indices.data[rank];
   };
   return (/** @type {Float32Array} */ row) => {
     const logits = processors(ids, new Tensor("float32", row, [1, row.length]))[0];

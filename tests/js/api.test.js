@@ -262,7 +262,9 @@ test("grammars, a caller's constraint, beams and drafts", async () => {
     fillMask: (mask) => mask.fill(count < 2 ? 1 << 3 : 0),
     isComplete: () => count === 2,
     accept: (token) => token === 3 && ++count > 0,
-    rollback: (tokens) => void (count -= tokens),
+    rollback(tokens) {
+      count -= tokens;
+    },
     fork: () => ++live && twoOfTokenThree(count),
     free: () => live--,
   });

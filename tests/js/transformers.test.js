@@ -14,7 +14,7 @@ after(() => isTiny && rmSync(model, { recursive: true }));
 
 describe("the adapter in Node", () => {
   before(() => adapter.setUp(dirname(model), basename(model)));
-  for (const name of onCpu) it(name, adapter[name]);
+  for (const [name, check] of Object.entries(adapter)) if (onCpu.includes(name)) it(name, check);
 });
 
 describe("the adapter in Chromium", () => {
