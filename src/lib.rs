@@ -71,3 +71,11 @@ pub use select::TokenLogprob;
 pub use text::Vocabulary;
 #[cfg(feature = "gpu")]
 pub use wgpu;
+
+/// Runs the manual's Rust examples.
+#[cfg(all(doctest, feature = "gpu", feature = "grammar"))]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/getting-started.md")]
+#[doc = include_str!("../docs/gpu.md")]
+#[doc = include_str!("../docs/structured-output.md")]
+struct Manual;

@@ -11,7 +11,9 @@ const SIZE: usize = 260;
 
 static OPTIONS: LazyLock<SamplerOptions> = LazyLock::new(|| {
     let words = ["</s>", "<|call|>", "<think>", "</think>"].map(|word| word.into());
-    let vocabulary = Vocabulary::from_tokens((0..=255).map(|byte| vec![byte]).chain(words), &[256, 257]).unwrap();
+    let vocabulary =
+        Vocabulary::from_tokens((0..=255).map(|byte| vec![byte]).chain(words), &[256, 257])
+            .unwrap();
     SamplerOptions::new(SIZE).prompt(&[1, 2, 1]).grammars(&Grammars::new(&vocabulary).unwrap())
 });
 
@@ -24,21 +26,30 @@ fn run(params: &Params) {
         steps.iter().for_each(|step| assert_eq!(&sampler.sample(&row).unwrap(), step));
     } else if let Ok(mut beams) = BeamSearch::new(params, &OPTIONS) {
         for _ in 0..2 {
-            let _ = beams.step(&row.repeat(beams.running().len()));
+            let rows = row.repeat(beams.running().len());
+            let _ = beams.step(&rows);
         }
     }
 }
 
 fn stream(vocabulary: &Vocabulary) {
     let params = Params::builder().skip_special_tokens(false).stop(&["é "]).build().unwrap();
-    let mut sampler = Sampler::with_options(&params, &SamplerOptions::new(vocabulary.size()).vocabulary(vocabulary)).unwrap();
-    let text: String = (0..64).map_while(|token| sampler.accept(token).ok()).map(|step| String::from(step.text)).collect();
+    let mut sampler = Sampler::with_options(
+        &params,
+        &SamplerOptions::new(vocabulary.size()).vocabulary(vocabulary),
+    )
+    .unwrap();
+    let text: String = (0..64)
+        .map_while(|token| sampler.accept(token).ok())
+        .map(|step| String::from(step.text))
+        .collect();
     assert_eq!(text + &sampler.finish(), sampler.text());
 }
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let Some((kind, input)) = data.split_first() else { return };
-    let (text, constrained) = (String::from_utf8_lossy(input), Params::builder().eos_token_id(&[256]).seed(1));
+    let (text, constrained) =
+        (String::from_utf8_lossy(input), Params::builder().eos_token_id(&[256]).seed(1));
     let _ = match kind {
         b't' => Vocabulary::from_tokenizer_json(input).map(|vocabulary| stream(&vocabulary)),
         b'g' => constrained.ebnf(&text).build().map(|params| run(&params)),

@@ -40,7 +40,8 @@ macro_rules! call {
 
 impl LlamaCpp {
     pub fn load() -> Self {
-        let path = std::env::var("LOGITWISE_LIBLLAMA").expect("LOGITWISE_LIBLLAMA must name libllama; `npm run bench` sets it");
+        let path = std::env::var("LOGITWISE_LIBLLAMA")
+            .expect("LOGITWISE_LIBLLAMA must name libllama; `npm run bench` sets it");
         // SAFETY: loading runs libllama's initialisers, which ask nothing of the caller.
         Self(unsafe { Library::new(path) }.unwrap())
     }
@@ -78,7 +79,9 @@ impl LlamaCpp {
     /// Filling the candidate array is inside the timing, because every caller must do it.
     pub fn step_time(&self, request: &Value, rows: &[Vec<f32>], history: &[u32]) -> f64 {
         let chain = self.chain(request, rows[0].len(), history.len());
-        for (&link, &token) in chain.iter().flat_map(|link| history.iter().map(move |token| (link, token))) {
+        for (&link, &token) in
+            chain.iter().flat_map(|link| history.iter().map(move |token| (link, token)))
+        {
             call!(self, "accept"(link => Link, token as i32 => i32));
         }
         let mut entries = vec![Candidate::default(); rows[0].len()];
@@ -87,7 +90,12 @@ impl LlamaCpp {
                 for (id, (entry, &logit)) in entries.iter_mut().zip(&*row).enumerate() {
                     *entry = Candidate { id: id as i32, logit, p: 0.0 };
                 }
-                let mut candidates = Candidates { data: entries.as_mut_ptr(), size: entries.len(), selected: -1, sorted: false };
+                let mut candidates = Candidates {
+                    data: entries.as_mut_ptr(),
+                    size: entries.len(),
+                    selected: -1,
+                    sorted: false,
+                };
                 chain.iter().for_each(|&link| call!(self, "apply"(link => Link, &raw mut candidates => *mut Candidates)));
                 assert!(candidates.selected >= 0);
             })

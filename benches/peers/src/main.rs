@@ -14,7 +14,11 @@ use serde_json::{Value, json};
 use support::*;
 
 /// candle has no min-p, and of the penalties only repetition. Its tensor is made outside the timing.
-fn candle_time<L: candle_core::WithDType>(request: &Value, rows: &[Vec<L>], history: &[u32]) -> Option<f64> {
+fn candle_time<L: candle_core::WithDType>(
+    request: &Value,
+    rows: &[Vec<L>],
+    history: &[u32],
+) -> Option<f64> {
     let temperature = request["temperature"].as_f64().unwrap_or(1.0);
     let sampling = match (request["top_k"].as_u64(), request["top_p"].as_f64()) {
         _ if request["min_p"].is_number() => return None,
@@ -23,11 +27,14 @@ fn candle_time<L: candle_core::WithDType>(request: &Value, rows: &[Vec<L>], hist
         (_, Some(p)) => Sampling::TopP { p, temperature },
         _ => Sampling::All { temperature },
     };
-    let (mut processor, repetition) = (LogitsProcessor::from_sampling(1, sampling), request["repetition_penalty"].as_f64());
+    let (mut processor, repetition) =
+        (LogitsProcessor::from_sampling(1, sampling), request["repetition_penalty"].as_f64());
     Some(measure(rows, |row| {
         let logits = Tensor::new(&*row, &Device::Cpu).unwrap();
         microseconds(|| match repetition {
-            Some(penalty) => processor.sample(&apply_repeat_penalty(&logits, penalty as f32, history).unwrap()).unwrap(),
+            Some(penalty) => processor
+                .sample(&apply_repeat_penalty(&logits, penalty as f32, history).unwrap())
+                .unwrap(),
             None => processor.sample(&logits).unwrap(),
         })
     }))
@@ -39,11 +46,21 @@ fn beside(ours: f64, theirs: Option<f64>) -> String {
 
 const COLUMNS: [&str; 5] = ["Row", "Workload", "logitwise", "llama.cpp", "candle"];
 
-fn compare(llama: &LlamaCpp, title: &str, rows: &[Vec<f32>], history: &[u32], adapt: &dyn Fn(&Value) -> Value) {
+fn compare(
+    llama: &LlamaCpp,
+    title: &str,
+    rows: &[Vec<f32>],
+    history: &[u32],
+    adapt: &dyn Fn(&Value) -> Value,
+) {
     for (name, request) in workloads().map(|(name, request)| (name, adapt(&request))) {
         let ours = step_time(&mut sampler(&request, rows[0].len(), history), rows);
-        let peers = [Some(llama.step_time(&request, rows, history)), candle_time(&request, rows, history)];
-        println!("| {title} | {name} | {ours:.1} | {} |", peers.map(|theirs| beside(ours, theirs)).join(" | "));
+        let peers =
+            [Some(llama.step_time(&request, rows, history)), candle_time(&request, rows, history)];
+        println!(
+            "| {title} | {name} | {ours:.1} | {} |",
+            peers.map(|theirs| beside(ours, theirs)).join(" | ")
+        );
     }
 }
 
@@ -58,16 +75,28 @@ fn main() {
     if section("Other rows: µs a step", &COLUMNS) {
         for width in [32_000, 262_144] {
             let rows = rows(width);
-            compare(&llama, &format!("{width}, penalties"), &rows, &history(&rows, 1024), &penalised);
+            compare(
+                &llama,
+                &format!("{width}, penalties"),
+                &rows,
+                &history(&rows, 1024),
+                &penalised,
+            );
             compare(&llama, &format!("{width}, no penalties"), &rows, &[], &Value::clone);
         }
         for (title, rows, more) in hard_rows(&wide) {
-            compare(&llama, title, &rows[..rows.len().min(8)], &tokens, &|request| harder(request, &more));
+            compare(&llama, title, &rows[..rows.len().min(8)], &tokens, &|request| {
+                harder(request, &more)
+            });
         }
-        let halves: Vec<Vec<f16>> = wide.iter().map(|row| row.iter().map(|&x| f16::from_f32(x)).collect()).collect();
+        let halves: Vec<Vec<f16>> =
+            wide.iter().map(|row| row.iter().map(|&x| f16::from_f32(x)).collect()).collect();
         for (name, request) in workloads().map(|(name, request)| (name, penalised(&request))) {
             let ours = step_time(&mut sampler(&request, WIDE, &tokens), &halves);
-            println!("| 151936, penalties, f16 | {name} | {ours:.1} | lacks it | {} |", beside(ours, candle_time(&request, &halves, &tokens)));
+            println!(
+                "| 151936, penalties, f16 | {name} | {ours:.1} | lacks it | {} |",
+                beside(ours, candle_time(&request, &halves, &tokens))
+            );
         }
     }
     if section("Tuning samplers, each alone: µs a step", &["Sampler", "logitwise", "llama.cpp"]) {
@@ -84,10 +113,16 @@ fn main() {
             ("mirostat 2", json!({ "mirostat": 2 }), &[]),
         ] {
             let ours = step_time(&mut sampler(&request, WIDE, history), &wide);
-            println!("| {name} | {ours:.1} | {} |", beside(ours, Some(llama.step_time(&request, &wide, history))));
+            println!(
+                "| {name} | {ours:.1} | {} |",
+                beside(ours, Some(llama.step_time(&request, &wide, history)))
+            );
         }
         for field in ["epsilon_cutoff", "eta_cutoff"] {
-            println!("| {field} 3e-4 | {:.1} | lacks it |", step_time(&mut sampler(&json!({ field: 3e-4 }), WIDE, &[]), &wide));
+            println!(
+                "| {field} 3e-4 | {:.1} | lacks it |",
+                step_time(&mut sampler(&json!({ field: 3e-4 }), WIDE, &[]), &wide)
+            );
         }
     }
     text::tokenizer_table();

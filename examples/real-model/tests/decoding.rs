@@ -7,22 +7,45 @@ use tokenizers::Tokenizer;
 
 #[test]
 fn streamed_text_equals_the_decode_of_the_same_ids() {
-    for model in [DEFAULT_MODEL, "openai-community/gpt2", "google-t5/t5-small", "google-bert/bert-base-uncased"] {
+    for model in [
+        DEFAULT_MODEL,
+        "openai-community/gpt2",
+        "google-t5/t5-small",
+        "google-bert/bert-base-uncased",
+    ] {
         let file = files::read(model, "tokenizer.json").unwrap();
-        let (vocabulary, oracle) = (Vocabulary::from_tokenizer_json(&file).unwrap(), Tokenizer::from_bytes(&file).unwrap());
+        let (vocabulary, oracle) = (
+            Vocabulary::from_tokenizer_json(&file).unwrap(),
+            Tokenizer::from_bytes(&file).unwrap(),
+        );
         let size = vocabulary.size() as u32;
         assert_eq!(size as usize, oracle.get_vocab_size(true));
         for skips in [true, false] {
-            let params = Params::builder().skip_special_tokens(skips).spaces_between_special_tokens(false).build().unwrap();
-            let blank = Sampler::with_options(&params, &SamplerOptions::new(size as usize).vocabulary(&vocabulary)).unwrap();
+            let params = Params::builder()
+                .skip_special_tokens(skips)
+                .spaces_between_special_tokens(false)
+                .build()
+                .unwrap();
+            let blank = Sampler::with_options(
+                &params,
+                &SamplerOptions::new(size as usize).vocabulary(&vocabulary),
+            )
+            .unwrap();
             let rng = &mut Rng::with_seed(1);
             // Single bytes and special tokens have the lowest ids or the highest.
-            let id = |rng: &mut Rng| [rng.u32(..300), rng.u32(size - 110..size), rng.u32(..size)][rng.usize(..3)];
+            let id = |rng: &mut Rng| {
+                [rng.u32(..300), rng.u32(size - 110..size), rng.u32(..size)][rng.usize(..3)]
+            };
             let random = (0..3000).map(|_| (0..rng.usize(..24)).map(|_| id(rng)).collect());
             for ids in random.chain((0..size).map(|id| vec![id, id])) {
                 let mut sampler = blank.fork();
-                let streamed: String = ids.iter().map(|&id| String::from(sampler.accept(id).unwrap().text)).collect();
-                assert_eq!(streamed + &sampler.finish(), oracle.decode(&ids, skips).unwrap(), "{model}: {ids:?}");
+                let streamed: String =
+                    ids.iter().map(|&id| String::from(sampler.accept(id).unwrap().text)).collect();
+                assert_eq!(
+                    streamed + &sampler.finish(),
+                    oracle.decode(&ids, skips).unwrap(),
+                    "{model}: {ids:?}"
+                );
             }
         }
     }
