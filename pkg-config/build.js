@@ -9,6 +9,8 @@ import { ROOT, run, TARGET, WASM, wasmBindgen, wasmToolchain } from "../scripts/
 
 const BINDINGS = join(ROOT, "src/js/wasm");
 const FEATURES = ["simd", "bulk-memory", "nontrapping-float-to-int", "sign-ext", "reference-types", "multivalue"];
+// Similar functions compress better left apart than merged.
+const PASSES = ["--skip-pass=merge-similar-functions", "--flatten", "--rereloop", "-Oz", "-Oz"];
 // Panic messages would otherwise name folders of the machine that built them.
 const REGISTRY = join(process.env.CARGO_HOME ?? join(homedir(), ".cargo"), "registry/src");
 const RUST_FLAGS = ["-Ctarget-feature=+simd128", `--remap-path-prefix=${REGISTRY}=`].join("\x1f");
@@ -32,9 +34,11 @@ function buildWasm(name, feature, profile, bindgenFlags) {
 
   // wasm-opt is slow, so its results are kept by the hash of their input.
   const bound = join(BINDINGS, `${name}_bg.wasm`);
-  const optimised = join(TARGET, "wasm-opt", `${createHash("sha256").update(readFileSync(bound)).digest("hex")}.wasm`);
+  const flagsOfWasmOpt = [...PASSES, ...FEATURES.map((name) => `--enable-${name}`)];
+  const hash = createHash("sha256").update(readFileSync(bound)).update(flagsOfWasmOpt.join()).digest("hex");
+  const optimised = join(TARGET, "wasm-opt", `${hash}.wasm`);
   if (!existsSync(optimised)) {
-    runDependency("binaryen/bin/wasm-opt", [bound, "-Oz", ...FEATURES.map((name) => `--enable-${name}`), "-o", bound]);
+    runDependency("binaryen/bin/wasm-opt", [bound, ...flagsOfWasmOpt, "-o", bound]);
     mkdirSync(join(optimised, ".."), { recursive: true });
     cpSync(bound, optimised);
   }

@@ -131,10 +131,13 @@ pub fn median(times: impl Iterator<Item = f64>) -> f64 {
 /// Copies a row into the work buffer and lets `step` time itself on it. Takes the median for each
 /// row, and the mean over rows.
 pub fn measure<L: Copy>(rows: &[Vec<L>], mut step: impl FnMut(&mut [L]) -> f64) -> f64 {
-    let mut buffer = rows[0].clone();
+    // On a cache line, as tensors are. Left to the allocator, that would differ between figures.
+    let mut memory = [&rows[0][..], &rows[0][..64]].concat();
+    let start = memory.as_ptr().align_offset(64);
+    let buffer = &mut memory[start..start + rows[0].len()];
     let mut once = |row: &[L]| {
         buffer.copy_from_slice(row);
-        step(black_box(&mut buffer))
+        step(black_box(buffer))
     };
     // Slow steps get fewer repeats, so that no figure takes much more than a second.
     let repeats =

@@ -8,7 +8,9 @@ const MOST_DEPTH = 128;
 const LONE_SURROGATE = /\p{Surrogate}/gu;
 
 class Writer {
-  text = "";
+  /** Millions of appends to one string would take seconds, and many times the memory. */
+  readonly parts: string[] = [];
+  #length = 0;
   /** The key of the request that is being written. */
   key: string | undefined;
   readonly #parents: object[] = [];
@@ -23,8 +25,9 @@ class Writer {
   }
 
   #add(text: string): void {
-    this.text += text;
-    if (this.text.length > MOST_BYTES)
+    this.parts.push(text);
+    this.#length += text.length;
+    if (this.#length > MOST_BYTES)
       throw this.fail("limit_exceeded", `is past the limit of ${MOST_BYTES} bytes of JSON`);
   }
 
@@ -114,5 +117,5 @@ export function requestBytes(name: string, input: unknown): Uint8Array {
       ? cause
       : writer.fail("invalid_type", `could not be read: ${messageOf(cause)}`, cause);
   }
-  return new TextEncoder().encode(writer.text);
+  return new TextEncoder().encode(writer.parts.join(""));
 }

@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 
 use super::level::{floats, kernel, load, put, steps};
-use super::{BLOCK, MASKED};
+use super::{BLOCK, Block, MASKED};
 
 /// A place in the ranking: the worst token that is still at or above it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -11,6 +11,18 @@ pub(crate) struct Cut {
     pub logit: f32,
     /// Tokens that tie with `logit` are above the cut up to this id.
     pub last_token: u32,
+}
+
+impl Cut {
+    pub fn keeps(self, token: u32, logit: f32) -> bool {
+        logit > self.logit || (logit == self.logit && token <= self.last_token)
+    }
+}
+
+#[inline(always)]
+fn flushed<S: Simd>(simd: S, logits: &[f32], at: usize) -> S::f32s {
+    let vector = floats(simd, logits, at);
+    vector.abs().simd_lt(f32::MIN_POSITIVE).select(S::f32s::splat(simd, 0.0), vector)
 }
 
 #[inline(always)]
@@ -72,10 +84,32 @@ kernel! {
     /// [`flush`](super::flush) for many logits.
     pub(crate) fn flush_all<S>(simd, logits: &mut [f32]) {
         steps!(for at in logits.len(), by S::f32s::LEN => {
-            let vector = floats(simd, logits, at);
-            let is_tiny = vector.abs().simd_lt(f32::MIN_POSITIVE);
-            put(is_tiny.select(S::f32s::splat(simd, 0.0), vector), logits, at);
+            put(flushed(simd, logits, at), logits, at);
         });
+    }
+}
+
+kernel! {
+    /// Leaves in `above` only the logits above `high`. Packs those from `low` to `high` into
+    /// `band`, and returns how many.
+    pub(crate) fn divide<S>(
+        simd,
+        block: &[f32],
+        low: f32,
+        high: f32,
+        above: &mut Block,
+        band: &mut [f32],
+    ) -> usize {
+        let mut found = 0;
+        steps!(for at in block.len().min(BLOCK), by S::f32s::LEN => {
+            let vector = flushed(simd, block, at);
+            let is_above = vector.simd_gt(high);
+            let passes = vector.simd_ge(low) & !is_above;
+            put(is_above.select(vector, S::f32s::splat(simd, MASKED)), &mut above.0, at);
+            put(vector.compress(passes), band, found);
+            found += count::<S>(passes);
+        });
+        found
     }
 }
 

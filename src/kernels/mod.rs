@@ -14,12 +14,12 @@ mod scan;
 mod weigh;
 
 pub(crate) use compact::{Cut, copy_finite, count_at_least, flush_all, gather, nth_equal};
-pub(crate) use compact::{at_least, partition, retain};
+pub(crate) use compact::{at_least, divide, partition, retain};
 pub use level::simd_level;
 pub use logits::{Dtype, Logit};
 pub(crate) use logits::{Logits, update};
 pub(crate) use scan::{block_maxima, mask, maximum, shift, widen};
-pub(crate) use weigh::{Curve, FULL_WEIGHT, mass, spread, surprise, weights};
+pub(crate) use weigh::{Curve, FULL_WEIGHT, block_masses, mass, spread, surprise, weights};
 #[cfg(feature = "gpu")]
 pub(crate) use weigh::{LOWEST_EXPONENT, POLYNOMIAL};
 

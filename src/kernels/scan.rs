@@ -118,9 +118,32 @@ fn widen_f16<S: Simd>(simd: S, bits: S::u32s) -> S::f32s {
     (wide | (bits & 0x8000) << 16).bitcast()
 }
 
+#[cfg(target_arch = "x86_64")]
+fearless_simd::kernel!(
+    /// x86 has an instruction for this. Returns how many values it has widened.
+    fn widen_f16c(avx2: Avx2, halves: &[u16], wide: &mut [f32]) -> usize {
+        use fearless_simd::{f32x8, u16x8};
+        for (halves, wide) in halves.chunks_exact(8).zip(wide.chunks_exact_mut(8)) {
+            let singles =
+                std::arch::x86_64::_mm256_cvtph_ps(u16x8::from_slice(avx2, halves).into());
+            f32x8::simd_from(avx2, singles).store_slice(wide);
+        }
+        halves.len() / 8 * 8
+    }
+);
+
+/// Copies a row of any length as `f32`, to the start of `wide`.
+pub(crate) fn widen(row: Logits<'_>, wide: &mut [f32]) {
+    #[cfg(target_arch = "x86_64")]
+    if let (Logits::F16(halves), Some(avx2)) = (row, super::level::level().as_avx2()) {
+        let done = widen_f16c(avx2, halves, wide);
+        return (done..row.len()).for_each(|index| wide[index] = row.get(index));
+    }
+    widen_by_shifts(row, wide);
+}
+
 kernel! {
-    /// Copies a row of any length as `f32`, to the start of `wide`.
-    pub(crate) fn widen<S>(simd, row: Logits<'_>, wide: &mut [f32]) {
+    fn widen_by_shifts<S>(simd, row: Logits<'_>, wide: &mut [f32]) {
         let (halves, is_bf16) = match row {
             Logits::F32(row) => return wide[..row.len()].copy_from_slice(row),
             Logits::F16(row) => (row, false),

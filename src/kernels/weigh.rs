@@ -7,7 +7,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{f32x16, i32x16, u32x16};
 
 use super::level::{kernel, load, put, steps};
-use super::{BLOCK, LANES};
+use super::{BLOCK, LANES, flush};
 
 /// The weight of the best token.
 pub(crate) const FULL_WEIGHT: f64 = (1u32 << 30) as f64;
@@ -46,18 +46,41 @@ impl Curve {
         (self.peak - 31.5 / self.scale).max(f32::MIN)
     }
 
-    /// The exponents of the logits from `at`, and their weights before rounding. Where vectors are
-    /// narrower, several go through this long chain side by side.
+    pub fn weight(self, logit: f32) -> u64 {
+        mass(&[logit; LANES], self.peak, self) / LANES as u64
+    }
+
+    /// The exponents of `N` vectors of logits from `at`, and their weights before rounding.
+    ///
+    /// A processor cannot look far enough ahead to overlap these long chains, so they advance side
+    /// by side, one operation at a time.
     #[inline(always)]
-    fn evaluate<S: Simd>(self, simd: S, logits: &[f32], at: usize) -> (f32x16<S>, f32x16<S>) {
-        let unbounded = (load::<S, f32x16<S>>(simd, logits, at) - self.peak) * self.scale;
+    fn evaluate<S: Simd, const N: usize>(
+        self,
+        simd: S,
+        logits: &[f32],
+        at: usize,
+    ) -> ([f32x16<S>; N], [f32x16<S>; N]) {
+        macro_rules! each {
+            (|$i:ident| $value:expr) => {{
+                let mut values = [f32x16::splat(simd, 0.0); N];
+                steps!(for $i in N, by 1 => { values[$i] = $value; });
+                values
+            }};
+        }
+        let x = each!(|i| load(simd, logits, at + i * LANES));
+        let unbounded = each!(|i| (x[i] - self.peak) * self.scale);
         // No exponent is positive, so the lower one has the higher bits.
-        let exponent = f32x16::from_bits(unbounded.to_bits().min(LOWEST_EXPONENT.to_bits()));
-        let whole = exponent + ROUNDER;
-        let f = exponent - (whole - ROUNDER);
+        let lowest = LOWEST_EXPONENT.to_bits();
+        let exponent = each!(|i| f32x16::from_bits(unbounded[i].to_bits().min(lowest)));
+        let whole = each!(|i| exponent[i] + ROUNDER);
+        let f = each!(|i| exponent[i] - (whole[i] - ROUNDER));
         let [c0, c1, c2, c3, c4] = POLYNOMIAL;
-        let power = (((f * c4 + c3) * f + c2) * f + c1) * f + c0;
-        (exponent, f32x16::from_bits(power.to_bits() + (whole.to_bits() << 23)))
+        let power = each!(|i| f[i] * c4 + c3);
+        let power = each!(|i| power[i] * f[i] + c2);
+        let power = each!(|i| power[i] * f[i] + c1);
+        let power = each!(|i| power[i] * f[i] + c0);
+        (exponent, each!(|i| f32x16::from_bits(power[i].to_bits() + (whole[i].to_bits() << 23))))
     }
 }
 
@@ -92,28 +115,60 @@ impl<S: Simd> WideSum<S> {
     }
 }
 
-kernel! {
-    /// The sum of the weights of `logits`, none of which is above `bound`.
-    pub(crate) fn mass<S>(simd, logits: &[f32], bound: f32, curve: Curve) -> u64 {
-        // Nearly all blocks of a real row weigh under 2^23 a token, which rounds and adds faster.
-        if logits.len() == BLOCK && (bound - curve.peak) * curve.scale < -7.1 {
-            let mut sum = u32x16::splat(simd, 0);
-            steps!(for at in BLOCK, by LANES => {
-                sum += (curve.evaluate(simd, logits, at).1 + UNSIGNED_ROUNDER).to_bits();
-            });
-            let rounders = UNSIGNED_ROUNDER.to_bits().wrapping_mul(BLOCK as u32);
-            return sum.reduce_sum().wrapping_sub(rounders).into();
-        }
-        let mut total = 0;
-        for block in logits.chunks(BLOCK) {
-            let mut sum = WideSum::new(simd);
-            steps!(for at in block.len(), by LANES => {
-                sum.add(rounded(curve.evaluate(simd, block, at).1));
-            });
-            total += sum.total();
-        }
-        total
+/// The mass of up to a block, of a multiple of `N` vectors.
+#[inline(always)]
+fn block_mass<S: Simd, const N: usize>(
+    simd: S,
+    block: &[f32],
+    is_light: bool,
+    curve: Curve,
+) -> u64 {
+    if is_light {
+        let mut sum = u32x16::splat(simd, 0);
+        steps!(for at in block.len(), by N * LANES => {
+            let weights = curve.evaluate::<S, N>(simd, block, at).1;
+            steps!(for i in N, by 1 => { sum += (weights[i] + UNSIGNED_ROUNDER).to_bits(); });
+        });
+        let rounders = UNSIGNED_ROUNDER.to_bits().wrapping_mul(block.len() as u32);
+        return sum.reduce_sum().wrapping_sub(rounders).into();
     }
+    let mut sum = WideSum::new(simd);
+    steps!(for at in block.len(), by N * LANES => {
+        let weights = curve.evaluate::<S, N>(simd, block, at).1;
+        steps!(for i in N, by 1 => { sum.add(rounded(weights[i])); });
+    });
+    sum.total()
+}
+
+kernel! {
+    /// Writes the mass of each block of `logits` whose bound lies from the floor to the peak.
+    pub(crate) fn block_masses<S>(simd, logits: &[f32], bounds: &[f32], curve: Curve, masses: &mut [u64]) {
+        let floor = curve.floor();
+        steps!(for index in logits.len().div_ceil(BLOCK), by 1 => {
+            let (bound, rest) = (bounds[index], &logits[index * BLOCK..]);
+            if !(floor..=curve.peak).contains(&flush(bound)) {
+                continue;
+            }
+            // Nearly all blocks of a real row weigh under 2^23 a token, which rounds and adds faster.
+            let is_light = (bound - curve.peak) * curve.scale < -7.1;
+            masses[index] = match (S::f32s::LEN, rest.first_chunk::<BLOCK>()) {
+                (16, Some(block)) => block_mass::<S, 8>(simd, block, is_light, curve),
+                (8, Some(block)) => block_mass::<S, 4>(simd, block, is_light, curve),
+                _ => block_mass::<S, 1>(simd, &rest[..rest.len().min(BLOCK)], is_light, curve),
+            };
+        });
+    }
+}
+
+/// The sum of the weights of `logits`, none of which is above `bound` or the peak.
+pub(crate) fn mass(logits: &[f32], bound: f32, curve: Curve) -> u64 {
+    let (bounds, mut total) = ([if bound < curve.peak { bound } else { curve.peak }], 0);
+    for block in logits.chunks(BLOCK) {
+        let mut mass = [0];
+        block_masses(block, &bounds, curve, &mut mass);
+        total += mass[0];
+    }
+    total
 }
 
 kernel! {
@@ -123,7 +178,7 @@ kernel! {
         for block in logits.chunks(BLOCK) {
             let mut sum = WideSum::new(simd);
             steps!(for at in block.len(), by LANES => {
-                let (exponent, weight) = curve.evaluate(simd, block, at);
+                let ([exponent], [weight]) = curve.evaluate(simd, block, at);
                 sum.add(rounded(weight * exponent.abs()));
             });
             total += sum.total();
@@ -135,7 +190,8 @@ kernel! {
 kernel! {
     pub(crate) fn weights<S>(simd, logits: &[f32], curve: Curve, weights: &mut [u32]) {
         steps!(for at in logits.len(), by LANES => {
-            put(rounded(curve.evaluate(simd, logits, at).1), weights, at);
+            let (_, [weight]) = curve.evaluate(simd, logits, at);
+            put(rounded(weight), weights, at);
         });
     }
 }

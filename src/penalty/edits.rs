@@ -111,7 +111,7 @@ impl Formula {
     /// [`penalise`](Self::penalise) for a token that has only been seen, with no branch that a
     /// processor could guess wrong.
     #[inline]
-    pub fn penalise_seen(&self, seen: Count, logit: f32) -> f32 {
+    fn penalise_seen(&self, seen: Count, logit: f32) -> f32 {
         let scales = [1.0, 1.0, self.repetition, self.inverse_repetition];
         let repeat = |x: f32| x * scales[2 * usize::from(seen.repeated > 0) + usize::from(x > 0.0)];
         let first = if self.repeats_first { repeat(logit) } else { logit };
@@ -130,7 +130,11 @@ impl Formula {
 
     #[inline]
     pub fn apply(&self, edit: &Edit, logit: f32) -> f32 {
-        if edit.adjustment.ban.is_some() { MASKED } else { self.penalise(edit, logit) }
+        match edit.adjustment {
+            Adjustment { ban: Some(_), .. } => MASKED,
+            Adjustment { bias: 0.0, dry: 0.0, .. } => self.penalise_seen(edit.seen, logit),
+            _ => self.penalise(edit, logit),
+        }
     }
 }
 
@@ -173,9 +177,33 @@ impl<'a> Edits<'a> {
         self.split(first, end)
     }
 
-    fn split(&mut self, first: u32, end: u32) -> Edits<'a> {
+    /// Visits the next `most` edits. Usually they are only counts, which need no merging.
+    #[inline]
+    pub fn for_next(&mut self, most: usize, mut visit: impl FnMut(&Edit)) {
+        if !self.adjustments.is_empty() {
+            return self.take(most).for_each(|edit| visit(&edit));
+        }
+        let next;
+        (next, self.counts) = self.counts.split_at(most.min(self.counts.len()));
+        next.iter().for_each(|&seen| visit(&Edit { seen, ..Edit::default() }));
+    }
+
+    /// Moves past `token`, and returns its edit.
+    #[inline]
+    pub fn take_token(&mut self, token: u32) -> Option<Edit> {
+        self.skip_to(token);
+        let mut after = *self;
+        after.next().filter(|edit| edit.token() == token).inspect(|_| *self = after)
+    }
+
+    #[inline]
+    fn skip_to(&mut self, first: u32) {
         take_below(&mut self.counts, first, |count| count.token);
         take_below(&mut self.adjustments, first, |adjustment| adjustment.token);
+    }
+
+    fn split(&mut self, first: u32, end: u32) -> Edits<'a> {
+        self.skip_to(first);
         Edits {
             counts: take_below(&mut self.counts, end, |count| count.token),
             adjustments: take_below(&mut self.adjustments, end, |adjustment| adjustment.token),

@@ -11,5 +11,4 @@ mod thinking;
 pub(crate) use edits::{Edit, Edits, Formula};
 pub(crate) use history::History;
 pub(crate) use rules::{EditBuffers, Rules, Wanted};
-pub(crate) use tally::Count;
 pub(crate) use thinking::Markers;

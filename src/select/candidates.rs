@@ -1,6 +1,6 @@
 //! An explicit list of tokens and their logits, in order of id.
 
-use super::row::{Row, with_zeros};
+use super::row::Row;
 use crate::kernels::{self, Cut, LANES, MASKED};
 
 #[derive(Default)]
@@ -53,14 +53,17 @@ impl Candidates {
         self.set_len(1);
     }
 
+    /// Empties the list, and lends its room for a row's logits.
+    pub fn room_for(&mut self, row: &Row<'_>) -> &mut [f32] {
+        self.reserve(row.len().next_multiple_of(kernels::BLOCK));
+        self.len = 0;
+        &mut self.logits
+    }
+
     /// Lists the row's tokens from `floor` up. They are always a prefix of the ranking.
     pub fn gather(&mut self, row: &Row<'_>, floor: f32) {
-        self.reserve(row.len());
-        let (floor, mut len) = (with_zeros(floor), 0);
-        row.for_each_block(floor, &mut |index, block| {
-            let (logits, tokens) = (&mut self.logits[len..], &mut self.tokens[len..]);
-            len += kernels::gather(block, (index * block.len()) as u32, floor, logits, tokens);
-        });
+        self.room_for(row);
+        let len = row.gather(floor, &mut self.logits, &mut self.tokens);
         let logits = self.set_len(len);
         if floor < f32::MIN_POSITIVE {
             kernels::flush_all(logits);

@@ -3,6 +3,7 @@
 mod candidates;
 mod filters;
 mod logprobs;
+mod nucleus;
 mod quickselect;
 mod random;
 mod row;

@@ -2,7 +2,7 @@
 
 use super::candidates::{make_room, pad};
 use crate::clamp::clamp;
-use crate::kernels::{self, Curve, LANES};
+use crate::kernels::{self, Curve};
 
 /// What the best logits must add up to.
 #[derive(Clone, Copy)]
@@ -59,7 +59,7 @@ impl Quickselect {
             let pivot = choose_pivot(&self.current[..len], &mut dice);
             let (higher, lower) =
                 kernels::partition(pad(&mut self.current, len), pivot, &mut self.above);
-            let each = measure(&mut [pivot; 1 + LANES], 1);
+            let each = curve.map_or(1, |curve| curve.weight(pivot));
             let tied = each * (len - higher - lower) as u64;
             // Weighing the shorter side tells the weight of both.
             let above = match higher <= lower {

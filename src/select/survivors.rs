@@ -18,9 +18,11 @@ use crate::sort::sort_by_key;
 #[derive(Default)]
 pub(crate) struct Pool {
     pub(super) list: Candidates,
-    quickselect: Quickselect,
+    pub(super) quickselect: Quickselect,
     /// The mass of each block, of the row or of the list.
-    masses: Vec<u64>,
+    pub(super) masses: Vec<u64>,
+    /// For a wide nucleus: each block, and where its share of the band ends.
+    pub(super) band_ends: Vec<(usize, usize)>,
     /// Sort keys, each with a weight.
     pub(super) keyed: Vec<(u64, u32)>,
 }
@@ -33,7 +35,9 @@ pub(crate) struct Survivors<'a> {
     pub(super) best: (u32, f32),
     temperature: f64,
     /// The sum of `pool.masses`, while they are up to date.
-    total: Option<u64>,
+    pub(super) total: Option<u64>,
+    /// While the survivors are the row: the last of it that top-p has left.
+    pub(super) cut: Option<Cut>,
 }
 
 pub(crate) fn no_token_left() -> Error {
@@ -49,13 +53,21 @@ pub(super) fn share(total: u64, fraction: u32) -> u64 {
 impl<'a> Survivors<'a> {
     pub fn new(row: &'a Row<'a>, pool: &'a mut Pool) -> Result<Self> {
         let best = row.best().ok_or_else(no_token_left)?;
-        Ok(Self { row, pool, is_listed: false, best, temperature: 1.0, total: None })
+        Ok(Self { row, pool, is_listed: false, best, temperature: 1.0, total: None, cut: None })
     }
 
     /// A forced token, as if the row held a 0 for it and masks for all others.
     pub fn only(token: u32, row: &'a Row<'a>, pool: &'a mut Pool) -> Self {
         pool.list.set_only(token, 0.0);
-        Self { row, pool, is_listed: true, best: (token, 0.0), temperature: 1.0, total: None }
+        Self {
+            row,
+            pool,
+            is_listed: true,
+            best: (token, 0.0),
+            temperature: 1.0,
+            total: None,
+            cut: None,
+        }
     }
 
     pub fn row(&self) -> &'a Row<'a> {
@@ -84,6 +96,7 @@ impl<'a> Survivors<'a> {
         if let Some(total) = self.total {
             return total;
         }
+        self.list_if_cut();
         let (curve, row) = (self.curve(), self.row);
         let Pool { list, masses, .. } = &mut *self.pool;
         masses.clear();
@@ -94,15 +107,14 @@ impl<'a> Survivors<'a> {
             );
         } else {
             masses.resize(row.bounds().len(), 0);
-            row.for_each_block(curve.floor(), &mut |index, block| {
-                masses[index] = kernels::mass(block, row.bounds()[index], curve);
-            });
+            row.weigh_blocks(curve, masses);
         }
         *self.total.insert(masses.iter().sum())
     }
 
     /// How much more surprising than the best token a draw is on average, in nats.
     pub(super) fn mean_surprise(&mut self) -> f64 {
+        self.list_if_cut();
         let (curve, mut surprise) = (self.curve(), 0);
         if self.is_listed {
             surprise = kernels::surprise(self.pool.list.logits(), curve);
@@ -125,12 +137,22 @@ impl<'a> Survivors<'a> {
         if !self.is_listed {
             self.pool.quickselect.reserve(self.row.len().next_multiple_of(BLOCK));
             self.pool.list.gather(self.row, floor);
+            if let Some(cut) = self.cut.filter(|cut| cut.logit >= flush(floor)) {
+                self.pool.list.retain_side(cut, true);
+            }
+        }
+    }
+
+    /// Passes over the row know nothing of its cut.
+    fn list_if_cut(&mut self) {
+        if self.cut.is_some() {
+            self.logits();
         }
     }
 
     /// Lets the list stand for the survivors from now on.
     pub(super) fn keep_list(&mut self) {
-        (self.is_listed, self.total) = (true, None);
+        (self.is_listed, self.total, self.cut) = (true, None, None);
     }
 
     /// Lists all survivors, and returns their logits.
@@ -148,11 +170,11 @@ impl<'a> Survivors<'a> {
         self.pool.list.tokens()
     }
 
-    fn reach(&mut self, goal: Goal) -> Option<Reach> {
+    pub(super) fn reach(&mut self, goal: Goal) -> Option<Reach> {
         self.pool.quickselect.reach(self.pool.list.logits(), goal)
     }
 
-    fn keep_down_to(&mut self, reach: Option<Reach>) {
+    pub(super) fn keep_down_to(&mut self, reach: Option<Reach>) {
         if let Some(Reach { logit, ties }) = reach {
             self.pool.list.retain_side(self.pool.list.cut(logit, ties), true);
         }
@@ -164,7 +186,9 @@ impl<'a> Survivors<'a> {
         // Each bound is some token's logit unless a penalty has lowered it, so the k-th highest
         // bound usually has k tokens at or above it.
         let blocks = self.row.len().div_ceil(BLOCK);
-        let mut rank = count.min(blocks);
+        // A long history has lowered most of them.
+        let mut rank =
+            blocks.min(count.saturating_mul(1 + usize::from(self.row.edit_count() > 1024)));
         while !self.is_listed {
             let bound = self.pool.quickselect.reach(self.row.bounds(), Goal::Count(rank));
             self.expose(bound.map_or(MASKED, |bound| bound.logit));
@@ -183,41 +207,6 @@ impl<'a> Survivors<'a> {
         self.expose_best(count);
         let reach =
             if self.pool.list.len() > count { self.reach(Goal::Count(count)) } else { None };
-        self.keep_down_to(reach);
-    }
-
-    /// Keeps the shortest prefix of the ranking that has `fraction / 2^32` of the mass.
-    pub fn keep_mass(&mut self, fraction: u32, min_keep: usize) {
-        let (total, curve) = (self.total(), self.curve());
-        let needed = share(total, fraction);
-        if needed <= FULL_WEIGHT as u64 {
-            return self.keep_best(min_keep);
-        }
-        // Most nuclei lie within a few powers of two of the peak, so look there first. The more
-        // mass lies outside the best token, the further down the nucleus reaches.
-        let excess = |whole: u64| {
-            (libm::log((total - whole) as f64 / (total - needed + 1) as f64) / LN_2) as f32
-        };
-        let (mut whole, mut depth) = (FULL_WEIGHT as u64, 3.0);
-        while whole < needed && !self.is_listed {
-            depth += 2.0 + 1.5 * excess(whole).max(0.0);
-            let floor = (curve.peak - depth / curve.scale).max(curve.floor());
-            self.expose(floor);
-            let is_all = floor == curve.floor() || self.pool.list.len() == self.row.len();
-            whole = if is_all {
-                total
-            } else {
-                kernels::mass(self.pool.list.logits(), curve.peak, curve)
-            };
-        }
-        if self.pool.list.len() <= min_keep {
-            return self.keep_best(min_keep);
-        }
-        let whole = if self.is_listed { total } else { whole };
-        let mut reach = self.reach(Goal::Mass { needed, whole, curve });
-        if min_keep > 1 {
-            reach = reach.zip(self.reach(Goal::Count(min_keep))).map(|(a, b)| a.or_further(b));
-        }
         self.keep_down_to(reach);
     }
 
@@ -297,7 +286,9 @@ impl<'a> Survivors<'a> {
         let list = &self.pool.list;
         match self.is_listed {
             true => list.tokens().binary_search(&token).ok().map(|index| list.logits()[index]),
-            false => Some(self.row.logit(token)).filter(|&logit| logit > MASKED),
+            false => Some(self.row.logit(token)).filter(|&logit| {
+                logit > MASKED && self.cut.is_none_or(|cut| cut.keeps(token, logit))
+            }),
         }
     }
 
@@ -325,6 +316,11 @@ impl<'a> Survivors<'a> {
             false => self.row.block(index, &mut buffer),
         };
         kernels::weights(logits, self.curve(), &mut weights);
+        if let Some(cut) = self.cut {
+            for (lane, &logit) in logits.iter().enumerate() {
+                weights[lane] *= u32::from(cut.keeps((index * BLOCK + lane) as u32, flush(logit)));
+            }
+        }
         let at =
             index * BLOCK + weights.iter().take_while(|&&weight| passes(weight.into())).count();
         if self.is_listed { list.tokens()[at] } else { at as u32 }

@@ -6,7 +6,7 @@ use logitwise::{Code, Result, Sampler, SamplerOptions, Step};
 
 use crate::oracles::naive::{Naive, NaiveStep};
 use crate::support::inputs::{self, below};
-use crate::support::{Backend, canonical, params, test};
+use crate::support::{Backend, Value, canonical, json, params, test};
 
 on_each_backend!(random_steps, steps_on_real_rows);
 
@@ -16,7 +16,12 @@ fn seeds(count: u64) -> std::ops::Range<u64> {
 }
 
 fn pair(rng: &mut Rng, vocab_size: usize, every_filter: bool) -> (Sampler, Naive) {
-    let params = params(inputs::request(rng, vocab_size, every_filter));
+    let request = inputs::request(rng, vocab_size, every_filter);
+    pair_for(request, rng, vocab_size)
+}
+
+fn pair_for(request: Value, rng: &mut Rng, vocab_size: usize) -> (Sampler, Naive) {
+    let params = params(request);
     let token_count = if rng.u8(..4) == 0 { 1 + below(rng, vocab_size) } else { vocab_size };
     let prompt = inputs::ids(rng, 60, vocab_size);
     let options = SamplerOptions::new(vocab_size).token_count(token_count).prompt(&prompt);
@@ -81,6 +86,35 @@ async fn steps_on_real_rows(backend: &Backend) {
             let row = rows[seed as usize % rows.len()].clone();
             let (step, row) = sample_in_any_format(backend, rng, &mut sampler, row).await;
             assert_same(step, naive.sample(&row), seed, &sampler);
+        }
+    }
+}
+
+#[test]
+fn wide_nuclei_and_long_histories() {
+    for seed in seeds(200) {
+        let rng = &mut Rng::with_seed(seed);
+        let vocab_size = 4096 + below(rng, 3000);
+        let mut request = inputs::request(rng, vocab_size, seed % 3 == 0);
+        for field in ["min_keep", "mirostat", "penalty_window", "allowed_token_ids"] {
+            request[field] = Value::Null;
+        }
+        request["top_p"] = json!(inputs::pick(rng, &[0.1, 0.5, 0.95, 0.999]));
+        request["top_k"] = json!(inputs::pick(rng, &[-1, -1, -1, -1, 40]));
+        request["temperature"] = json!(inputs::pick(rng, &[1, 3, 20]));
+        let (mut sampler, mut naive) = pair_for(request, rng, vocab_size);
+        let long: Vec<u32> = (0..2000).map(|_| below(rng, naive.token_count) as u32).collect();
+        for &token in &long[..inputs::pick(rng, &[0, 0, 2000])] {
+            sampler.accept(token).unwrap();
+            naive.accept(token);
+        }
+        let mut row = inputs::row(rng, vocab_size);
+        // A pattern in step with the sample, so that the guess at the nucleus's end is wrong.
+        let lift = inputs::pick(rng, &[0.0, 0.0, 0.5, -0.5]);
+        row.iter_mut().step_by(naive.token_count.max(2048) / 2048).for_each(|logit| *logit += lift);
+        assert_eq!(sampler.probabilities(&row).ok(), naive.probabilities(&row), "seed {seed}");
+        for _ in 0..2 {
+            assert_same(sampler.sample(&row), naive.sample(&row), seed, &sampler);
         }
     }
 }

@@ -1,8 +1,11 @@
 //! A row with its masks and penalties, which are applied only to the blocks that get opened.
 
+mod search;
+mod weigh;
+
 use crate::error::{Code, Error, Result};
 use crate::kernels::{self, BLOCK, Block, LANES, Logits, MASKED, flush};
-use crate::penalty::{Count, Edits, Formula};
+use crate::penalty::{Edits, Formula};
 
 /// What a step does to the raw logits before any filter.
 #[derive(Clone, Copy)]
@@ -32,6 +35,7 @@ pub(crate) struct Row<'a> {
     /// No logit of a block ends up above its bound. Padded to whole vectors.
     bounds: &'a mut [f32],
     overlay: Overlay<'a>,
+    has_rising_edits: bool,
 }
 
 pub(crate) fn invalid_logit(index: usize, is_nan: bool) -> Error {
@@ -67,7 +71,7 @@ impl<'a> Row<'a> {
                 return Err(invalid_logit(index, cleaned[index].is_nan()));
             }
         }
-        Ok(Self { logits, bounds, overlay: Overlay::none() })
+        Ok(Self { logits, bounds, overlay: Overlay::none(), has_rising_edits: false })
     }
 
     /// Lays masks and penalties over a scanned row.
@@ -79,7 +83,7 @@ impl<'a> Row<'a> {
             if words.iter().all(|&word| word == 0) {
                 self.bounds[index] = MASKED;
             } else if words.iter().any(|&word| word != u32::MAX) {
-                let block = self.open(index, Edits::default(), MASKED, &mut buffer);
+                let block = self.open(index, Edits::default(), &mut buffer);
                 self.bounds[index] = kernels::maximum(block);
             }
         }
@@ -92,6 +96,7 @@ impl<'a> Row<'a> {
         for edit in rising.filter(|edit| all_may_rise || edit.adjustment.bias > 0.0) {
             let token = edit.token() as usize;
             if token < self.logits.len() {
+                self.has_rising_edits = true;
                 let raised = overlay.formula.apply(&edit, self.logits.get(token));
                 self.bounds[token / BLOCK] = self.bounds[token / BLOCK].max(raised);
             }
@@ -108,17 +113,20 @@ impl<'a> Row<'a> {
         self.logits
     }
 
+    pub fn edit_count(&self) -> usize {
+        self.overlay.edits.counts.len() + self.overlay.edits.adjustments.len()
+    }
+
     pub fn bounds(&self) -> &[f32] {
         self.bounds
     }
 
-    /// A block's final logits. One that ends up below `floor` may be left higher, but below it.
+    /// A block's logits after the mask and `edits`. They are copied only if they must be.
     #[inline(always)]
     fn open<'b>(
         &'b self,
         index: usize,
         edits: Edits<'_>,
-        floor: f32,
         buffer: &'b mut Block,
     ) -> &'b [f32; BLOCK] {
         let raw = self.logits.slice(index * BLOCK..self.len().min((index + 1) * BLOCK));
@@ -129,7 +137,7 @@ impl<'a> Row<'a> {
         {
             return block;
         }
-        self.open_copy(raw, words, edits, floor, buffer)
+        self.open_copy(raw, words, edits, buffer)
     }
 
     fn open_copy<'b>(
@@ -137,7 +145,6 @@ impl<'a> Row<'a> {
         raw: Logits<'_>,
         words: Option<&[u32]>,
         edits: Edits<'_>,
-        floor: f32,
         buffer: &'b mut Block,
     ) -> &'b [f32; BLOCK] {
         kernels::widen(raw, &mut buffer.0);
@@ -147,110 +154,61 @@ impl<'a> Row<'a> {
         if let Some(words) = words {
             kernels::mask(buffer, words);
         }
-        let formula = self.overlay.formula;
-        if edits.adjustments.is_empty() && !formula.rewards_repeats() {
-            lower(&mut buffer.0, edits.counts, floor, formula);
-        } else {
-            for edit in edits {
-                let logit = &mut buffer.0[edit.token() as usize % BLOCK];
-                *logit = formula.apply(&edit, *logit);
-            }
+        for edit in edits {
+            let logit = &mut buffer.0[edit.token() as usize % BLOCK];
+            *logit = self.overlay.formula.apply(&edit, *logit);
         }
         &buffer.0
     }
 
+    /// A block's final logits.
     pub fn block<'b>(&'b self, index: usize, buffer: &'b mut Block) -> &'b [f32; BLOCK] {
-        let first = (index * BLOCK) as u32;
-        let edits = { self.overlay.edits }.advance(first, first + BLOCK as u32);
-        self.open(index, edits, MASKED, buffer)
+        self.open(index, edits_in(index, &mut { self.overlay.edits }), buffer)
     }
 
-    /// Opens, in order, each block that may hold a logit from `floor` up.
-    pub fn for_each_block(&self, floor: f32, visit: &mut dyn FnMut(usize, &[f32; BLOCK])) {
-        let floor = with_zeros(floor);
-        let (mut rest, mut buffer) = (self.overlay.edits, Block::default());
+    /// Visits, in order, each block that may hold a logit from `floor` up.
+    #[inline(always)]
+    fn for_each_index(&self, floor: f32, mut visit: impl FnMut(usize)) {
         for (group, bounds) in self.bounds.chunks(u64::BITS as usize).enumerate() {
-            for bit in set_bits(kernels::at_least(bounds, floor)) {
-                let index = group * u64::BITS as usize + bit;
-                let first = (index * BLOCK) as u32;
-                let edits = rest.advance(first, first + BLOCK as u32);
-                visit(index, self.open(index, edits, floor, &mut buffer));
+            let mut hits = kernels::at_least(bounds, with_zeros(floor));
+            while hits != 0 {
+                visit(group * u64::BITS as usize + hits.trailing_zeros() as usize);
+                hits &= hits - 1;
             }
         }
+    }
+
+    /// Opens each of those blocks.
+    pub fn for_each_block(&self, floor: f32, visit: &mut dyn FnMut(usize, &[f32; BLOCK])) {
+        let (mut rest, mut buffer) = (self.overlay.edits, Block::default());
+        self.for_each_index(floor, |index| {
+            visit(index, self.open(index, edits_in(index, &mut rest), &mut buffer));
+        });
+    }
+
+    /// A token's logit after the mask, and before the edits.
+    #[inline]
+    pub fn unedited(&self, token: usize) -> f32 {
+        let is_allowed = |words: &[u32]| words[token / 32] >> (token % 32) & 1 == 1;
+        if token < self.len() && self.overlay.allowed.is_none_or(is_allowed) {
+            return self.logits.get(token);
+        }
+        MASKED
     }
 
     /// The final logit of one token.
     pub fn logit(&self, token: u32) -> f32 {
         flush(self.block(token as usize / BLOCK, &mut Block::default())[token as usize % BLOCK])
     }
-
-    /// The best token and its logit, unless all are masked.
-    pub fn best(&self) -> Option<(u32, f32)> {
-        let leader = |index: usize, block: &[f32; BLOCK], top: f32| {
-            let lane = match top {
-                0.0 => block.iter().position(|&logit| flush(logit) == 0.0),
-                _ => kernels::nth_equal(block, top, 1),
-            };
-            ((index * BLOCK + lane.unwrap_or(0)) as u32, top)
-        };
-        // The block with the highest bound gives a floor that few others reach.
-        let highest = kernels::maximum(self.bounds);
-        let first = kernels::nth_equal(self.bounds, highest, 1).filter(|_| highest > MASKED)?;
-        let mut buffer = Block::default();
-        let block = self.block(first, &mut buffer);
-        let mut best = leader(first, block, flush(kernels::maximum(block)));
-        if best.1 == highest && highest != 0.0 {
-            return Some(best);
-        }
-        self.for_each_block(best.1, &mut |index, block| {
-            let top = flush(kernels::maximum(block));
-            if top > best.1 || (top == best.1 && index < best.0 as usize / BLOCK) {
-                best = leader(index, block, top);
-            }
-        });
-        Some(best).filter(|best| best.1 > MASKED)
-    }
 }
 
-/// Applies penalties that only lower logits, to those that reach `floor`. This is the usual case,
-/// and the one in which a long history must cost next to nothing.
-#[inline]
-fn lower(block: &mut [f32; BLOCK], counts: &[Count], floor: f32, formula: &Formula) {
-    const GROUP: usize = u64::BITS as usize;
-    let lane = |seen: &Count| seen.token as usize % BLOCK;
-    if counts.len() > 16 {
-        let groups = block.as_chunks::<GROUP>().0;
-        let hits: [u64; BLOCK / GROUP] =
-            std::array::from_fn(|group| kernels::at_least(&groups[group], floor));
-        // Looking up the few logits that matter beats walking through the many counts.
-        if 4 * hits.iter().map(|hits| hits.count_ones() as usize).sum::<usize>() < counts.len() {
-            for at in (0..)
-                .zip(hits)
-                .flat_map(|(group, hits)| set_bits(hits).map(move |bit| group * GROUP + bit))
-            {
-                if let Ok(found) = counts.binary_search_by_key(&at, lane) {
-                    block[at] = formula.penalise_seen(counts[found], block[at]);
-                }
-            }
-            return;
-        }
-    }
-    for seen in counts {
-        if block[lane(seen)] >= floor {
-            block[lane(seen)] = formula.penalise_seen(*seen, block[lane(seen)]);
-        }
-    }
-}
-
-fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let lowest = (bits != 0).then_some(bits.trailing_zeros() as usize);
-        bits &= bits.wrapping_sub(1);
-        lowest
-    })
+/// Moves `rest` past a block, and returns that block's edits.
+#[inline(always)]
+fn edits_in<'a>(index: usize, rest: &mut Edits<'a>) -> Edits<'a> {
+    rest.advance((index * BLOCK) as u32, ((index + 1) * BLOCK) as u32)
 }
 
 /// Lowers a floor near zero past all that counts as zero, and keeps it above the masks.
-pub(super) fn with_zeros(floor: f32) -> f32 {
+fn with_zeros(floor: f32) -> f32 {
     if flush(floor) == 0.0 { (-f32::MIN_POSITIVE).next_up() } else { floor.max(f32::MIN) }
 }

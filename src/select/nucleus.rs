@@ -1,0 +1,138 @@
+//! Top-p. A small nucleus is listed; one that takes much of the row only gets a cut across it.
+
+use std::f64::consts::LN_2;
+
+use super::candidates::pad;
+use super::quickselect::{Goal, Reach};
+use super::survivors::{Pool, Survivors, share};
+use crate::kernels::{self, BLOCK, Block, Cut, FULL_WEIGHT, LANES, MASKED};
+
+/// How many logits are looked at to guess where a wide nucleus ends.
+const SAMPLE: usize = 2048;
+
+/// How many places in the sample that guess may be off: about three standard deviations, at worst.
+const MARGIN: usize = 128;
+
+impl Survivors<'_> {
+    /// Keeps the shortest prefix of the ranking that has `fraction / 2^32` of the mass.
+    pub fn keep_mass(&mut self, fraction: u32, min_keep: usize) {
+        let (total, curve) = (self.total(), self.curve());
+        let needed = share(total, fraction);
+        if needed <= FULL_WEIGHT as u64 {
+            return self.keep_best(min_keep);
+        }
+        if !self.is_listed
+            && min_keep == 1
+            && let Some(band) = self.guess_band(total - needed)
+            && self.cut_row(band, needed).is_some()
+        {
+            return;
+        }
+        // Most nuclei lie within a few powers of two of the peak, so look there first. The more
+        // mass lies outside the best token, the further down the nucleus reaches.
+        let excess = |whole: u64| {
+            (libm::log((total - whole) as f64 / (total - needed + 1) as f64) / LN_2) as f32
+        };
+        let (mut whole, mut depth) = (FULL_WEIGHT as u64, 3.0);
+        while whole < needed && !self.is_listed {
+            depth += 2.0 + 1.5 * excess(whole).max(0.0);
+            let floor = (curve.peak - depth / curve.scale).max(curve.floor());
+            self.expose(floor);
+            let is_all = floor == curve.floor() || self.pool.list.len() == self.row().len();
+            whole = if is_all {
+                total
+            } else {
+                kernels::mass(self.pool.list.logits(), curve.peak, curve)
+            };
+        }
+        if self.pool.list.len() <= min_keep {
+            return self.keep_best(min_keep);
+        }
+        let whole = if self.is_listed { total } else { whole };
+        let mut reach = self.reach(Goal::Mass { needed, whole, curve });
+        if min_keep > 1 {
+            reach = reach.zip(self.reach(Goal::Count(min_keep))).map(|(a, b)| a.or_further(b));
+        }
+        self.keep_down_to(reach);
+    }
+
+    /// Two logits between which the nucleus probably ends, if it is wide. `rest` is the mass that
+    /// it leaves out. The guess affects only speed.
+    fn guess_band(&mut self, rest: u64) -> Option<[f32; 2]> {
+        let (row, curve) = (self.row(), self.curve());
+        let Pool { masses, quickselect, .. } = &mut *self.pool;
+        // It is wide if even the ordinary blocks hold too much to be left out.
+        let share_of_rest = rest / masses.len() as u64;
+        let heavy = masses.iter().filter(|&&mass| mass > share_of_rest).count();
+        let stride = row.len() / SAMPLE;
+        if stride < 2 || 2 * heavy < masses.len() {
+            return None;
+        }
+        let mut sample = [MASKED; SAMPLE];
+        for (index, logit) in sample.iter_mut().enumerate() {
+            *logit = kernels::flush(row.unedited(index * stride)).min(curve.peak);
+        }
+        // A sample misses the few heavy tokens, but weighs the many light ones well.
+        let whole = kernels::mass(&sample, curve.peak, curve);
+        let needed = whole.checked_sub(rest / stride as u64)?;
+        let end = quickselect.reach(&sample, Goal::Mass { needed, whole, curve })?;
+        let rank = kernels::count_at_least(&sample, end.logit);
+        let mut at = |rank| quickselect.reach(&sample, Goal::Count(rank)).map(|reach| reach.logit);
+        if 2 * rank <= MARGIN {
+            return None;
+        }
+        let high = at(rank.saturating_sub(MARGIN)).unwrap_or(curve.peak);
+        let is_in_long_tie = high == end.logit && rank > MARGIN;
+        Some([if is_in_long_tie { high } else { at(rank + MARGIN).unwrap_or(f32::MIN) }, high])
+    }
+
+    /// Cuts the row where `needed` is reached, if that is from `low` to `high`. Only that band is
+    /// copied, and the survivors stay in the row.
+    fn cut_row(&mut self, [low, high]: [f32; 2], needed: u64) -> Option<()> {
+        let (row, curve) = (self.row(), self.curve());
+        let Pool { list, quickselect, masses, band_ends, .. } = &mut *self.pool;
+        let (band, mut above) = (list.room_for(row), Block::default());
+        let (mut len, mut in_band) = (0, 0);
+        masses.fill(0);
+        band_ends.clear();
+        band_ends.reserve(masses.len());
+        row.for_each_block(low, &mut |index, block| {
+            let found = kernels::divide(block, low, high, &mut above, &mut band[len..]);
+            len += pad(&mut band[len..], found).len();
+            in_band += found as u64;
+            band_ends.push((index, len));
+            if row.bounds()[index] > high {
+                masses[index] = kernels::mass(&above.0, row.bounds()[index], curve);
+            }
+        });
+
+        let needed = needed.checked_sub(masses.iter().sum()).filter(|&needed| needed > 0)?;
+        let Reach { logit, mut ties } = if low == high {
+            let ties = needed.div_ceil(curve.weight(low).max(1));
+            (ties <= in_band && curve.weight(low) > 0)
+                .then_some(Reach { logit: low, ties: ties as usize })?
+        } else {
+            let whole = kernels::mass(&band[..len], high, curve);
+            quickselect.reach(&band[..len], Goal::Mass { needed, whole, curve })?
+        };
+
+        let (each, mut tied, mut start) = (curve.weight(logit), [MASKED; BLOCK + LANES], 0);
+        for &(index, end) in band_ends.iter() {
+            let part = &band[std::mem::replace(&mut start, end)..end];
+            let kept = kernels::divide(part, logit, logit, &mut above, &mut tied).min(ties);
+            masses[index] += kept as u64 * each;
+            if logit < high {
+                masses[index] += kernels::mass(&above.0[..part.len()], high, curve);
+            }
+            ties -= kept;
+            if kept > 0 && ties == 0 {
+                above.0 = *row.block(index, &mut Block::default());
+                kernels::flush_all(&mut above.0);
+                let lane = kernels::nth_equal(&above.0, logit, kept).unwrap_or(0);
+                self.cut = Some(Cut { logit, last_token: (index * BLOCK + lane) as u32 });
+            }
+        }
+        self.total = Some(masses.iter().sum());
+        Some(())
+    }
+}

@@ -1,0 +1,63 @@
+//! The pass over a whole row that adds up its weights.
+
+use super::{Row, edits_in};
+use crate::kernels::{self, BLOCK, Block, Curve, LANES, Logits, MASKED, flush};
+use crate::penalty::Edits;
+
+impl Row<'_> {
+    /// Writes the mass of each block that has any.
+    pub fn weigh_blocks(&self, curve: Curve, masses: &mut [u64]) {
+        // Weighing a block where it lies and then mending the sum beats copying it for its edits.
+        // That is ruled out only where an edit has brought a logit down from above the peak.
+        let in_place = match (self.logits, self.overlay.allowed) {
+            (Logits::F32(row), None) => &row[..row.len() / BLOCK * BLOCK],
+            _ => &[],
+        };
+        kernels::block_masses(in_place, self.bounds, curve, masses);
+        let mut buffer = Block::default();
+        let mut weigh = |index: usize, edits: Edits<'_>| {
+            masses[index] =
+                kernels::mass(self.open(index, edits, &mut buffer), self.bounds[index], curve);
+        };
+        let mut rest = self.overlay.edits;
+        self.for_each_index(curve.peak.next_up(), |index| {
+            if flush(self.bounds[index]) > curve.peak {
+                weigh(index, edits_in(index, &mut rest));
+            }
+        });
+        for index in in_place.len() / BLOCK..self.len().div_ceil(BLOCK) {
+            if (curve.floor()..=curve.peak).contains(&flush(self.bounds[index])) {
+                weigh(index, Edits::default());
+            }
+        }
+        self.mend_masses(curve, masses);
+    }
+
+    /// Trades the weights of edited tokens for their final ones, in the blocks up to the peak.
+    fn mend_masses(&self, curve: Curve, masses: &mut [u64]) {
+        const PAIRS: usize = BLOCK / 2;
+        let (mut edits, formula) = (self.overlay.edits, self.overlay.formula);
+        while !edits.is_empty() {
+            let (mut pairs, mut blocks, mut weights) =
+                ([[MASKED; 2]; PAIRS], [0; PAIRS], [0; BLOCK]);
+            let mut len = 0;
+            edits.for_next(PAIRS, |edit| {
+                let token = edit.token() as usize;
+                let before = self.unedited(token);
+                if before > MASKED && flush(self.bounds[token / BLOCK]) <= curve.peak {
+                    (blocks[len], pairs[len]) =
+                        (token / BLOCK, [before, formula.apply(edit, before)]);
+                    len += 1;
+                }
+            });
+            kernels::weights(
+                &pairs.as_flattened()[..(2 * len).next_multiple_of(LANES)],
+                curve,
+                &mut weights,
+            );
+            for (&block, &[before, after]) in blocks[..len].iter().zip(weights.as_chunks().0) {
+                masses[block] = masses[block] + u64::from(after) - u64::from(before);
+            }
+        }
+    }
+}
