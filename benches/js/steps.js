@@ -83,7 +83,7 @@ async function measure(rows, step, undo = () => {}) {
  * not export. Its copy of the row is left out, in its favour.
  * @param {any} transformers @param {{ do_sample: boolean, top_k?: number }} config @param {number[]} tokens
  */
-function stockStep({ LlamaForCausalLM, Tensor, max, softmax, topk }, config, tokens) {
+function stockStep({ LlamaForCausalLM, Tensor, softmax, topk }, config, tokens) {
   const model = new LlamaForCausalLM({ model_type: "llama" }, {}, {});
   const processors = model._get_logits_processor(model._prepare_generation_config(null, config), tokens.length);
   const ids = [tokens.map(BigInt)];
@@ -98,7 +98,7 @@ function stockStep({ LlamaForCausalLM, Tensor, max, softmax, topk }, config, tok
   };
   return (/** @type {Float32Array} */ row) => {
     const logits = processors(ids, new Tensor("float32", row, [1, row.length]))[0];
-    return config.do_sample ? draw(logits) : max(logits.data)[1];
+    return config.do_sample ? draw(logits) : logits.argmax();
   };
 }
 

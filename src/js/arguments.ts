@@ -128,8 +128,23 @@ export function bytesOf(logits: ArrayBufferView): Uint8Array {
     : new Uint8Array(logits.buffer, logits.byteOffset, logits.byteLength);
 }
 
-/** The same memory, as `Float32Array` or as the bits of 16-bit floats. */
-export function elementsOf(logits: Logits): Float32Array | Uint16Array {
-  if (classOf(logits) !== "Float16Array" || logits.length === 0) return logits as Float32Array | Uint16Array;
-  return new Uint16Array(logits.buffer, logits.byteOffset, logits.length);
+/** Lets wasm read and write the bits of chosen logits, with no copy of the row. */
+export class Cells {
+  readonly #bits: Uint32Array | Uint16Array;
+  readonly length: number;
+
+  constructor({ buffer, byteOffset, byteLength, length }: Logits) {
+    const View = byteLength === 4 * length ? Uint32Array : Uint16Array;
+    // A detached array has no length, and no view of it can be made.
+    this.#bits = length === 0 ? new View() : new View(buffer as ArrayBuffer, byteOffset, length);
+    this.length = length;
+  }
+
+  read(places: Uint32Array, bits: Uint32Array): void {
+    for (let at = 0; at < places.length; at++) bits[at] = this.#bits[places[at] as number] as number;
+  }
+
+  write(places: Uint32Array, bits: Uint32Array): void {
+    for (let at = 0; at < places.length; at++) this.#bits[places[at] as number] = bits[at] as number;
+  }
 }

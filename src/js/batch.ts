@@ -3,8 +3,8 @@
 
 import {
   bytesOf,
+  Cells,
   type Dtype,
-  elementsOf,
   formatOf,
   type Logits,
   list,
@@ -101,7 +101,7 @@ export function applyPenaltiesBatch(
     optionalWhole("length", length),
   ] as const;
   withBatch(members, "forSharing", (batch) =>
-    batch.apply_penalties(elementsOf(logits), format, optionalWhole("rowStride", rowStride), ...shard),
+    batch.apply_penalties(new Cells(logits), format, optionalWhole("rowStride", rowStride), ...shard),
   );
 }
 

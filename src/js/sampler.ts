@@ -1,7 +1,7 @@
 import {
   bytesOf,
+  Cells,
   type Dtype,
-  elementsOf,
   flag,
   formatOf,
   type Logits,
@@ -107,7 +107,7 @@ export class Sampler {
     this.#handle.read((inner) =>
       temporary(new Batch(), (batch) => {
         batch.add(inner);
-        batch.apply_penalties(elementsOf(logits), format, undefined, optionalWhole("firstToken", firstToken));
+        batch.apply_penalties(new Cells(logits), format, undefined, optionalWhole("firstToken", firstToken));
       }),
     );
   }

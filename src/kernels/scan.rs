@@ -10,8 +10,22 @@ use super::{BLOCK, Block, LANES, Logits, MASKED};
 /// The larger of each pair of lanes; unspecified where one is NaN.
 #[inline(always)]
 fn larger<S: Simd>(a: f32x16<S>, b: f32x16<S>) -> f32x16<S> {
-    // On x86, wasm's `max` costs several instructions for its rules on NaN; this costs one.
-    if cfg!(target_arch = "wasm32") { a.simd_lt(b).select(b, a) } else { a.max(b) }
+    // On x86, wasm's `max` costs several instructions for its rules on NaN; `pmax` costs one.
+    #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+    {
+        use fearless_simd::{f32x4, f32x8};
+        use std::arch::wasm32::f32x4_pmax;
+        #[inline(always)]
+        fn half<S: Simd>(a: f32x8<S>, b: f32x8<S>) -> f32x8<S> {
+            let ((a0, a1), (b0, b1)) = (a.split(), b.split());
+            let low = f32x4::simd_from(a.simd, f32x4_pmax(a0.into(), b0.into()));
+            low.combine(f32x4_pmax(a1.into(), b1.into()))
+        }
+        let ((a0, a1), (b0, b1)) = (a.split(), b.split());
+        half(a0, b0).combine(half(a1, b1))
+    }
+    #[cfg(not(all(target_arch = "wasm32", target_feature = "simd128")))]
+    a.max(b)
 }
 
 /// The maximum of a block. Adds its values to `sum`, which so turns NaN if any of them is.

@@ -49,39 +49,27 @@ impl Curve {
     pub fn weight(self, logit: f32) -> u64 {
         mass(&[logit; LANES], self.peak, self) / LANES as u64
     }
+}
 
-    /// The exponents of `N` vectors of logits from `at`, and their weights before rounding.
-    ///
-    /// A processor cannot look far enough ahead to overlap these long chains, so they advance side
-    /// by side, one operation at a time.
-    #[inline(always)]
-    fn evaluate<S: Simd, const N: usize>(
-        self,
-        simd: S,
-        logits: &[f32],
-        at: usize,
-    ) -> ([f32x16<S>; N], [f32x16<S>; N]) {
-        macro_rules! each {
-            (|$i:ident| $value:expr) => {{
-                let mut values = [f32x16::splat(simd, 0.0); N];
-                steps!(for $i in N, by 1 => { values[$i] = $value; });
-                values
-            }};
-        }
-        let x = each!(|i| load(simd, logits, at + i * LANES));
-        let unbounded = each!(|i| (x[i] - self.peak) * self.scale);
+/// The exponents of the vectors of logits with these indices from `at`, and their weights before
+/// rounding. A processor cannot look far enough ahead to overlap such long chains, so they advance
+/// side by side. Loops over them would stay loops in the wasm file, which is optimised for size.
+macro_rules! evaluate {
+    ($simd:expr, $curve:expr, $logits:expr, $at:expr, [$($i:literal),+]) => {{
+        let x = [$(load::<_, f32x16<_>>($simd, $logits, $at + $i * LANES)),+];
+        let unbounded = [$((x[$i] - $curve.peak) * $curve.scale),+];
         // No exponent is positive, so the lower one has the higher bits.
         let lowest = LOWEST_EXPONENT.to_bits();
-        let exponent = each!(|i| f32x16::from_bits(unbounded[i].to_bits().min(lowest)));
-        let whole = each!(|i| exponent[i] + ROUNDER);
-        let f = each!(|i| exponent[i] - (whole[i] - ROUNDER));
+        let exponent = [$(f32x16::from_bits(unbounded[$i].to_bits().min(lowest))),+];
+        let whole = [$(exponent[$i] + ROUNDER),+];
+        let f = [$(exponent[$i] - (whole[$i] - ROUNDER)),+];
         let [c0, c1, c2, c3, c4] = POLYNOMIAL;
-        let power = each!(|i| f[i] * c4 + c3);
-        let power = each!(|i| power[i] * f[i] + c2);
-        let power = each!(|i| power[i] * f[i] + c1);
-        let power = each!(|i| power[i] * f[i] + c0);
-        (exponent, each!(|i| f32x16::from_bits(power[i].to_bits() + (whole[i].to_bits() << 23))))
-    }
+        let power = [$(f[$i] * c4 + c3),+];
+        let power = [$(power[$i] * f[$i] + c2),+];
+        let power = [$(power[$i] * f[$i] + c1),+];
+        let power = [$(power[$i] * f[$i] + c0),+];
+        (exponent, [$(f32x16::from_bits(power[$i].to_bits() + (whole[$i].to_bits() << 23))),+])
+    }};
 }
 
 #[inline(always)]
@@ -115,29 +103,27 @@ impl<S: Simd> WideSum<S> {
     }
 }
 
-/// The mass of up to a block, of a multiple of `N` vectors.
-#[inline(always)]
-fn block_mass<S: Simd, const N: usize>(
-    simd: S,
-    block: &[f32],
-    is_light: bool,
-    curve: Curve,
-) -> u64 {
-    if is_light {
-        let mut sum = u32x16::splat(simd, 0);
-        steps!(for at in block.len(), by N * LANES => {
-            let weights = curve.evaluate::<S, N>(simd, block, at).1;
-            steps!(for i in N, by 1 => { sum += (weights[i] + UNSIGNED_ROUNDER).to_bits(); });
-        });
-        let rounders = UNSIGNED_ROUNDER.to_bits().wrapping_mul(block.len() as u32);
-        return sum.reduce_sum().wrapping_sub(rounders).into();
-    }
-    let mut sum = WideSum::new(simd);
-    steps!(for at in block.len(), by N * LANES => {
-        let weights = curve.evaluate::<S, N>(simd, block, at).1;
-        steps!(for i in N, by 1 => { sum.add(rounded(weights[i])); });
-    });
-    sum.total()
+/// The mass of up to a block, taking as many vectors at a time as there are indices.
+macro_rules! block_mass {
+    ($simd:expr, $curve:expr, $block:expr, $is_light:expr, [$($i:literal),+]) => {{
+        let (block, step): (&[f32], _) = ($block, [$($i),+].len() * LANES);
+        if $is_light {
+            let mut sum = u32x16::splat($simd, 0);
+            steps!(for at in block.len(), by step => {
+                let weights = evaluate!($simd, $curve, block, at, [$($i),+]).1;
+                $(sum += (weights[$i] + UNSIGNED_ROUNDER).to_bits();)+
+            });
+            let rounders = UNSIGNED_ROUNDER.to_bits().wrapping_mul(block.len() as u32);
+            sum.reduce_sum().wrapping_sub(rounders).into()
+        } else {
+            let mut sum = WideSum::new($simd);
+            steps!(for at in block.len(), by step => {
+                let weights = evaluate!($simd, $curve, block, at, [$($i),+]).1;
+                $(sum.add(rounded(weights[$i]));)+
+            });
+            sum.total()
+        }
+    }};
 }
 
 kernel! {
@@ -152,9 +138,9 @@ kernel! {
             // Nearly all blocks of a real row weigh under 2^23 a token, which rounds and adds faster.
             let is_light = (bound - curve.peak) * curve.scale < -7.1;
             masses[index] = match (S::f32s::LEN, rest.first_chunk::<BLOCK>()) {
-                (16, Some(block)) => block_mass::<S, 8>(simd, block, is_light, curve),
-                (8, Some(block)) => block_mass::<S, 4>(simd, block, is_light, curve),
-                _ => block_mass::<S, 1>(simd, &rest[..rest.len().min(BLOCK)], is_light, curve),
+                (16, Some(block)) => block_mass!(simd, curve, block, is_light, [0, 1, 2, 3, 4, 5, 6, 7]),
+                (8, Some(block)) => block_mass!(simd, curve, block, is_light, [0, 1, 2, 3]),
+                _ => block_mass!(simd, curve, &rest[..rest.len().min(BLOCK)], is_light, [0]),
             };
         });
     }
@@ -178,7 +164,7 @@ kernel! {
         for block in logits.chunks(BLOCK) {
             let mut sum = WideSum::new(simd);
             steps!(for at in block.len(), by LANES => {
-                let ([exponent], [weight]) = curve.evaluate(simd, block, at);
+                let ([exponent], [weight]) = evaluate!(simd, curve, block, at, [0]);
                 sum.add(rounded(weight * exponent.abs()));
             });
             total += sum.total();
@@ -190,7 +176,7 @@ kernel! {
 kernel! {
     pub(crate) fn weights<S>(simd, logits: &[f32], curve: Curve, weights: &mut [u32]) {
         steps!(for at in logits.len(), by LANES => {
-            let (_, [weight]) = curve.evaluate(simd, logits, at);
+            let (_, [weight]) = evaluate!(simd, curve, logits, at, [0]);
             put(rounded(weight), weights, at);
         });
     }

@@ -82,12 +82,15 @@ impl Quickselect {
     }
 }
 
+/// An index below `len`, with no pattern from one call to the next.
+pub(super) fn scattered(len: usize, dice: &mut u32) -> usize {
+    *dice = dice.wrapping_mul(0x2C92_77B5).wrapping_add(0xAC56_4B05);
+    ((u64::from(*dice) * len as u64) >> 32) as usize
+}
+
 /// The median of three scattered values. The choice affects only speed.
 fn choose_pivot(logits: &[f32], dice: &mut u32) -> f32 {
-    let [a, b, c] = [(); 3].map(|()| {
-        *dice = dice.wrapping_mul(0x2C92_77B5).wrapping_add(0xAC56_4B05);
-        logits[((u64::from(*dice) * logits.len() as u64) >> 32) as usize]
-    });
+    let [a, b, c] = [(); 3].map(|()| logits[scattered(logits.len(), dice)]);
     let (low, high) = if a < b { (a, b) } else { (b, a) };
     clamp(c, low, high)
 }

@@ -1,5 +1,6 @@
 //! Locally typical sampling, the one filter that ranks by something other than the logit.
 
+use super::quickselect::scattered;
 use super::survivors::{Pool, Survivors, share};
 use crate::kernels::{self, BLOCK};
 
@@ -42,9 +43,15 @@ fn mass(keyed: &[(u64, u32)]) -> u64 {
 
 /// The highest key in the shortest sorted prefix that has both the mass and the count.
 fn last_needed(mut keyed: &mut [(u64, u32)], mut mass_left: u64, mut count_left: usize) -> u64 {
+    let mut dice = 0;
     while keyed.len() > 1 {
-        let half = keyed.len() / 2;
-        keyed.select_nth_unstable(half);
+        // Keys are distinct, so the higher of two leaves some on each side.
+        let at = scattered(keyed.len() - 1, &mut dice);
+        let (pivot, mut half) = (keyed[at].0.max(keyed[at + 1].0), 0);
+        for index in 0..keyed.len() {
+            keyed.swap(index, half);
+            half += usize::from(keyed[half].0 < pivot);
+        }
         let (lower, upper) = keyed.split_at_mut(half);
         let lower_mass = mass(lower);
         if lower_mass >= mass_left && half >= count_left {

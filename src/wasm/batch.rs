@@ -3,16 +3,28 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use bytemuck::cast_mut;
 use half::{bf16, f16};
-use js_sys::{Float32Array, Uint8Array, Uint16Array};
+use js_sys::Uint8Array;
 use wasm_bindgen::prelude::*;
 
 use super::sampler::SamplerHandle;
 use super::values::{self, with_logits};
 use crate::batch::{self, in_row};
-use crate::penalty::Edit;
 use crate::sampler::Pick;
 use crate::{Dtype, Result, Sampler};
+
+#[wasm_bindgen]
+extern "C" {
+    /// The bits of the caller's logits. One call for many costs far less than one for each.
+    pub type Cells;
+    #[wasm_bindgen(method, getter)]
+    fn length(this: &Cells) -> usize;
+    #[wasm_bindgen(method)]
+    fn read(this: &Cells, places: &[u32], bits: &mut [u32]);
+    #[wasm_bindgen(method)]
+    fn write(this: &Cells, places: &[u32], bits: &[u32]);
+}
 
 #[wasm_bindgen]
 #[derive(Clone, Default)]
@@ -77,31 +89,16 @@ impl Batch {
         })
     }
 
-    /// Touches only the affected elements of `logits`, a `Float32Array` or a `Uint16Array`.
+    /// Touches only the affected elements of `logits`.
     pub fn apply_penalties(
         &self,
-        logits: &JsValue,
+        logits: &Cells,
         dtype: u8,
         row_stride: Option<usize>,
         first_token: Option<usize>,
         shard_length: Option<usize>,
     ) -> Result<()> {
-        let (singles, halves) =
-            (logits.unchecked_ref::<Float32Array>(), logits.unchecked_ref::<Uint16Array>());
-        let (length, dtype) = (singles.length() as usize, values::dtype(dtype));
-        let penalise = |sampler: &Sampler, at: u32, edit: &Edit| {
-            let mut bits = [if dtype == Dtype::F32 { 0 } else { halves.get_index(at) }];
-            match dtype {
-                Dtype::F16 => sampler.penalise::<f16>(edit, bytemuck::cast_mut(&mut bits)),
-                Dtype::Bf16 => sampler.penalise::<bf16>(edit, bytemuck::cast_mut(&mut bits)),
-                Dtype::F32 => {
-                    let mut logit = singles.get_index(at);
-                    sampler.penalise(edit, &mut logit);
-                    return singles.set_index(at, logit);
-                }
-            }
-            halves.set_index(at, bits[0]);
-        };
+        let (length, dtype) = (logits.length(), values::dtype(dtype));
         self.with(|samplers| {
             let (rows, vocab_size) = (samplers.len(), batch::common_width(samplers)?.unwrap_or(0));
             let width = first_token.map_or(vocab_size, |_| {
@@ -118,9 +115,24 @@ impl Batch {
                 .iter()
                 .try_for_each(|sampler| in_row(0, sampler.check_shard(first_token, width)))?;
             for (row, sampler) in samplers.iter().enumerate() {
+                let (mut places, mut edits) = (Vec::new(), Vec::new());
                 sampler.for_each_penalty(first_token.unwrap_or(0), width, |index, edit| {
-                    penalise(sampler, (row * stride + index) as u32, edit)
+                    places.push((row * stride + index) as u32);
+                    edits.push(*edit);
                 });
+                let mut cells = vec![0; places.len()];
+                logits.read(&places, &mut cells);
+                for (cell, edit) in cells.iter_mut().zip(&edits) {
+                    // wasm is little-endian, so a 16-bit logit is the first half of its cell.
+                    match dtype {
+                        Dtype::F32 => sampler.penalise::<f32>(edit, cast_mut(cell)),
+                        Dtype::F16 => sampler.penalise(edit, &mut cast_mut::<_, [f16; 2]>(cell)[0]),
+                        Dtype::Bf16 => {
+                            sampler.penalise(edit, &mut cast_mut::<_, [bf16; 2]>(cell)[0])
+                        }
+                    }
+                }
+                logits.write(&places, &cells);
             }
             Ok(())
         })

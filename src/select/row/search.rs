@@ -6,7 +6,7 @@ use crate::penalty::Edits;
 
 impl Row<'_> {
     /// [`gather`](Self::gather) for one block, whose edits `rest` has not passed yet.
-    #[inline(always)]
+    #[inline]
     fn gather_block(
         &self,
         index: usize,
