@@ -181,12 +181,13 @@ kernel! {
 }
 
 kernel! {
-    /// Masks the logits whose bit in `allowed` is clear.
-    pub(crate) fn mask<S>(simd, block: &mut Block, allowed: &[u32]) {
+    /// Masks the logits whose bit in `allowed` is clear: those of `block`, or a copy of `source`.
+    pub(crate) fn mask<S>(simd, source: Option<&[f32; BLOCK]>, block: &mut Block, allowed: &[u32; BLOCK / 32]) {
         let masked = S::f32s::splat(simd, MASKED);
         steps!(for at in BLOCK, by S::f32s::LEN => {
             let keep = S::mask32s::from_bitmask(simd, (allowed[at / 32] >> (at % 32)).into());
-            put(keep.select(floats(simd, &block.0, at), masked), &mut block.0, at);
+            let logits = floats(simd, source.unwrap_or(&block.0), at);
+            put(keep.select(logits, masked), &mut block.0, at);
         });
     }
 }

@@ -77,12 +77,13 @@ impl<'a> Row<'a> {
     /// Lays masks and penalties over a scanned row.
     pub fn with(mut self, overlay: Overlay<'a>) -> Self {
         self.overlay = overlay;
-        // A mask may hide a block's best tokens, and a loose bound would open it for nothing.
+        // Where a mask hides most of a block, a loose bound would open it again and again.
         let mut buffer = Block::default();
         for (index, words) in overlay.allowed.unwrap_or_default().chunks_exact(WORDS).enumerate() {
-            if words.iter().all(|&word| word == 0) {
+            let allowed = words.iter().map(|word| word.count_ones() as usize).sum::<usize>();
+            if allowed == 0 {
                 self.bounds[index] = MASKED;
-            } else if words.iter().any(|&word| word != u32::MAX) {
+            } else if allowed < BLOCK / 2 {
                 let block = self.open(index, Edits::default(), &mut buffer);
                 self.bounds[index] = kernels::maximum(block);
             }
@@ -130,11 +131,9 @@ impl<'a> Row<'a> {
         buffer: &'b mut Block,
     ) -> &'b [f32; BLOCK] {
         let raw = self.logits.slice(index * BLOCK..self.len().min((index + 1) * BLOCK));
-        let words = self.overlay.allowed.map(|words| &words[index * WORDS..][..WORDS]);
-        let words = words.filter(|words| words.iter().any(|&word| word != u32::MAX));
-        if let (Logits::F32(raw), None, true) = (raw, words, edits.is_empty())
-            && let Ok(block) = raw.try_into()
-        {
+        let words = self.overlay.allowed.map(|words| &words.as_chunks().0[index]);
+        let words = words.filter(|&words| *words != [u32::MAX; WORDS]);
+        if let (Some(block), None, true) = (whole_block(raw), words, edits.is_empty()) {
             return block;
         }
         self.open_copy(raw, words, edits, buffer)
@@ -143,16 +142,18 @@ impl<'a> Row<'a> {
     fn open_copy<'b>(
         &self,
         raw: Logits<'_>,
-        words: Option<&[u32]>,
+        words: Option<&[u32; WORDS]>,
         edits: Edits<'_>,
         buffer: &'b mut Block,
     ) -> &'b [f32; BLOCK] {
-        kernels::widen(raw, &mut buffer.0);
-        if raw.len() < BLOCK {
+        // Masking can make the copy.
+        let source = whole_block(raw).filter(|_| words.is_some());
+        if source.is_none() {
+            kernels::widen(raw, &mut buffer.0);
             buffer.0[raw.len()..].fill(MASKED);
         }
         if let Some(words) = words {
-            kernels::mask(buffer, words);
+            kernels::mask(source, buffer, words);
         }
         for edit in edits {
             let logit = &mut buffer.0[edit.token() as usize % BLOCK];
@@ -200,6 +201,11 @@ impl<'a> Row<'a> {
     pub fn logit(&self, token: u32) -> f32 {
         flush(self.block(token as usize / BLOCK, &mut Block::default())[token as usize % BLOCK])
     }
+}
+
+#[inline(always)]
+fn whole_block(logits: Logits<'_>) -> Option<&[f32; BLOCK]> {
+    if let Logits::F32(logits) = logits { logits.try_into().ok() } else { None }
 }
 
 /// Moves `rest` past a block, and returns that block's edits.
