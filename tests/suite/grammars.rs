@@ -125,6 +125,10 @@ fn a_recursive_grammar_admits_exactly_its_language() {
         (r#"root ::= root "b" | [a]+ "ab""#, |text| {
             regex::Regex::new("^aa+b+$").unwrap().is_match(text)
         }),
+        // Wide runs, beside a keyword that begins like them and before a letter that they match.
+        (r#"root ::= "ab" root | [a-z]{3,} "b" | "b""#, |text| {
+            regex::Regex::new("^(ab)*([a-z]{3,}b|b)$").unwrap().is_match(text)
+        }),
     ];
     for (grammar, language) in cases {
         let sampler = constrained(json!({ "ebnf": grammar })).unwrap();
@@ -135,6 +139,8 @@ fn a_recursive_grammar_admits_exactly_its_language() {
             assert_eq!(admits(&sampler, &bytes(&text)), language(&text), "{grammar}: {text}");
         }
     }
+    let keywords = r#"root ::= "if(" root ")" | [a-z]+ "=1""#;
+    assert!(admits(&constrained(json!({ "ebnf": keywords })).unwrap(), &bytes("if(iffy=1)")));
     let nested = json!({ "ebnf": r#"root ::= "(" root ")" | "\"" [^"]* "\"""# });
     for text in random_texts(&nested, 20) {
         let inner = text.trim_start_matches('(');

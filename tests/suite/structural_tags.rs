@@ -55,6 +55,21 @@ fn triggered_tags_follow_their_options() {
 }
 
 #[test]
+fn a_pattern_does_not_swallow_the_end_of_its_tag() {
+    for content in [
+        json!({ "type": "regex", "pattern": ".+" }),
+        json!({ "type": "grammar", "grammar": "root ::= .+" }),
+    ] {
+        let call = json!({ "type": "tag", "begin": "<a>", "content": content, "end": "</a>" });
+        check(
+            format(json!({ "type": "triggered_tags", "triggers": ["<a>"], "tags": [call] })),
+            &["<a>x</a>", "<a>x<y</a> and <a>z</a>."],
+            &["<a>x", "<a></a>", "<a>x</a><a>"],
+        );
+    }
+}
+
+#[test]
 fn nodes_compose() {
     let thinking = json!({ "type": "tag", "begin": "<t>", "content": { "type": "any_text" }, "end": ["</t>", "</think>"] });
     let answer = json!({ "type": "or", "elements": [{ "type": "regex", "pattern": "[0-9]+" }, { "type": "grammar", "grammar": "root ::= \"no\"" }] });

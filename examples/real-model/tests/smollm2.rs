@@ -54,11 +54,14 @@ fn a_penalty_ends_a_repetition_loop() {
 
 #[test]
 fn look_up_drafts_leave_the_tokens_as_they_were() {
-    let request =
-        json!({ "temperature": 0.6, "seed": 3, "max_new_tokens": 24, "presence_penalty": 0.1 });
-    let (speculated, tally) = generate(LOOP, true, &request, Some(4));
-    assert_eq!(speculated.output(), generate(LOOP, true, &request, None).0.output());
-    assert!(tally.drafts_accepted > 0);
+    let (mut drafted, mut accepted) = (0, 0);
+    for seed in 1..=3 {
+        let request = json!({ "temperature": 0.6, "seed": seed, "max_new_tokens": 24, "presence_penalty": 0.1 });
+        let (speculated, tally) = generate(LOOP, true, &request, Some(4));
+        assert_eq!(speculated.output(), generate(LOOP, true, &request, None).0.output());
+        (drafted, accepted) = (drafted + tally.drafted, accepted + tally.drafts_accepted);
+    }
+    assert!(0 < accepted && accepted < drafted, "{accepted} of {drafted} drafts stood");
 }
 
 #[test]

@@ -51,6 +51,11 @@ pub(super) fn literal(text: &str) -> String {
     Json::text(text).to_string()
 }
 
+/// Whether a name or a pattern is that of one lexeme.
+pub(super) fn is_lexeme(body: &str) -> bool {
+    body.starts_with(|first: char| first == '/' || first.is_ascii_uppercase())
+}
+
 pub(super) fn one_of(options: impl Iterator<Item = String>) -> String {
     format!("({})", options.collect::<Vec<_>>().join(" | "))
 }

@@ -158,12 +158,12 @@ impl Translation<'_> {
         }
     }
 
-    /// Any text up to the first occurrence of `end`, with it.
-    fn until(&mut self, end: &str) -> String {
+    /// A match of `lexeme` up to the first place where `end` can follow it, with that.
+    fn until(&mut self, lexeme: &str, end: &str) -> String {
         let plain = self.split_special(end).0;
         let text = match plain {
-            "" => ANY_TEXT.to_owned(),
-            _ => self.out.lazy(&format!("{ANY_TEXT} {}", lark::literal(plain))),
+            "" => lexeme.to_owned(),
+            _ => self.out.lazy(&format!("{lexeme} {}", lark::literal(plain))),
         };
         format!("{text} {}", self.literal(&end[plain.len()..]))
     }
@@ -171,7 +171,7 @@ impl Translation<'_> {
     fn free_text(&mut self, node: &Node<'_>, then: Then<'_>) -> Result<String> {
         match then {
             Then::Nothing => Ok(ANY_TEXT.into()),
-            Then::Text(end) => Ok(self.until(end)),
+            Then::Text(end) => Ok(self.until(ANY_TEXT, end)),
             Then::Unknown => Err(node.fail(
                 Code::Unsupported,
                 "free text must come last, or before a const_string or a tag's begin or end",
@@ -228,7 +228,10 @@ impl Translation<'_> {
                 ));
             }
         };
-        Ok(self.closed(&body, then))
+        Ok(match then {
+            Then::Text(end) if lark::is_lexeme(&body) => self.until(&body, end),
+            _ => self.closed(&body, then),
+        })
     }
 
     fn any(&mut self, options: Vec<String>) -> String {
@@ -338,7 +341,7 @@ impl Translation<'_> {
                 };
                 calls.push(format!(
                     "{} {}",
-                    self.until(&begin[..begun]),
+                    self.until(ANY_TEXT, &begin[..begun]),
                     self.tag(tag, begun, Then::Unknown)?
                 ));
             }
