@@ -25,7 +25,6 @@ use crate::sampler::SamplerOptions;
 use crate::text::Vocabulary;
 
 const CACHED_GRAMMARS: usize = 32;
-const MOST_ITEMS_A_STEP: usize = 4_000_000;
 
 /// Compiles grammars for one vocabulary, and caches them. Costly to make and cheap to clone, so
 /// make one for each model.
@@ -109,10 +108,7 @@ impl Grammars {
         let tokens: TokEnv = Arc::new(ApproximateTokEnv::new(trie));
         let mut factory =
             ParserFactory::new_simple(&tokens).map_err(|fault| engine_error(&fault))?;
-        let limits = factory.quiet().limits_mut();
-        limits.verbose_errors = false;
-        // A grammar that is read by characters does work for each byte of the vocabulary.
-        limits.step_max_items = MOST_ITEMS_A_STEP;
+        factory.quiet().limits_mut().verbose_errors = false;
         Ok(Self(Arc::new(Engine {
             vocabulary: vocabulary.clone(),
             factory,
