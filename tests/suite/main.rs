@@ -16,6 +16,8 @@ mod gpu;
 #[cfg(all(feature = "grammar", not(target_arch = "wasm32")))]
 mod grammars;
 mod known_faults;
+#[cfg(not(target_arch = "wasm32"))]
+mod limits;
 mod masks;
 #[cfg(not(target_arch = "wasm32"))]
 mod native;
