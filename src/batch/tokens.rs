@@ -50,7 +50,7 @@ pub(crate) fn accept_rows(
     let mut steps = Vec::with_capacity(rows.len());
     for (row, ids) in rows.iter().enumerate() {
         let sampler: &mut Sampler = samplers[row].borrow_mut();
-        match sampler.check_needs_no_logits().and_then(|()| sampler.record_all("tokens", ids)) {
+        match sampler.record_all("tokens", ids) {
             Ok(recorded) => steps.push(recorded),
             Err(error) => {
                 for (done, ids) in samplers[..row].iter_mut().zip(rows) {

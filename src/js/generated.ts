@@ -207,10 +207,10 @@ export interface CanonicalParams {
   thinking_start_ids: Array<number>;
   thinking_end_ids: Array<number>;
   remove_invalid_values: boolean;
-  json_schema: object | null;
+  json_schema: object | string | null;
   regex: string | null;
   ebnf: string | null;
-  structural_tag: object | null;
+  structural_tag: object | string | null;
   choice: Array<string> | null;
   max_new_tokens: number | null;
   min_new_tokens: number;

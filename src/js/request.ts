@@ -126,7 +126,10 @@ export function build<T>(input: unknown, given: SamplerOptions, make: (request: 
         optionalText("requestId", requestId),
         optionalWhole("choiceIndex", choiceIndex),
       );
-      if (grammars) request.set_grammar_engine(grammarEngines.get("grammars", grammars).compile);
+      if (grammars) {
+        const { compile, vocabulary } = grammarEngines.get("grammars", grammars);
+        request.set_grammar_engine(compile, vocabularies.get("vocabulary", vocabulary()).forReading());
+      }
       if (constraint) request.set_constraint(callersConstraint(constraint));
       const functions = Array.from(list("processors", processors ?? [], "functions"));
       const customParams =

@@ -2,6 +2,7 @@
 // report: it turns NaN into null and a Map into {}, and it drops functions.
 
 import { classOf, describe, type ErrorCode, LogitwiseError, messageOf } from "./errors.js";
+import { is_read } from "./wasm/core.js";
 
 const MOST_BYTES = 16 << 20;
 const MOST_DEPTH = 128;
@@ -40,7 +41,14 @@ class Writer {
     else if (typeof value === "number" || typeof value === "bigint" || typeof value === "boolean")
       this.#add(String(value));
     else if (typeof value === "object") this.#writeNested(value);
-    else throw this.fail("invalid_type", `holds ${describe(value)}, which is not JSON`);
+    else this.#writeForeign(value);
+  }
+
+  /** Keys such as `messages` and `signal` may hold anything, since nothing reads them. */
+  #writeForeign(value: unknown): void {
+    if (this.key === undefined || is_read(this.key))
+      throw this.fail("invalid_type", `holds ${describe(value)}, which is not JSON`);
+    this.#add("true");
   }
 
   #writeNested(value: object): void {
@@ -62,7 +70,7 @@ class Writer {
     } else if (kind === "Object" || kind === "Module") {
       this.#writeMembers(Object.entries(value));
     } else {
-      throw this.fail("invalid_type", `holds ${describe(value)}, which is not JSON`);
+      this.#writeForeign(value);
     }
     this.#parents.pop();
   }

@@ -34,6 +34,18 @@ impl Setting for Document {
     }
 }
 
+/// JavaScript moves keys such as "2024" to the front, so only text keeps such a schema's order.
+pub(super) fn has_index_key(json: &Json) -> bool {
+    let is_index = |key: &str| !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_digit());
+    match json {
+        Json::Object(members) => {
+            members.iter().any(|(key, value)| is_index(key) || has_index_key(value))
+        }
+        Json::List(items) => items.iter().any(has_index_key),
+        _ => false,
+    }
+}
+
 fn unquoted(json: &Json) -> Read<Json> {
     let Json::Text(text) = json else { return Ok(json.clone()) };
     // Parsed inside a list, the text may nest only as deep as it could in canonical parameters.

@@ -41,7 +41,7 @@ pub(super) const ENVELOPE: &str = "$schema model messages prompt input inputs in
     add_generation_prompt add_special_tokens continue_final_message request_id rid priority \
     cache_salt documents include_reasoning detokenize output_kind guided_decoding_backend \
     truncate_prompt_tokens mm_processor_kwargs lora_path logprob_start_len \
-    return_text_in_logprobs return_token_ids use_beam_search \
+    return_text_in_logprobs return_token_ids \
     smoothing_curve adaptive_decay top_p_min top_p_reset_ids negative_prompt";
 
 /// Each with the number that turns it off, if it is a number. Any other value but `false` and an
@@ -56,6 +56,7 @@ pub(super) const MISSING: &[(&str, Option<i8>)] = &[
     ("penalty_alpha", Some(0)),
     ("guidance_scale", Some(1)),
     ("cfg_scale", Some(1)),
+    ("use_beam_search", Some(0)),
     ("num_beam_groups", Some(1)),
     ("diversity_penalty", Some(0)),
     ("beam_search_diversity_rate", Some(0)),
@@ -139,6 +140,12 @@ pub(super) fn classify(key: &str) -> Key {
     } else {
         nearest(key).map_or(Key::Unknown, Key::NearMiss)
     }
+}
+
+/// Whether anything reads the value of this key.
+#[cfg(all(target_arch = "wasm32", feature = "js"))]
+pub(crate) fn is_read(key: &str) -> bool {
+    !matches!(classify(key), Key::Envelope | Key::NearMiss(_) | Key::Unknown)
 }
 
 fn nearest(key: &str) -> Option<&'static str> {

@@ -37,6 +37,8 @@ pub use dialect::Dialect;
 use draft::{Draft, Origin};
 use fields::Role;
 pub(crate) use fields::{Field, Settings};
+#[cfg(all(target_arch = "wasm32", feature = "js"))]
+pub(crate) use keys::is_read;
 
 use crate::error::{Code, Diagnostic, Error, Result};
 use crate::json::Json;
@@ -125,7 +127,14 @@ impl Params {
 
     pub(crate) fn canonical(&self) -> Json {
         let fields = Field::ALL.iter().filter(|field| field.declaration().role != Role::Shorthand);
-        let members = fields.map(|&field| (field.name().to_owned(), self.settings().json(field)));
+        let members = fields.map(|&field| {
+            let value = self.settings().json(field);
+            let is_fragile = Field::GRAMMARS.contains(&field) && documents::has_index_key(&value);
+            (
+                field.name().to_owned(),
+                if is_fragile { Json::Text(value.to_string()) } else { value },
+            )
+        });
         let mark = ("dialect".to_owned(), Json::text(Dialect::Canonical.name()));
         Json::Object([mark].into_iter().chain(members).collect())
     }

@@ -92,7 +92,7 @@ shapes! {
     Bias => Map(bias().into()), from Either(vec![Map(bias().into()), pairs(Either(vec![Type::Token, Text]))]);
     SequenceBias => pairs(list(Type::Token));
     Stops, Breakers, Choices => list(Text), from one_or_list(Text);
-    Document => Object, from Either(vec![Object, Text]);
+    Document => Either(vec![Object, Text]);
     AnyJson => Any;
     ResponseFormat => Either(vec![Object, Text]);
     Samplers => Either(vec![list(Names(LINKS.iter().flat_map(|link| link.2).copied().collect())), Text]);

@@ -17,6 +17,8 @@ use std::sync::Arc;
 
 pub(crate) use cpu::{Choice, Pick};
 pub use inspect::{Explanation, StageReport};
+#[cfg(any(feature = "grammar", all(target_arch = "wasm32", feature = "js")))]
+pub(crate) use options::GrammarEngine;
 pub use options::SamplerOptions;
 pub use processor::{Processor, ProcessorContext};
 pub(crate) use setup::Setup;
@@ -196,11 +198,11 @@ impl Sampler {
         self.record(choice)
     }
 
-    pub(crate) fn check_needs_no_logits(&self) -> Result<()> {
+    fn check_needs_no_logits(&self) -> Result<()> {
         if !self.params().is_on(Field::Mirostat) {
             return Ok(());
         }
-        let rest = "learns from each token's probability, so accept needs the logits too";
+        let rest = "learns from each token's probability, so each must come through accept with its logits";
         Err(self.params().fault(Code::MissingRequirement, Field::Mirostat, rest).into())
     }
 

@@ -25,7 +25,8 @@ pub struct SamplerOptions {
     pub(crate) vocabulary: Option<Vocabulary>,
     pub(crate) processors: Vec<Arc<dyn Processor>>,
     pub(crate) constraint: Option<Arc<dyn Constraint>>,
-    pub(crate) grammar_engine: Option<GrammarEngine>,
+    /// With the vocabulary that it was made for.
+    pub(crate) grammar_engine: Option<(GrammarEngine, Vocabulary)>,
 }
 
 impl SamplerOptions {

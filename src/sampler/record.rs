@@ -92,6 +92,9 @@ impl Sampler {
         let total = self.history.tokens().len() + tokens.len();
         limits::check(field, total, limits::HISTORY, "tokens, with those before")?;
         check_ids(field, tokens, self.setup.token_count)?;
+        if !tokens.is_empty() {
+            self.check_needs_no_logits()?;
+        }
         self.all_or_none(|sampler| {
             sampler.history.expect(tokens.len());
             let result = tokens.iter().enumerate().try_for_each(|(index, &token)| {
@@ -139,11 +142,12 @@ impl Sampler {
     }
 
     /// Starts the output again from `output`, which is usually empty. The prompt and the seed
-    /// stay, so the same logits give the same tokens. Mirostat starts afresh.
+    /// stay, so the same logits give the same tokens.
     ///
     /// # Errors
     ///
-    /// Fails if an id is out of range or forbidden, or if the sequence finishes before its end.
+    /// Fails if an id is out of range or forbidden, if the sequence finishes before its end, or
+    /// if mirostat would need the tokens' logits.
     pub fn reset(&mut self, output: &[u32]) -> Result<()> {
         let mut fresh = self.clone();
         fresh.rollback(fresh.output().len())?;

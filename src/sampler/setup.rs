@@ -66,7 +66,7 @@ impl Setup {
         });
         let constraint = match (&options.constraint, &options.grammar_engine, params.grammar()) {
             (Some(constraint), ..) => Some(constraint.fork()),
-            (_, Some(compile), Some(field)) => {
+            (_, Some((compile, _)), Some(field)) => {
                 let key = params.spelling(field);
                 Some(
                     compile(params, field)
@@ -207,6 +207,12 @@ fn unmet_needs(params: &Params, options: &SamplerOptions, has_markers: bool) -> 
         let message =
             "constraint needs an eos_token_id that is not ignored, to end with".to_owned();
         faults.push(Diagnostic::new(Code::MissingRequirement, "constraint", message));
+    }
+    if let (Some((_, theirs)), Some(ours)) = (&options.grammar_engine, &options.vocabulary)
+        && !ours.has_the_tokens_of(theirs)
+    {
+        let message = "grammars was made for other tokens than those of vocabulary".to_owned();
+        faults.push(Diagnostic::new(Code::Conflict, "grammars", message));
     }
     faults
 }

@@ -8,7 +8,7 @@ use crate::limits;
 use crate::sort::sort_by_key;
 
 /// Byte strings by id, in one allocation.
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub(super) struct Pieces {
     pub bytes: Vec<u8>,
     ends: Vec<u32>,
@@ -120,6 +120,10 @@ impl Vocabulary {
     /// Whether `skip_special_tokens` leaves the token out.
     pub fn is_special(&self, token: u32) -> bool {
         self.kind(token) == Kind::Special
+    }
+
+    pub(crate) fn has_the_tokens_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || self.0.pieces == other.0.pieces
     }
 
     pub(super) fn kind(&self, token: u32) -> Kind {

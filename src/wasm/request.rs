@@ -9,6 +9,7 @@ use super::callbacks::{Foreign, JsConstraint, JsProcessor, caught};
 use super::sampler::{BeamHandle, SamplerHandle};
 use super::vocabulary::VocabularyHandle;
 use crate::json::Json;
+use crate::sampler::GrammarEngine;
 use crate::{BeamSearch, Params, ParseOptions, Result, Sampler, SamplerOptions, validate_params};
 
 #[wasm_bindgen]
@@ -67,14 +68,15 @@ impl Request {
     }
 
     /// `compile` takes a grammar field's name and JSON text, and returns a constraint.
-    pub fn set_grammar_engine(&mut self, compile: Function) {
-        self.options.grammar_engine = Some(Arc::new(move |params: &Params, field| {
+    pub fn set_grammar_engine(&mut self, compile: Function, vocabulary: &VocabularyHandle) {
+        let engine: GrammarEngine = Arc::new(move |params: &Params, field| {
             let source = params.settings().json(field).to_string();
             let constraint = compile
                 .call2(&JsValue::NULL, &field.name().into(), &source.into())
                 .map_err(caught)?;
             Ok(Box::new(Foreign(Ok(constraint.unchecked_into()))))
-        }));
+        });
+        self.options.grammar_engine = Some((engine, vocabulary.0.clone()));
     }
 
     fn parse_options(&self) -> Result<ParseOptions<'_>> {
@@ -119,6 +121,11 @@ impl Request {
     pub fn beams(&self) -> Result<BeamHandle> {
         BeamSearch::new(&self.params()?, &self.options).map(BeamHandle)
     }
+}
+
+#[wasm_bindgen]
+pub fn is_read(key: &str) -> bool {
+    crate::params::is_read(key)
 }
 
 #[wasm_bindgen]

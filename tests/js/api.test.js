@@ -99,6 +99,25 @@ test("validateParams reports, and never throws", () => {
   );
 });
 
+test("a request may carry values that are not JSON where nothing reads them", () => {
+  const report = validateParams({ messages: [{ image: new Blob([]) }], signal: AbortSignal.abort(), top_p: 0.5 });
+  assert.deepEqual([report.features, report.warnings.map(({ field }) => field)], [["top_p"], ["signal"]]);
+  assert.equal(validateParams({ options: { top_p: new Blob([]) } }).ok, false);
+  assert.equal(validateParams({ use_beam_search: true }).errors[0].code, "unsupported");
+});
+
+test("canonical parameters keep the order of a schema's keys, even of numbers", () => {
+  const json_schema = '{"properties":{"b":{},"2":{},"1":{}}}';
+  const { params } = validateParams({ json_schema });
+  assert.equal(params.json_schema.replaceAll(" ", ""), json_schema);
+  assert.deepEqual(validateParams(JSON.stringify(params)).params, params);
+});
+
+test("mirostat refuses tokens that come without their logits", () => {
+  const sampler = new Sampler({ mirostat: 2 }, { vocabSize: 2 });
+  assert.throws(() => sampler.reset([1]), { code: "missing_requirement" });
+});
+
 test("arguments are checked before wasm could wrap them", () => {
   const sampler = new Sampler({ presence_penalty: 1 }, { vocabSize: 3, prompt: BigInt64Array.of(-1n, 2n) });
   for (const logits of [[1, 2, 3], new Float64Array(3), new ArrayBuffer(12), null])

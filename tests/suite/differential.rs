@@ -143,7 +143,8 @@ fn random_call_sequences() {
                     sampler.set_prompt(&naive.prompt).unwrap();
                 }
                 3 => {
-                    let output = inputs::ids(rng, 20, naive.token_count);
+                    let output =
+                        inputs::ids(rng, if has_mirostat { 0 } else { 20 }, naive.token_count);
                     sampler.reset(&output).unwrap();
                     naive.truncate(0);
                     output.into_iter().for_each(|token| naive.accept(token));

@@ -231,6 +231,14 @@ fn beams_batches_and_drafts_each_follow_the_grammar() {
 }
 
 #[test]
+fn grammars_for_another_vocabulary_are_refused() {
+    let other = Vocabulary::from_tokens((0..SIZE).map(|id| id.to_string()), &[]).unwrap();
+    let request = params(json!({ "regex": "1", "eos_token_id": EOS }));
+    let options = OPTIONS.clone().vocabulary(&other);
+    assert_fails(Sampler::with_options(&request, &options), Code::Conflict, "other tokens");
+}
+
+#[test]
 fn a_bad_grammar_fails_before_the_first_token_with_its_position() {
     let property = |schema: Value| json!({ "json_schema": { "type": "object", "properties": { "a": schema } } });
     for (request, code, words) in [
@@ -262,7 +270,12 @@ fn a_bad_grammar_fails_before_the_first_token_with_its_position() {
             "column 14: rule gone is not defined",
         ),
         (json!({ "ebnf": "start ::= \"a\"" }), Code::InvalidGrammar, "rule root is not defined"),
-        (json!({ "ebnf": "root ::= root" }), Code::InvalidGrammar, "ebnf"),
+        (json!({ "ebnf": "root ::= root" }), Code::InvalidGrammar, "ebnf: no text"),
+        (
+            property(json!({ "enum": [1, 9_007_199_254_740_993u64] })),
+            Code::Unsupported,
+            "a/enum: 9007199254740993",
+        ),
         (
             json!({ "ebnf": format!("root ::= {}", "(".repeat(100_000)) }),
             Code::LimitExceeded,

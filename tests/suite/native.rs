@@ -1,14 +1,13 @@
 //! What only a native process can check: each SIMD level, allocations, and flags.
 
-use std::process::Command;
-
 use logitwise::{Sampler, SamplerOptions, Vocabulary};
 
 use crate::support::{inputs, json, params, test};
 
 /// Runs some of this suite in a new process, because the environment is read only once.
+#[cfg(any(target_arch = "x86_64", feature = "gpu"))]
 fn run_with(variable: (&str, &str), filters: &[&str]) -> String {
-    let mut command = Command::new(std::env::current_exe().unwrap());
+    let mut command = std::process::Command::new(std::env::current_exe().unwrap());
     let output = command.env(variable.0, variable.1).args(filters).output().unwrap();
     let printed = String::from_utf8_lossy(&output.stdout).into_owned();
     assert!(

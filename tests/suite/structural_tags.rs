@@ -70,6 +70,28 @@ fn a_pattern_does_not_swallow_the_end_of_its_tag() {
 }
 
 #[test]
+fn neighbouring_patterns_leave_each_other_their_text() {
+    let text = |value: &str| json!({ "type": "const_string", "value": value });
+    let regex = |pattern: &str| json!({ "type": "regex", "pattern": pattern });
+    let sequence = |elements: &[Value]| format(json!({ "type": "sequence", "elements": elements }));
+    let cat = json!({ "type": "or", "elements": [text("cat"), text("cat food")] });
+    check(sequence(&[cat, text(" sat")]), &["cat sat", "cat food sat"], &["cat", "cat food"]);
+    check(sequence(&[regex("[a-z0-9]+"), regex("[0-9]")]), &["a1", "ab12"], &["1", "1a"]);
+    let more = json!({ "type": "star", "content": text("a") });
+    check(
+        sequence(&[
+            json!({ "type": "any_text" }),
+            text("="),
+            more,
+            regex("ab"),
+            tag("[", "null", "]"),
+        ]),
+        &["x=ab[null]", "=aaab[null]"],
+        &["=b[null]", "=ab"],
+    );
+}
+
+#[test]
 fn nodes_compose() {
     let thinking = json!({ "type": "tag", "begin": "<t>", "content": { "type": "any_text" }, "end": ["</t>", "</think>"] });
     let answer = json!({ "type": "or", "elements": [{ "type": "regex", "pattern": "[0-9]+" }, { "type": "grammar", "grammar": "root ::= \"no\"" }] });

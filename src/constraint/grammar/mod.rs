@@ -7,6 +7,7 @@ mod gbnf_to_lark;
 mod lark;
 mod matcher;
 mod schema;
+mod tag_node;
 mod tags;
 
 use std::fmt;
@@ -21,7 +22,7 @@ use crate::error::{Code, Error, Result};
 use crate::json::Json;
 use crate::limits;
 use crate::params::{Field, Params};
-use crate::sampler::SamplerOptions;
+use crate::sampler::{GrammarEngine, SamplerOptions};
 use crate::text::Vocabulary;
 
 const CACHED_GRAMMARS: usize = 32;
@@ -54,7 +55,8 @@ struct Engine {
 
 /// The engine's own failure, in our terms.
 fn engine_error(fault: &dyn fmt::Display) -> Error {
-    let fault = fault.to_string();
+    let fault =
+        fault.to_string().replace("NoExtensionBias", "no text in this vocabulary satisfies it");
     // Past its first lines, a message dumps the translated grammar and the parser's state.
     let lines = fault.lines().map(str::trim).filter(|line| !line.is_empty());
     let summary: Vec<&str> =
@@ -120,6 +122,7 @@ impl Grammars {
     pub(crate) fn compile(&self, field: Field, source: &Json) -> Result<GrammarState> {
         let vocabulary = &self.0.vocabulary;
         let text = source.as_str().unwrap_or_default();
+        schema::check_constants(source, field)?;
         let mut rules = lark::Rules::default();
         let start = match field {
             Field::JsonSchema => schema::to_lark(source),
@@ -161,14 +164,14 @@ impl Grammars {
 }
 
 impl SamplerOptions {
-    /// The engine for the request's grammar. Its vocabulary serves for text too, unless another
-    /// is given.
+    /// The engine for the request's grammar. Its vocabulary serves for text too.
     pub fn grammars(mut self, grammars: &Grammars) -> Self {
-        let grammars = grammars.clone();
-        self.vocabulary.get_or_insert_with(|| grammars.0.vocabulary.clone());
-        self.grammar_engine = Some(Arc::new(move |params: &Params, field| {
+        let (grammars, vocabulary) = (grammars.clone(), &grammars.0.vocabulary);
+        self.vocabulary.get_or_insert_with(|| vocabulary.clone());
+        let engine: GrammarEngine = Arc::new(move |params: &Params, field| {
             Ok(Box::new(grammars.compile(field, &params.settings().json(field))?))
-        }));
+        });
+        self.grammar_engine = Some((engine, vocabulary.clone()));
         self
     }
 }

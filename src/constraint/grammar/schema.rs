@@ -68,6 +68,41 @@ fn schemas_in_tag<'a>(value: &'a Json, path: &str, found: &mut Vec<(String, &'a 
     }
 }
 
+/// The outermost schemas in a grammar field's value.
+fn roots(source: &Json, field: Field) -> Vec<(String, &Json)> {
+    let mut found = Vec::new();
+    match field {
+        Field::JsonSchema => found.push(("#".to_owned(), source)),
+        _ => schemas_in_tag(source, "#", &mut found),
+    }
+    found
+}
+
+fn inexact_integer(value: &Json) -> Option<&Json> {
+    match value {
+        Json::Integer(whole) => (whole.unsigned_abs() > 1 << 53).then_some(value),
+        Json::List(items) => items.iter().find_map(inexact_integer),
+        Json::Object(members) => members.iter().find_map(|member| inexact_integer(&member.1)),
+        _ => None,
+    }
+}
+
+/// The engine holds numbers as doubles, and would write a neighbour of a larger constant.
+pub(super) fn check_constants(source: &Json, field: Field) -> Result<()> {
+    let mut pending = roots(source, field);
+    while let Some((path, schema)) = pending.pop() {
+        for keyword in ["const", "enum"] {
+            if let Some(whole) = schema.get(keyword).and_then(inexact_integer) {
+                let message =
+                    format!("at {path}/{keyword}: {whole} is past 2^53; write it as a string");
+                return Err(Error::new(Code::Unsupported, message));
+            }
+        }
+        pending.extend(subschemas(schema, &path));
+    }
+    Ok(())
+}
+
 /// The engine says what is wrong but not where, so each subschema is tried on its own keywords.
 pub(super) fn locate(
     source: &Json,
@@ -76,12 +111,10 @@ pub(super) fn locate(
     compile: &dyn Fn(&str) -> Result<()>,
 ) -> Error {
     const MOST_TRIES: usize = 256;
-    let mut queue = Vec::new();
-    match field {
-        _ if error.code() == Code::LimitExceeded => return error,
-        Field::JsonSchema => queue.push(("#".to_owned(), source)),
-        _ => schemas_in_tag(source, "#", &mut queue),
+    if error.code() == Code::LimitExceeded {
+        return error;
     }
+    let mut queue = roots(source, field);
     for tried in 0..MOST_TRIES {
         let Some((path, schema @ Json::Object(members))) = queue.get(tried).cloned() else {
             continue;

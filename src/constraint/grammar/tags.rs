@@ -4,8 +4,9 @@
 //! So each node is translated together with the literal text that follows it.
 
 use super::lark::{self, Rules};
+use super::tag_node::Node;
 use super::{gbnf_to_lark, schema};
-use crate::error::{Code, Error, Result};
+use crate::error::{Code, Result};
 use crate::json::Json;
 use crate::text::Vocabulary;
 
@@ -13,13 +14,6 @@ const ANY_TEXT: &str = "/(?s:.*)/";
 
 /// Nodes are translated once for each way in which they can end, which could multiply.
 const MOST_NODES: usize = 16_384;
-
-/// A node of the tag, with its JSON pointer.
-#[derive(Clone)]
-struct Node<'a> {
-    json: &'a Json,
-    path: String,
-}
 
 /// What follows a node.
 #[derive(Clone, Copy)]
@@ -30,77 +24,11 @@ enum Then<'a> {
     Unknown,
 }
 
-impl<'a> Node<'a> {
-    fn fail(&self, code: Code, what: &str) -> Error {
-        Error::new(code, format!("at {}: {what}", self.path))
-    }
-
-    fn member(&self, key: &str) -> Result<Node<'a>> {
-        let json = self
-            .json
-            .get(key)
-            .ok_or_else(|| self.fail(Code::InvalidGrammar, &format!("{key} is missing")))?;
-        Ok(Node { json, path: format!("{}/{key}", self.path) })
-    }
-
-    fn text(&self) -> Result<&'a str> {
-        self.json.as_str().ok_or_else(|| {
-            self.fail(Code::InvalidGrammar, &format!("expected text, got {}", self.json.quoted()))
-        })
-    }
-
-    /// The items of a list that must not be empty, or the one value in its place.
-    fn items(&self, key: &str) -> Result<Vec<Node<'a>>> {
-        let list = self.member(key)?;
-        match list.json {
-            Json::List(items) if items.is_empty() => {
-                Err(list.fail(Code::InvalidGrammar, "this list must not be empty"))
-            }
-            Json::List(items) => Ok((0..)
-                .zip(items)
-                .map(|(i, json)| Node { json, path: format!("{}/{i}", list.path) })
-                .collect()),
-            _ => Ok(vec![list]),
-        }
-    }
-
-    fn flag(&self, key: &str) -> Result<bool> {
-        match self.json.get(key) {
-            None => Ok(false),
-            Some(Json::Bool(flag)) => Ok(*flag),
-            Some(other) => Err(self.fail(
-                Code::InvalidGrammar,
-                &format!("{key} must be true or false, got {}", other.quoted()),
-            )),
-        }
-    }
-
-    fn kind(&self) -> Result<&'a str> {
-        self.member("type")?.text()
-    }
-
-    /// Refuses any option that would otherwise be ignored.
-    fn allow(&self, keys: &[&str]) -> Result<()> {
-        let Json::Object(members) = self.json else {
-            return Err(self.fail(
-                Code::InvalidGrammar,
-                &format!("expected an object, got {}", self.json.quoted()),
-            ));
-        };
-        let is_idle = |key: &str, value: &Json| {
-            value.is_blank()
-                || *value == Json::Bool(false)
-                || (key == "style" && value.as_str() == Some("json"))
-        };
-        match members.iter().find(|(key, value)| {
-            key != "type" && !keys.contains(&key.as_str()) && !is_idle(key, value)
-        }) {
-            Some((key, value)) => {
-                Err(self
-                    .fail(Code::Unsupported, &format!("{key} {} is not supported", value.quoted())))
-            }
-            None => Ok(()),
-        }
+fn sign_of(repeat: &str) -> &'static str {
+    match repeat {
+        "optional" => "?",
+        "star" => "*",
+        _ => "+",
     }
 }
 
@@ -179,33 +107,76 @@ impl Translation<'_> {
         }
     }
 
-    fn node(&mut self, node: &Node<'_>, then: Then<'_>) -> Result<String> {
+    /// Whether a node is made only of plain text and patterns.
+    fn is_regular(&self, node: &Json) -> bool {
+        let text = |key| node.get(key).and_then(Json::as_str);
+        match text("type").unwrap_or_default() {
+            "const_string" => {
+                text("value").is_some_and(|value| self.split_special(value).1.is_none())
+            }
+            "regex" => true,
+            "optional" | "star" | "plus" => {
+                node.get("content").is_some_and(|inner| self.is_regular(inner))
+            }
+            "or" | "sequence" => {
+                matches!(node.get("elements"), Some(Json::List(all)) if all.iter().all(|inner| self.is_regular(inner)))
+            }
+            _ => false,
+        }
+    }
+
+    /// Regular nodes as one lexeme. Apart, each would take all that it can from the next.
+    fn lexeme(&mut self, nodes: &[Node<'_>], separator: &str) -> Result<String> {
+        let mut parts = Vec::new();
+        for node in nodes {
+            self.count(node)?;
+            let member = |key| node.allow(&[key]).and_then(|()| node.member(key));
+            parts.push(match node.kind()? {
+                "const_string" => lark::literal(member("value")?.text()?),
+                "regex" => {
+                    lark::regex(member("pattern")?.text()?).map_err(|error| node.locate(error))?
+                }
+                kind @ ("or" | "sequence") => {
+                    node.allow(&["elements"])?;
+                    self.lexeme(&node.items("elements")?, if kind == "or" { " | " } else { " " })?
+                }
+                kind => self.lexeme(&[member("content")?], " ")? + sign_of(kind),
+            });
+        }
+        Ok(self.out.lexeme(&parts.join(separator)))
+    }
+
+    /// [`closed`](Self::closed), for a body that may be a lexeme.
+    fn ended(&mut self, body: &str, then: Then<'_>) -> String {
+        match then {
+            Then::Text(end) if lark::is_lexeme(body) => self.until(body, end),
+            _ => self.closed(body, then),
+        }
+    }
+
+    fn count(&mut self, node: &Node<'_>) -> Result<()> {
         self.nodes += 1;
         if self.nodes > MOST_NODES {
             return Err(
                 node.fail(Code::LimitExceeded, "the tag unfolds into more than 16384 nodes")
             );
         }
-        let located = |error: Error| error.within(format_args!("at {}", node.path));
+        Ok(())
+    }
+
+    fn node(&mut self, node: &Node<'_>, then: Then<'_>) -> Result<String> {
+        self.count(node)?;
         let kind = node.kind()?;
         let member = |key| node.allow(&[key]).and_then(|()| node.member(key));
         let body = match kind {
+            _ if self.is_regular(node.json) => self.lexeme(std::slice::from_ref(node), " ")?,
             "const_string" => self.literal(member("value")?.text()?),
             "json_schema" => self.out.rule(&schema::to_lark(member("json_schema")?.json)),
-            "regex" => lark::regex(member("pattern")?.text()?).map_err(located)?,
-            "grammar" => {
-                gbnf_to_lark::translate(member("grammar")?.text()?, self.out).map_err(located)?
-            }
+            "grammar" => gbnf_to_lark::translate(member("grammar")?.text()?, self.out)
+                .map_err(|error| node.locate(error))?,
             "optional" | "star" | "plus" => {
                 let inner = self.node(&member("content")?, Then::Unknown)?;
-                let sign = if kind == "optional" {
-                    '?'
-                } else if kind == "star" {
-                    '*'
-                } else {
-                    '+'
-                };
-                format!("{}{sign}", self.out.rule(&inner))
+                self.out.rule(&inner) + sign_of(kind)
             }
             "tags_with_separator" => self.separated(node)?,
             "any_text" => return node.allow(&[]).and_then(|()| self.free_text(node, then)),
@@ -228,10 +199,7 @@ impl Translation<'_> {
                 ));
             }
         };
-        Ok(match then {
-            Then::Text(end) if lark::is_lexeme(&body) => self.until(&body, end),
-            _ => self.closed(&body, then),
-        })
+        Ok(self.ended(&body, then))
     }
 
     fn any(&mut self, options: Vec<String>) -> String {
@@ -274,16 +242,20 @@ impl Translation<'_> {
                 _ => String::new(),
             })
         };
-        let openings = elements.iter().map(opening).collect::<Result<Vec<_>>>()?;
+        let runs: Vec<_> =
+            elements.chunk_by(|a, b| self.is_regular(a.json) && self.is_regular(b.json)).collect();
+        let openings = runs.iter().map(|run| opening(&run[0])).collect::<Result<Vec<_>>>()?;
         let mut parts = vec![self.literal(&openings[0])];
-        for (index, element) in elements.iter().enumerate() {
+        for (index, run) in runs.iter().enumerate() {
             let then = openings.get(index + 1).map_or(then, |next| {
                 if next.is_empty() { Then::Unknown } else { Then::Text(next) }
             });
-            parts.push(match element.kind()? {
-                "const_string" => self.closed("", then),
-                "tag" => self.tag(element, openings[index].len(), then)?,
-                _ => self.node(element, then)?,
+            let rest = &run[usize::from(run[0].kind()? == "const_string")..];
+            parts.push(match rest {
+                [] => self.closed("", then),
+                [tag] if tag.kind()? == "tag" => self.tag(tag, openings[index].len(), then)?,
+                [only] => self.node(only, then)?,
+                _ => self.lexeme(rest, " ").map(|lexeme| self.ended(&lexeme, then))?,
             });
         }
         Ok(parts.join(" "))

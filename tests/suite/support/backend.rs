@@ -137,6 +137,7 @@ pub async fn download(gpu: &Gpu, source: &wgpu::Buffer) -> Vec<u8> {
     gpu.queue().submit([encoder.finish()]);
     let (sender, mapped) = futures_channel::oneshot::channel();
     copy.map_async(wgpu::MapMode::Read, .., |result| sender.send(result).unwrap());
+    #[cfg(not(target_arch = "wasm32"))]
     gpu.device().poll(wgpu::PollType::wait_indefinitely()).unwrap();
     mapped.await.unwrap().unwrap();
     let bytes = copy.get_mapped_range(..).unwrap().to_vec();
