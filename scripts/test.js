@@ -12,6 +12,7 @@ import {
   TARGET,
   vulkan,
   WASM,
+  wasmBindgen,
   wasmPack,
   wasmToolchain,
 } from "./tools.js";
@@ -30,6 +31,7 @@ if (ask("cargo", ["clippy", "--version"]) === undefined || ask("cargo", ["fmt", 
 }
 browser();
 vulkan();
+wasmBindgen();
 wasmPack();
 const env = wasmToolchain();
 installPackage("tests/js", "www");
