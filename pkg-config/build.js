@@ -11,6 +11,7 @@ const BINDINGS = join(ROOT, "src/js/wasm");
 const FEATURES = ["simd", "bulk-memory", "nontrapping-float-to-int", "sign-ext", "reference-types", "multivalue"];
 // Similar functions compress better left apart than merged.
 const PASSES = ["--skip-pass=merge-similar-functions", "--flatten", "--rereloop", "-Oz", "-Oz"];
+const WASM_OPT_FLAGS = [...PASSES, ...FEATURES.map((name) => `--enable-${name}`)];
 // Panic messages would otherwise name folders of the machine that built them.
 const REGISTRY = join(process.env.CARGO_HOME ?? join(homedir(), ".cargo"), "registry/src");
 const RUST_FLAGS = ["-Ctarget-feature=+simd128", `--remap-path-prefix=${REGISTRY}=`].join("\x1f");
@@ -53,11 +54,10 @@ function buildWasm(name, feature, profile, bindgenFlags) {
   countImportsInsteadOfHashing([join(BINDINGS, `${name}.js`), bound]);
 
   // wasm-opt is slow, so its results are kept by the hash of their input.
-  const flagsOfWasmOpt = [...PASSES, ...FEATURES.map((name) => `--enable-${name}`)];
-  const hash = createHash("sha256").update(readFileSync(bound)).update(flagsOfWasmOpt.join()).digest("hex");
+  const hash = createHash("sha256").update(readFileSync(bound)).update(WASM_OPT_FLAGS.join()).digest("hex");
   const optimised = join(TARGET, "wasm-opt", `${hash}.wasm`);
   if (!existsSync(optimised)) {
-    runDependency("binaryen/bin/wasm-opt", [bound, ...flagsOfWasmOpt, "-o", bound]);
+    runDependency("binaryen/bin/wasm-opt", [bound, ...WASM_OPT_FLAGS, "-o", bound]);
     mkdirSync(join(optimised, ".."), { recursive: true });
     cpSync(bound, optimised);
   }

@@ -77,10 +77,10 @@ impl Survivors<'_> {
         let needed = whole.checked_sub(rest / stride as u64)?;
         let end = quickselect.reach(&sample, Goal::Mass { needed, whole, curve })?;
         let rank = kernels::count_at_least(&sample, end.logit);
-        let mut at = |rank| quickselect.reach(&sample, Goal::Count(rank)).map(|reach| reach.logit);
         if 2 * rank <= MARGIN {
             return None;
         }
+        let mut at = |rank| quickselect.reach(&sample, Goal::Count(rank)).map(|reach| reach.logit);
         let high = at(rank.saturating_sub(MARGIN)).unwrap_or(curve.peak);
         let is_in_long_tie = high == end.logit && rank > MARGIN;
         Some([if is_in_long_tie { high } else { at(rank + MARGIN).unwrap_or(f32::MIN) }, high])
@@ -108,9 +108,9 @@ impl Survivors<'_> {
 
         let needed = needed.checked_sub(masses.iter().sum()).filter(|&needed| needed > 0)?;
         let Reach { logit, mut ties } = if low == high {
-            let ties = needed.div_ceil(curve.weight(low).max(1));
-            (ties <= in_band && curve.weight(low) > 0)
-                .then_some(Reach { logit: low, ties: ties as usize })?
+            let each = curve.weight(low);
+            (needed <= each * in_band)
+                .then(|| Reach { logit: low, ties: needed.div_ceil(each) as usize })?
         } else {
             let whole = kernels::mass(&band[..len], high, curve);
             quickselect.reach(&band[..len], Goal::Mass { needed, whole, curve })?

@@ -12,7 +12,7 @@ pub(super) struct Node<'a> {
 
 impl<'a> Node<'a> {
     pub fn fail(&self, code: Code, what: &str) -> Error {
-        Error::new(code, format!("at {}: {what}", self.path))
+        self.locate(Error::new(code, what))
     }
 
     pub fn locate(&self, error: Error) -> Error {
