@@ -5,10 +5,9 @@ use std::ops::Range;
 use super::layout::{self, CHUNK, Job, Kind, Operation, Outcome, THREADS};
 use super::logits::Rows;
 use crate::kernels::{Curve, Dtype};
-use crate::params::{LogprobsMode, count};
 use crate::penalty::{Edit, Formula};
-use crate::sampler::Plan;
-use crate::select::{Narrowing, Overlay, Survivors};
+use crate::sampler::{Logprobs, Plan};
+use crate::select::{Narrowing, Overlay, Stream, Survivors};
 
 /// Rows share scratch buffers a group at a time, which keeps those within the default limits.
 const GROUP_BYTES: u64 = 32 << 20;
@@ -98,6 +97,8 @@ pub(super) enum Answer {
         /// The job that reports logprobs, if it is another.
         report_at: Option<usize>,
         is_forced: bool,
+        remove_invalid: bool,
+        logprobs: Logprobs,
         temperature: f64,
     },
     /// The row itself, this many bytes into the whole words that cover it.
@@ -131,9 +132,8 @@ impl Program {
 
     /// None if the step needs the CPU.
     fn of(plan: &Plan<'_>) -> Option<Self> {
-        let setup = &plan.sampler.setup;
-        let mut program = Self { min_keep: capped(setup.filters.min_keep), ..Self::UNFILTERED };
-        for &(_, narrowing) in &setup.filters.stages {
+        let mut program = Self { min_keep: capped(plan.filters.min_keep), ..Self::UNFILTERED };
+        for &(_, narrowing) in &plan.filters.stages {
             let (kind, argument) = match narrowing {
                 Narrowing::Temperature(temperature) => {
                     program.temperature = temperature;
@@ -154,7 +154,7 @@ impl Program {
             };
             program.operations.push((kind, argument, program.temperature));
         }
-        setup.processors.is_empty().then_some(program)
+        plan.processors.is_empty().then_some(program)
     }
 
     fn then(&self, kind: Kind, argument: u32) -> Self {
@@ -211,7 +211,7 @@ impl Work {
         overlay: Overlay<'_>,
         program: &Program,
     ) -> usize {
-        let token_count = plan.sampler.setup.token_count as u32;
+        let token_count = plan.token_count as u32;
         let (group, mut job) = self.begin_job(row);
         group.add_edits(
             &mut job,
@@ -252,8 +252,8 @@ impl Work {
             token_count,
             keys_at: group.tokens as u32,
             operations_end: group.words.len() as u32,
-            draw_low: plan.draw_bits as u32,
-            draw_high: (plan.draw_bits >> 32) as u32,
+            draw_low: plan.dice.bits(Stream::Draw) as u32,
+            draw_high: (plan.dice.bits(Stream::Draw) >> 32) as u32,
             given_token: plan.forced.map_or(0, |forced| forced.0),
             outcome_at: group.outcomes.len() as u32,
             ..job
@@ -272,32 +272,32 @@ impl Work {
             self.read_backs.push((span, at));
             return Answer::Row { at, skip };
         };
-        let settings = plan.sampler.params().settings();
-        let top = settings.logprobs.0.map(|top| capped(count(top)));
-        let is_raw = settings.logprobs_mode == LogprobsMode::Raw;
-        let raw_report = Program::UNFILTERED.then(Kind::Report, top.unwrap_or(0).max(1));
-        let (step_at, report_at) = match (plan.forced, top) {
-            (Some(_), _) => (self.add_job(row, plan, Overlay::none(), &raw_report), None),
-            (None, top) => (
-                self.add_job(row, plan, plan.overlay, &program.then(Kind::Draw, 0)),
-                match top {
-                    Some(_) if is_raw => {
-                        Some(self.add_job(row, plan, Overlay::none(), &raw_report))
-                    }
-                    Some(top @ 1..) => Some(self.add_job(
-                        row,
-                        plan,
-                        plan.overlay,
-                        &program.then(Kind::Report, top),
-                    )),
-                    _ => None,
-                },
-            ),
+        let raw_report = |top: usize| Program::UNFILTERED.then(Kind::Report, capped(top).max(1));
+        let step_at = match (plan.forced, plan.logprobs) {
+            (Some(_), Logprobs::Raw(top)) => {
+                self.add_job(row, plan, Overlay::none(), &raw_report(top))
+            }
+            (Some(_), _) => self.add_job(row, plan, Overlay::none(), &raw_report(0)),
+            (None, _) => self.add_job(row, plan, plan.overlay, &program.then(Kind::Draw, 0)),
+        };
+        let report_at = match (plan.forced, plan.logprobs) {
+            (None, Logprobs::Raw(top)) => {
+                Some(self.add_job(row, plan, Overlay::none(), &raw_report(top)))
+            }
+            (None, Logprobs::Processed(top @ 1..)) => Some(self.add_job(
+                row,
+                plan,
+                plan.overlay,
+                &program.then(Kind::Report, capped(top)),
+            )),
+            _ => None,
         };
         Answer::Device {
             step_at,
             report_at,
             is_forced: plan.forced.is_some(),
+            remove_invalid: plan.remove_invalid,
+            logprobs: plan.logprobs,
             temperature: program.temperature,
         }
     }

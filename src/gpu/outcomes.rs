@@ -4,8 +4,7 @@ use super::jobs::Answer;
 use super::layout::{HAS_RUN, Outcome};
 use crate::error::{Code, Error, Result};
 use crate::kernels::{Dtype, FULL_WEIGHT, Logits, MASKED, ordered};
-use crate::params::{LogprobsMode, count};
-use crate::sampler::{Choice, Pick, Sampler};
+use crate::sampler::{Choice, Logprobs, Pick, Sampler};
 use crate::select::{Softmax, invalid_logit, no_token_left};
 use crate::sort::sort_by_key;
 
@@ -41,9 +40,9 @@ pub(super) fn choice(
     dtype: Dtype,
     is_penalized: bool,
 ) -> Result<Choice> {
-    let (step_at, report_at, is_forced, temperature) = match answer {
-        Answer::Device { step_at, report_at, is_forced, temperature } => {
-            (step_at, report_at, is_forced, temperature)
+    let (step_at, report_at, is_forced, remove_invalid, logprobs, temperature) = match answer {
+        Answer::Device { step_at, report_at, is_forced, remove_invalid, logprobs, temperature } => {
+            (step_at, report_at, is_forced, remove_invalid, logprobs, temperature)
         }
         Answer::Row { at, skip } => {
             let bytes =
@@ -51,9 +50,8 @@ pub(super) fn choice(
             return sampler.choose(Logits::from_bytes(bytes, dtype), is_penalized, Pick::Draw);
         }
     };
-    let settings = sampler.params().settings();
     let (step, _) = outcome(words, step_at)?;
-    if step.invalid != 0 && !settings.remove_invalid_values {
+    if step.invalid != 0 && !remove_invalid {
         return Err(invalid_logit((!step.invalid / 2) as usize, !step.invalid % 2 == 1));
     }
     let drawn_from = if is_forced {
@@ -66,15 +64,16 @@ pub(super) fn choice(
         .map_err(|_| Error::new(Code::GpuFailed, "the GPU drew no valid token"))?;
 
     let mut choice = Choice::of(step.token);
-    if let Some(top) = settings.logprobs.0.map(count) {
-        let (report, reported) = outcome(words, report_at.unwrap_or(step_at))?;
-        let (softmax, logit, reported) = match settings.logprobs_mode {
-            LogprobsMode::Raw => (softmax(&report, 1.0)?, f32::from_bits(step.raw_logit), reported),
-            LogprobsMode::Processed if is_forced => (drawn_from, 0.0, vec![(step.token, 0.0)]),
-            LogprobsMode::Processed => (drawn_from, f32::from_bits(step.logit), reported),
-        };
-        choice.logprob = Some(softmax.logprob(logit));
-        choice.top_logprobs = softmax.label(reported.into_iter().take(top));
-    }
+    let (report, reported) = outcome(words, report_at.unwrap_or(step_at))?;
+    let (softmax, logit, reported, top) = match logprobs {
+        Logprobs::Off => return Ok(choice),
+        Logprobs::Raw(top) => {
+            (softmax(&report, 1.0)?, f32::from_bits(step.raw_logit), reported, top)
+        }
+        Logprobs::Processed(top) if is_forced => (drawn_from, 0.0, vec![(step.token, 0.0)], top),
+        Logprobs::Processed(top) => (drawn_from, f32::from_bits(step.logit), reported, top),
+    };
+    choice.logprob = Some(softmax.logprob(logit));
+    choice.top_logprobs = softmax.label(reported.into_iter().take(top));
     Ok(choice)
 }

@@ -3,13 +3,11 @@
 use std::cell::Cell;
 use std::f64::consts::LN_2;
 
-use super::plan::{Plan, PlanBuffers};
-use super::processor::ProcessorContext;
+use super::plan::{Logprobs, Plan, PlanBuffers};
 use super::{Sampler, speculate};
 use crate::error::{Code, Error, Result};
 use crate::kernels::{self, Logits, MASKED};
-use crate::params::{LogprobsMode, count};
-use crate::select::{Pool, Row, Scan, Softmax, Survivors, TokenLogprob};
+use crate::select::{Pool, Row, Scan, Softmax, Stream, Survivors, TokenLogprob};
 
 /// Scratch memory. It belongs to the thread, so that samplers stay small however many there are.
 #[derive(Default)]
@@ -89,13 +87,8 @@ impl Sampler {
     ) -> Result<(Plan<'a>, Row<'a>)> {
         self.check_length(logits.len())?;
         let plan = self.plan(is_penalized, plan)?;
-        let row = plan.sampler.scan(logits, scan)?;
+        let row = plan.scan(logits, scan)?;
         Ok((plan, row))
-    }
-
-    fn scan<'a>(&self, logits: Logits<'a>, scan: &'a mut Scan) -> Result<Row<'a>> {
-        let remove_invalid = self.setup.params.settings().remove_invalid_values;
-        Row::scan(logits.slice(0..self.setup.token_count), remove_invalid, scan)
     }
 
     /// Decides a step, and changes nothing.
@@ -105,13 +98,13 @@ impl Sampler {
         is_penalized: bool,
         pick: Pick<'_>,
     ) -> Result<Choice> {
+        let settings = self.params().settings();
+        let mirostat =
+            (settings.mirostat != 0).then_some((settings.mirostat_eta, settings.mirostat_tau));
         with_workspace(|Workspace { plan, raw, edited, pool }| {
             let (plan, row) = self.begin(logits, is_penalized, plan, raw)?;
-            let settings = plan.sampler.setup.params.settings();
-            let top = settings.logprobs.0.map(count);
-            let is_processed = settings.logprobs_mode == LogprobsMode::Processed;
             let (mut choice, raw_logits, mut raw_softmax) = (Choice::default(), row.raw(), None);
-            if let Some(top) = top.filter(|_| !is_processed) {
+            if let Logprobs::Raw(top) = plan.logprobs {
                 let mut all = Survivors::new(&row, pool)?;
                 let softmax = *raw_softmax.insert(Softmax::of(&mut all));
                 choice.top_logprobs = softmax.label(all.ranked(top));
@@ -120,23 +113,22 @@ impl Sampler {
             let row = plan.finish_row(row, None, edited)?;
             let mut survivors = plan.filter(&row, pool)?;
             choice.token = match pick {
-                Pick::Draw => survivors.draw(plan.draw_bits),
+                Pick::Draw => survivors.draw(plan.dice.bits(Stream::Draw)),
                 Pick::Given(token) => token,
                 Pick::Draft(token, odds) => speculate::judge(&plan, &mut survivors, token, odds),
             };
 
             if let Some(softmax) = raw_softmax {
                 choice.logprob = Some(softmax.logprob(raw_logits.get(choice.token as usize)));
-            } else if let Some(top) = top {
+            } else if let Logprobs::Processed(top) = plan.logprobs {
                 let softmax = Softmax::of(&mut survivors);
                 choice.logprob =
                     Some(softmax.logprob(survivors.logit(choice.token).unwrap_or(MASKED)));
                 choice.top_logprobs = softmax.label(survivors.ranked(top));
             }
-            if settings.mirostat != 0 && plan.forced.is_none() {
+            if let Some((eta, tau)) = mirostat.filter(|_| plan.forced.is_none()) {
                 let surprise = -Softmax::of(&mut survivors).exact(row.logit(choice.token)) / LN_2;
-                let mu =
-                    plan.chance.mu - settings.mirostat_eta * (surprise - settings.mirostat_tau);
+                let mu = plan.chance.mu - eta * (surprise - tau);
                 choice.mu = Some(mu).filter(|mu| mu.is_finite());
             }
             Ok(choice)
@@ -163,6 +155,10 @@ impl Sampler {
 }
 
 impl<'a> Plan<'a> {
+    fn scan(&self, logits: Logits<'a>, scan: &'a mut Scan) -> Result<Row<'a>> {
+        Row::scan(logits.slice(0..self.token_count), self.remove_invalid, scan)
+    }
+
     /// Takes the log-softmax if asked to, runs the caller's processors, and lays on the overlay.
     pub(super) fn finish_row(
         &self,
@@ -170,21 +166,20 @@ impl<'a> Plan<'a> {
         softmax: Option<Softmax>,
         edited: &'a mut Edited,
     ) -> Result<Row<'a>> {
-        let setup = &self.sampler.setup;
-        if setup.processors.is_empty() && softmax.is_none() {
+        if self.processors.is_empty() && softmax.is_none() {
             return Ok(row.with(self.overlay));
         }
         let Edited { logits, scan } = edited;
-        logits.resize(setup.vocab_size, MASKED);
-        logits[setup.token_count..].fill(MASKED);
+        logits.resize(self.vocab_size, MASKED);
+        logits[self.token_count..].fill(MASKED);
         kernels::widen(row.raw(), logits);
         if let Some(softmax) = softmax {
             softmax.normalise(logits);
         }
-        for processor in &setup.processors {
-            processor.process(logits, &ProcessorContext(self.sampler))?;
+        for processor in self.processors {
+            processor.process(logits, &self.context)?;
         }
-        let row = self.sampler.scan(Logits::F32(logits), scan);
+        let row = self.scan(Logits::F32(logits), scan);
         Ok(row
             .map_err(|error| error.within(format_args!("after the processors")))?
             .with(self.overlay))
@@ -203,7 +198,7 @@ impl<'a> Plan<'a> {
 
     pub(super) fn filter<'b>(&self, row: &'b Row<'b>, pool: &'b mut Pool) -> Result<Survivors<'b>> {
         let mut survivors = self.survivors(row, pool)?;
-        self.sampler.setup.filters.apply(&mut survivors, self.chance);
+        self.filters.apply(&mut survivors, self.chance);
         Ok(survivors)
     }
 }

@@ -75,10 +75,8 @@ impl Explanation {
             raw.get(token) == MASKED && edited.get(token) == MASKED
         });
         self.add_stage("processors", true, &mut |token| edited.get(token) == MASKED);
-        let masks = [
-            (Field::AllowedTokenIds.name(), plan.sampler.setup.allowed.as_deref()),
-            ("grammar", plan.overlay.allowed),
-        ];
+        let masks =
+            [(Field::AllowedTokenIds.name(), plan.fixed_mask), ("grammar", plan.overlay.allowed)];
         for (name, mask) in masks {
             self.add_stage(name, true, &mut |token| {
                 mask.is_some_and(|m| m[token / 32] >> (token % 32) & 1 == 0)
@@ -158,7 +156,7 @@ impl Sampler {
                 removers: vec![0; logits.len()],
             };
             explanation.add_masks(&plan, raw, &row);
-            let filters = &plan.sampler.setup.filters;
+            let filters = plan.filters;
             for &(name, narrowing) in &filters.stages {
                 narrowing.apply(&mut survivors, filters.min_keep, plan.chance);
                 let mut kept = survivors.tokens().iter().peekable();

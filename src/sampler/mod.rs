@@ -24,7 +24,7 @@ pub use processor::{Processor, ProcessorContext};
 pub(crate) use setup::Setup;
 pub use step::{FinishReason, Step, StopReason, Text};
 #[cfg(feature = "gpu")]
-pub(crate) use {cpu::with_workspace, plan::Plan};
+pub(crate) use {cpu::with_workspace, plan::Logprobs, plan::Plan};
 
 use crate::constraint::Guide;
 use crate::error::{Code, Diagnostic, Error, Result};

@@ -1,20 +1,51 @@
 //! Works out, from the host's state alone, everything that a backend needs for one step.
 
+use std::sync::Arc;
+
 use super::Sampler;
+use super::processor::{Processor, ProcessorContext};
 use super::setup::mask_words;
 use crate::constraint::{Guidance, Situation};
 use crate::error::Result;
-use crate::params::{Field, Scope, count};
-use crate::penalty::{EditBuffers, History, Wanted};
-use crate::select::{Chance, Overlay, Stream, random_bits};
+use crate::params::{Field, LogprobsMode, Scope, count};
+use crate::penalty::{EditBuffers, Edits, History, Wanted};
+use crate::select::{Chance, Dice, Filters, Overlay, Stream};
 
+/// One step, as plain data.
 pub(crate) struct Plan<'a> {
-    pub sampler: &'a Sampler,
+    pub vocab_size: usize,
+    /// The row's logits from here on are padding.
+    pub token_count: usize,
+    pub remove_invalid: bool,
+    pub processors: &'a [Arc<dyn Processor>],
+    pub context: ProcessorContext<'a>,
     /// Overrides the overlay and the filters, and names the setting behind it.
     pub forced: Option<(u32, &'static str)>,
+    /// The part of the overlay's mask that `allowed_token_ids` makes.
+    pub fixed_mask: Option<&'a [u32]>,
     pub overlay: Overlay<'a>,
+    pub filters: &'a Filters,
+    pub logprobs: Logprobs,
     pub chance: Chance,
-    pub draw_bits: u64,
+    pub dice: Dice,
+}
+
+/// Which distribution a step reports, and how many of its best tokens.
+#[derive(Clone, Copy)]
+pub(crate) enum Logprobs {
+    Off,
+    /// The row as the model gave it.
+    Raw(usize),
+    /// What the token was drawn from.
+    Processed(usize),
+}
+
+/// Tokens that a setting bans at some positions only.
+#[derive(Clone, Copy)]
+pub(crate) struct TimedBan<'a> {
+    pub field: Field,
+    pub tokens: &'a [u32],
+    pub holds: bool,
 }
 
 #[derive(Default)]
@@ -24,7 +55,7 @@ pub(crate) struct PlanBuffers {
 }
 
 impl Sampler {
-    /// `is_penalized` says that the row has been through `apply_penalties`.
+    /// The next step. `is_penalized` says that the row has been through `apply_penalties`.
     pub(crate) fn plan<'a>(
         &'a mut self,
         is_penalized: bool,
@@ -32,53 +63,83 @@ impl Sampler {
     ) -> Result<Plan<'a>> {
         self.check_open()?;
         let PlanBuffers { edits, mask } = buffers;
-        let mut forced = self.forced().map(|(token, field)| (token, field.name()));
-        let mut is_guided = false;
+        let (position, forced) = (self.output().len(), self.forced());
         let is_thinking = self.thoughts().is_some();
+        let mut guidance = None;
         if let Some(guide) = self.guide.as_mut().filter(|_| forced.is_none()) {
             mask.clear();
             mask.resize(mask_words(self.setup.token_count), 0);
-            match guide.guide(situation(&self.setup, &self.history, is_thinking), mask)? {
-                Guidance::Force(token) => forced = Some((token, "grammar")),
-                Guidance::Mask => is_guided = true,
-            }
+            guidance = Some(guide.guide(situation(&self.setup, &self.history, is_thinking), mask)?);
         }
 
-        let setup = &*self.setup;
-        let settings = setup.params.settings();
-        let mut may_stop = self.has_min_length();
-        if is_guided {
-            if let Some(allowed) = &setup.allowed {
-                mask.iter_mut().zip(allowed).for_each(|(word, allowed)| *word &= allowed);
+        let mut plan = self.plan_at(position, is_penalized);
+        let [mut early_stops, first_tokens] = self.timed_bans(position);
+        plan.forced = forced.map(|(token, field)| (token, field.name()));
+        match guidance {
+            Some(Guidance::Force(token)) => plan.forced = Some((token, "grammar")),
+            Some(Guidance::Mask) => {
+                if let Some(fixed) = plan.fixed_mask {
+                    mask.iter_mut().zip(fixed).for_each(|(word, fixed)| *word &= fixed);
+                }
+                early_stops.holds = early_stops.holds && !allows_only(mask, early_stops.tokens);
+                plan.overlay.allowed = Some(mask);
             }
-            may_stop = may_stop || allows_only(mask, &setup.stop_tokens);
+            None => {}
         }
-        let minimum =
-            if settings.min_new_tokens > 0 { Field::MinNewTokens } else { Field::MinLength };
-        let is_beginning = self.output().len() == usize::from(self.forces_bos_at(0));
-        let bans: [(Field, &[u32]); 2] = [
-            (minimum, if may_stop { &[] } else { &setup.stop_tokens }),
-            (
-                Field::BeginSuppressTokens,
-                if is_beginning { &settings.begin_suppress_tokens.0 } else { &[] },
-            ),
-        ];
-        let overlay = Overlay {
-            allowed: if is_guided { Some(mask) } else { setup.allowed.as_deref() },
-            edits: setup.rules.edits(
-                &self.history,
-                Wanted { penalties: !is_penalized, bans: &bans },
-                edits,
-            ),
-            formula: if is_penalized { Overlay::none().formula } else { &setup.rules.formula },
-        };
-        let xtc_bits = if settings.xtc_probability > 0.0 { self.random(Stream::Xtc) } else { 0 };
-        let chance = Chance { xtc_bits, mu: self.mu() };
-        Ok(Plan { sampler: self, forced, overlay, chance, draw_bits: self.random(Stream::Draw) })
+        let bans = [early_stops, first_tokens]
+            .map(|ban| (ban.field, if ban.holds { ban.tokens } else { &[] }));
+        let wanted = Wanted { penalties: !is_penalized, bans: &bans };
+        plan.overlay.edits = self.setup.rules.edits(&self.history, wanted, edits);
+        Ok(plan)
     }
 
-    pub(super) fn random(&self, stream: Stream) -> u64 {
-        random_bits(self.setup.seed, self.choice_index, self.output().len() as u32, stream)
+    /// As much of the step at `position` of the output as is known without the tokens before it.
+    /// That leaves out the edits, and whatever a grammar or a thinking budget would add.
+    pub(crate) fn plan_at(&self, position: usize, is_penalized: bool) -> Plan<'_> {
+        let (setup, settings) = (&*self.setup, self.params().settings());
+        let dice = Dice { seed: setup.seed, choice: self.choice_index, position: position as u32 };
+        let xtc_bits = if settings.xtc_probability > 0.0 { dice.bits(Stream::Xtc) } else { 0 };
+        Plan {
+            vocab_size: setup.vocab_size,
+            token_count: setup.token_count,
+            remove_invalid: settings.remove_invalid_values,
+            processors: &setup.processors,
+            context: ProcessorContext { setup, prompt: self.prompt(), output: self.output() },
+            forced: self.forced_at(position).map(|(token, field)| (token, field.name())),
+            fixed_mask: setup.allowed.as_deref(),
+            overlay: Overlay {
+                allowed: setup.allowed.as_deref(),
+                edits: Edits::default(),
+                formula: if is_penalized { Overlay::none().formula } else { &setup.rules.formula },
+            },
+            filters: &setup.filters,
+            logprobs: match (settings.logprobs.0.map(count), settings.logprobs_mode) {
+                (None, _) => Logprobs::Off,
+                (Some(top), LogprobsMode::Raw) => Logprobs::Raw(top),
+                (Some(top), LogprobsMode::Processed) => Logprobs::Processed(top),
+            },
+            chance: Chance { xtc_bits, mu: self.mu() },
+            dice,
+        }
+    }
+
+    /// The stop tokens before the minimum length, and `begin_suppress_tokens`.
+    pub(crate) fn timed_bans(&self, position: usize) -> [TimedBan<'_>; 2] {
+        let settings = self.params().settings();
+        let minimum =
+            if settings.min_new_tokens > 0 { Field::MinNewTokens } else { Field::MinLength };
+        [
+            TimedBan {
+                field: minimum,
+                tokens: &self.setup.stop_tokens,
+                holds: !self.may_stop_at(position),
+            },
+            TimedBan {
+                field: Field::BeginSuppressTokens,
+                tokens: &settings.begin_suppress_tokens.0,
+                holds: position == usize::from(self.forces_bos_at(0)),
+            },
+        ]
     }
 
     pub(super) fn mu(&self) -> f64 {
@@ -92,11 +153,11 @@ impl Sampler {
         settings.max_new_tokens.map(count).or_else(whole)
     }
 
-    /// Whether the next token may end the sequence.
-    pub(super) fn has_min_length(&self) -> bool {
+    /// Whether the token at `position` of the output may end the sequence.
+    pub(super) fn may_stop_at(&self, position: usize) -> bool {
         let settings = self.setup.params.settings();
-        self.output().len() >= count(settings.min_new_tokens)
-            && self.history.tokens().len() >= count(settings.min_length)
+        position >= count(settings.min_new_tokens)
+            && self.prompt().len() + position >= count(settings.min_length)
     }
 
     /// The open thinking block. Markers inside a constrained answer are just text.
@@ -115,18 +176,24 @@ impl Sampler {
             }
     }
 
-    /// The token that a setting forces next.
-    pub(super) fn forced(&self) -> Option<(u32, Field)> {
-        let (settings, position) = (self.setup.params.settings(), self.output().len());
+    /// The token that a setting forces at `position` of the output, whatever comes before it.
+    fn forced_at(&self, position: usize) -> Option<(u32, Field)> {
+        let settings = self.setup.params.settings();
         if let Some(&eos) = settings.forced_eos_token_id.0.first()
             && self.length_limit() == Some(position + 1)
         {
             return Some((eos, Field::ForcedEosTokenId));
         }
-        if self.forces_bos_at(position) {
-            return Some((settings.forced_bos_token_id.0?, Field::ForcedBosTokenId));
+        let bos = settings.forced_bos_token_id.0.filter(|_| self.forces_bos_at(position))?;
+        Some((bos, Field::ForcedBosTokenId))
+    }
+
+    /// The token that a setting forces next.
+    pub(super) fn forced(&self) -> Option<(u32, Field)> {
+        if let Some(forced) = self.forced_at(self.output().len()) {
+            return Some(forced);
         }
-        let budget = count(settings.thinking_budget?);
+        let budget = count(self.params().settings().thinking_budget?);
         let thoughts = self.thoughts().filter(|thoughts| thoughts.len() >= budget)?;
         Some((self.setup.rules.markers.as_ref()?.next_of_end(thoughts), Field::ThinkingBudget))
     }

@@ -1,6 +1,8 @@
 //! The caller's own edits to a row.
 
-use super::Sampler;
+use std::fmt;
+
+use super::Setup;
 use crate::error::Result;
 use crate::params::Field;
 
@@ -39,24 +41,33 @@ where
 }
 
 /// What a [`Processor`] may look at.
-#[derive(Debug)]
-pub struct ProcessorContext<'a>(pub(super) &'a Sampler);
+pub struct ProcessorContext<'a> {
+    pub(super) setup: &'a Setup,
+    pub(super) prompt: &'a [u32],
+    pub(super) output: &'a [u32],
+}
 
 impl ProcessorContext<'_> {
     /// The prompt's ids.
     pub fn prompt(&self) -> &[u32] {
-        self.0.prompt()
+        self.prompt
     }
 
     /// The ids generated so far.
     pub fn output(&self) -> &[u32] {
-        self.0.output()
+        self.output
     }
 
     /// The request's `custom_params`, or null.
     pub fn custom_params(&self) -> &serde_json::Value {
-        let setup = &self.0.setup;
+        let setup = self.setup;
         let custom = || setup.params.settings().json(Field::CustomParams).to_string();
         setup.custom_params.get_or_init(|| serde_json::from_str(&custom()).unwrap_or_default())
+    }
+}
+
+impl fmt::Debug for ProcessorContext<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ProcessorContext").field("output", &self.output).finish_non_exhaustive()
     }
 }

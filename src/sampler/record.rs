@@ -36,8 +36,11 @@ impl Sampler {
     pub(crate) fn record(&mut self, choice: Choice) -> Result<Step> {
         let Choice { token, logprob, top_logprobs, mu } = choice;
         let mut is_stop = self.setup.stop_tokens.binary_search(&token).is_ok();
-        let mut ending =
-            if self.has_min_length() { Ending::IfStopString } else { Ending::TooEarly };
+        let mut ending = if self.may_stop_at(self.output().len()) {
+            Ending::IfStopString
+        } else {
+            Ending::TooEarly
+        };
         if is_stop {
             ending = Ending::StopToken;
         }

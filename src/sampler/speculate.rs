@@ -108,7 +108,7 @@ pub(super) fn judge(
     draft: u32,
     odds: &[f32],
 ) -> u32 {
-    let uniform = |stream| (plan.sampler.random(stream) >> 11) as f64 / (1u64 << 53) as f64;
+    let uniform = |stream| (plan.dice.bits(stream) >> 11) as f64 / (1u64 << 53) as f64;
     // Brings the draft's probabilities to the scale of the weights, whatever they add up to.
     let scale = survivors.total() as f64 / odds.iter().map(|&odd| f64::from(odd)).sum::<f64>();
     let expected = |token: u32| f64::from(odds[token as usize]) * scale;
@@ -132,5 +132,5 @@ pub(super) fn judge(
         }
     });
     // Only rounding can leave no excess.
-    replacement.unwrap_or_else(|| survivors.draw(plan.sampler.random(Stream::Replacement)))
+    replacement.unwrap_or_else(|| survivors.draw(plan.dice.bits(Stream::Replacement)))
 }

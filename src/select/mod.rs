@@ -13,7 +13,7 @@ mod typical;
 pub(crate) use filters::{Chance, Filters};
 pub(crate) use logprobs::Softmax;
 pub use logprobs::TokenLogprob;
-pub(crate) use random::{Stream, random_bits};
+pub(crate) use random::{Dice, Stream};
 pub(crate) use row::{Overlay, Row, Scan};
 pub(crate) use survivors::{Pool, Survivors, no_token_left};
 #[cfg(feature = "gpu")]

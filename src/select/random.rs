@@ -27,10 +27,21 @@ fn philox(mut counter: [u32; 4], mut key: [u32; 2]) -> [u32; 4] {
     counter
 }
 
-pub(crate) fn random_bits(seed: u64, choice: u32, position: u32, stream: Stream) -> u64 {
-    let [low, high, ..] =
-        philox([position, choice, stream as u32, 0], [seed as u32, (seed >> 32) as u32]);
-    u64::from(high) << 32 | u64::from(low)
+/// The place in a sequence at which bits are drawn.
+#[derive(Clone, Copy)]
+pub(crate) struct Dice {
+    pub seed: u64,
+    pub choice: u32,
+    pub position: u32,
+}
+
+impl Dice {
+    pub fn bits(self, stream: Stream) -> u64 {
+        let Self { seed, choice, position } = self;
+        let [low, high, ..] =
+            philox([position, choice, stream as u32, 0], [seed as u32, (seed >> 32) as u32]);
+        u64::from(high) << 32 | u64::from(low)
+    }
 }
 
 /// A uniform integer below `total`.
