@@ -122,6 +122,78 @@ pub(super) enum Kind {
     Report,
 }
 
+/// An enum whose variants the shaders know by the names given.
+macro_rules! named {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $text:literal,)+ }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(super) enum $name {
+            $($(#[$variant_doc])* $variant,)+
+        }
+
+        impl $name {
+            pub const ALL: [(Self, &str); [$($text),+].len()] = [$((Self::$variant, $text)),+];
+        }
+    };
+}
+
+named! {
+    /// The shaders' entry points.
+    Pass {
+        Prepare = "prepare",
+        CountBins = "count_bins",
+        ChooseBins = "choose_bins",
+        Gather = "gather",
+        ChooseToken = "choose_token",
+        PenaliseInPlace = "penalise_in_place",
+    }
+}
+
+/// As in `bindings.wgsl`.
+#[derive(Clone, Copy)]
+pub(super) enum Binding {
+    Logits,
+    Jobs,
+    Words,
+    Keys,
+    Candidates,
+    States,
+    Results,
+}
+
+/// What a call does with its rows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Mode {
+    Sample,
+    PenaliseInPlace,
+}
+
+impl Mode {
+    pub fn bindings(self) -> &'static [Binding] {
+        use Binding::*;
+        match self {
+            Self::Sample => &[Logits, Jobs, Words, Keys, Candidates, States, Results],
+            Self::PenaliseInPlace => &[Logits, Jobs, Words],
+        }
+    }
+}
+
+impl Binding {
+    pub fn is_read_only(self) -> bool {
+        matches!(self, Self::Jobs | Self::Words)
+    }
+}
+
+impl Pass {
+    pub fn entry_point(self) -> &'static str {
+        Self::ALL[self as usize].1
+    }
+
+    pub fn mode(self) -> Mode {
+        if self == Self::PenaliseInPlace { Mode::PenaliseInPlace } else { Mode::Sample }
+    }
+}
+
 pub(super) fn stage_code(stage: Penalty) -> u32 {
     stage as u32 + 1
 }

@@ -1,31 +1,47 @@
 //! Runs planned steps on a wgpu device.
 //!
+//! A call goes through three stages: `prepare` leases its memory and lists its `commands`, those
+//! are encoded and submitted, and `read_back` fetches the results.
+//!
 //! The host keeps all of a sequence's state, and sends the device a small plan for each step. So
 //! one sampler can move between the CPU and any device, and a lost device loses nothing.
 
+#![cfg_attr(
+    target_arch = "wasm32",
+    expect(clippy::arc_with_non_send_sync, reason = "wgpu's types are Send natively")
+)]
+
+mod calls;
+mod commands;
+mod faults;
+mod flight;
 mod jobs;
 mod layout;
 mod logits;
+mod memory;
 #[cfg(not(target_arch = "wasm32"))]
 mod native;
 mod outcomes;
-mod resources;
-mod submit;
+mod pipelines;
+mod prepare;
+mod read_back;
+mod stats;
 
 use std::borrow::{Borrow, BorrowMut};
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use jobs::{Answer, Work};
+#[cfg(all(target_arch = "wasm32", feature = "js"))]
+pub(crate) use calls::Arrived;
+pub(crate) use flight::Waiting;
 pub use logits::GpuLogits;
-use logits::Memory;
-use resources::{Pass, Resources};
-use submit::InFlight;
+use pipelines::Pipelines;
+use prepare::Buffers;
+pub use stats::GpuStats;
+use stats::Meter;
 
-use crate::batch::{self, in_row};
 use crate::error::{Code, Error, Result};
-use crate::kernels::Dtype;
-use crate::sampler::{Sampler, Step, with_workspace};
+use crate::sampler::{Sampler, Step};
 
 /// Samples logits where they are, on a GPU, so that only the token comes back. It gives the
 /// CPU's tokens. Clones share the device and its buffers.
@@ -54,54 +70,21 @@ pub struct Gpu(Arc<Shared>);
 struct Shared {
     device: wgpu::Device,
     queue: wgpu::Queue,
-    /// None once released.
-    session: Mutex<Option<Session>>,
+    meter: Meter,
+    /// None once released. No caller's code runs while this is locked.
+    state: Mutex<Option<State>>,
 }
 
-struct Session {
-    device: wgpu::Device,
-    queue: wgpu::Queue,
+struct State {
     owns_device: bool,
-    resources: Resources,
+    pipelines: Pipelines,
+    buffers: Buffers,
     #[cfg(not(target_arch = "wasm32"))]
     poller: Option<native::Poller>,
 }
 
-/// What a [`Gpu`] has asked of its device so far.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct GpuStats {
-    /// One for each call.
-    pub submits: u64,
-    /// One for each call.
-    pub read_backs: u64,
-    /// The size of all read-backs.
-    pub bytes_read_back: u64,
-    /// Stays the same in a steady state.
-    pub buffers_created: u64,
-    /// Stays the same in a steady state.
-    pub pipelines_created: u64,
-}
-
-/// How to turn a submission's answers into steps.
-pub(crate) struct Pending {
-    answers: Vec<Answer>,
-    dtype: Dtype,
-    is_penalized: bool,
-}
-
-impl Pending {
-    pub fn record(
-        &self,
-        samplers: &mut [impl BorrowMut<Sampler>],
-        words: &[u32],
-    ) -> Result<Vec<Step>> {
-        let choices = samplers.iter_mut().zip(&self.answers).map(|(sampler, &answer)| {
-            outcomes::choice(sampler.borrow_mut(), answer, words, self.dtype, self.is_penalized)
-        });
-        let choices: Vec<_> = choices.collect();
-        batch::record_all(samplers, choices)
-    }
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn released() -> Error {
@@ -156,24 +139,17 @@ impl Gpu {
         Self::with_device(device, queue, false)
     }
 
-    #[cfg_attr(
-        target_arch = "wasm32",
-        expect(clippy::arc_with_non_send_sync, reason = "it is Send natively")
-    )]
     fn with_device(device: &wgpu::Device, queue: &wgpu::Queue, owns_device: bool) -> Self {
-        let session = Session {
-            device: device.clone(),
-            queue: queue.clone(),
+        let meter = Meter::default();
+        let state = State {
             owns_device,
-            resources: Resources::default(),
+            pipelines: Pipelines::default(),
+            buffers: Buffers::new(device, &meter),
             #[cfg(not(target_arch = "wasm32"))]
             poller: None,
         };
-        Self(Arc::new(Shared {
-            device: device.clone(),
-            queue: queue.clone(),
-            session: Mutex::new(Some(session)),
-        }))
+        let (device, queue) = (device.clone(), queue.clone());
+        Self(Arc::new(Shared { device, queue, meter, state: Mutex::new(Some(state)) }))
     }
 
     /// The device on which the logits' buffers must be.
@@ -188,22 +164,20 @@ impl Gpu {
 
     /// The counts so far, or zeros once released.
     pub fn stats(&self) -> GpuStats {
-        self.lock().as_ref().map(|session| session.resources.stats).unwrap_or_default()
+        self.state().as_ref().map(|_| self.0.meter.read()).unwrap_or_default()
     }
 
     /// Frees our buffers at once, and the device too if [`new`](Self::new) made it. Later calls
     /// fail, except that releasing again does nothing.
     pub fn release(&self) {
-        if let Some(mut session) = self.lock().take() {
-            session.resources.clear();
-            if session.owns_device {
-                session.device.destroy();
-            }
+        let state = self.state().take();
+        if state.is_some_and(|state| state.owns_device) {
+            self.device().destroy();
         }
     }
 
-    fn lock(&self) -> MutexGuard<'_, Option<Session>> {
-        self.0.session.lock().unwrap_or_else(PoisonError::into_inner)
+    fn state(&self) -> MutexGuard<'_, Option<State>> {
+        lock(&self.0.state)
     }
 
     /// [`Sampler::sample`] on the device.
@@ -220,11 +194,8 @@ impl Gpu {
         logits: T,
     ) -> impl Future<Output = Result<Step>> + use<'a, T> {
         let mut samplers = [sampler];
-        let started = self.start_steps(&mut samplers, logits.into());
-        async move {
-            let (answers, pending) = started?;
-            only(pending.record(&mut samplers, &answers.await?))
-        }
+        let arrival = self.start_steps(&mut samplers, logits.into(), Waiting::InBackground);
+        async move { only(arrival?.await?.record(&mut samplers)) }
     }
 
     /// [`sample`](Self::sample) for one row of each sampler, in one submission: all rows or none.
@@ -238,11 +209,8 @@ impl Gpu {
         logits: T,
     ) -> impl Future<Output = Result<Vec<Step>>> + use<'a, S, T> {
         let mut rows: Vec<&mut Sampler> = samplers.iter_mut().map(S::borrow_mut).collect();
-        let started = self.start_steps(&mut rows, logits.into());
-        async move {
-            let (answers, pending) = started?;
-            pending.record(samplers, &answers.await?)
-        }
+        let arrival = self.start_steps(&mut rows, logits.into(), Waiting::InBackground);
+        async move { arrival?.await?.record(samplers) }
     }
 
     /// [`Sampler::apply_penalties`] in place in the caller's buffer.
@@ -255,7 +223,8 @@ impl Gpu {
         sampler: &Sampler,
         logits: T,
     ) -> impl Future<Output = Result<()>> + use<T> {
-        self.start_penalties(&[sampler], logits.into())
+        let done = self.start_penalties(&[sampler], logits.into(), Waiting::InBackground);
+        async move { done?.await }
     }
 
     /// [`apply_penalties`](Self::apply_penalties) for one row of each sampler.
@@ -268,115 +237,9 @@ impl Gpu {
         samplers: &[S],
         logits: T,
     ) -> impl Future<Output = Result<()>> + use<S, T> {
-        self.start_penalties(&samplers.iter().map(S::borrow).collect::<Vec<_>>(), logits.into())
-    }
-
-    pub(crate) fn start_penalties(
-        &self,
-        samplers: &[&Sampler],
-        logits: GpuLogits<'_>,
-    ) -> impl Future<Output = Result<()>> + use<> {
-        let answers = self.submit_penalties(samplers, logits).map(|flight| self.answers(flight));
-        async move { answers?.await.map(drop) }
-    }
-
-    pub(crate) fn start_steps(
-        &self,
-        samplers: &mut [&mut Sampler],
-        logits: GpuLogits<'_>,
-    ) -> Result<(impl Future<Output = Result<Vec<u32>>> + use<>, Pending)> {
-        let (flight, pending) = self.submit_steps(samplers, logits)?;
-        Ok((self.answers(flight), pending))
-    }
-
-    fn answers(&self, flight: Option<InFlight>) -> impl Future<Output = Result<Vec<u32>>> + use<> {
-        #[cfg(not(target_arch = "wasm32"))]
-        if let (Some(flight), Some(session)) = (&flight, self.lock().as_mut()) {
-            session.poll_in_background(flight.index.clone());
-        }
-        async move {
-            match flight {
-                Some(flight) => flight.answers().await,
-                None => Ok(Vec::new()),
-            }
-        }
-    }
-
-    fn submit(
-        &self,
-        work: Option<&Work>,
-        memory: Memory<'_>,
-        passes: &[Pass],
-    ) -> Result<Option<InFlight>> {
-        let mut session = self.lock();
-        let session = session.as_mut().ok_or_else(released)?;
-        work.map(|work| session.submit(self, work, memory, passes)).transpose()
-    }
-
-    fn submit_steps(
-        &self,
-        samplers: &mut [impl BorrowMut<Sampler>],
-        logits: GpuLogits<'_>,
-    ) -> Result<(Option<InFlight>, Pending)> {
-        if logits.shard.is_some() {
-            return Err(Error::on(
-                Code::Conflict,
-                "firstToken",
-                "a shard can be penalised, but only a whole row can be sampled".into(),
-            ));
-        }
-        let mut pending =
-            Pending { answers: Vec::new(), dtype: logits.dtype, is_penalized: logits.is_penalized };
-        let mut work = None;
-        if let Some(width) = batch::common_width(samplers)? {
-            let rows = logits.rows(samplers.len(), width, wgpu::BufferUsages::COPY_SRC)?;
-            let work = work.insert(Work::new(rows, logits.dtype));
-            with_workspace(|workspace| {
-                samplers.iter_mut().enumerate().try_for_each(|(row, sampler)| {
-                    let plan = in_row(
-                        row,
-                        sampler.borrow_mut().plan(logits.is_penalized, &mut workspace.plan),
-                    )?;
-                    pending.answers.push(work.add_step(row, &plan));
-                    Ok::<_, Error>(())
-                })
-            })?;
-        }
-        let passes =
-            [Pass::Prepare, Pass::CountBins, Pass::ChooseBins, Pass::Gather, Pass::ChooseToken];
-        Ok((self.submit(work.as_ref(), logits.memory, &passes)?, pending))
-    }
-
-    fn submit_penalties(
-        &self,
-        samplers: &[impl Borrow<Sampler>],
-        logits: GpuLogits<'_>,
-    ) -> Result<Option<InFlight>> {
-        if let Memory::Host(_) = logits.memory {
-            let message =
-                "a slice cannot be changed in place on the GPU; use Sampler::apply_penalties"
-                    .to_owned();
-            return Err(Error::on(Code::InvalidBuffer, "logits", message));
-        }
-        let mut work = None;
-        if let Some(vocab_size) = batch::common_width(samplers)? {
-            let (first_token, width) = logits.shard.unwrap_or((0, vocab_size));
-            samplers[0].borrow().check_shard(Some(first_token), width)?;
-            let rows = logits.rows(
-                samplers.len(),
-                width,
-                wgpu::BufferUsages::COPY_SRC | wgpu::BufferUsages::COPY_DST,
-            )?;
-            let work = work.insert(Work::new(rows, logits.dtype));
-            with_workspace(|workspace| {
-                for (row, sampler) in samplers.iter().map(Borrow::borrow).enumerate() {
-                    let mut edits =
-                        sampler.penalties(first_token, width, &mut workspace.plan.edits);
-                    work.add_penalties(row, &sampler.setup.rules.formula, &mut edits, first_token);
-                }
-            });
-        }
-        self.submit(work.as_ref(), logits.memory, &[Pass::PenaliseInPlace])
+        let rows: Vec<&Sampler> = samplers.iter().map(S::borrow).collect();
+        let done = self.start_penalties(&rows, logits.into(), Waiting::InBackground);
+        async move { done?.await }
     }
 }
 

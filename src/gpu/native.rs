@@ -1,34 +1,63 @@
 //! What only native targets need: blocking calls, and polling for the async ones.
 
 use std::borrow::{Borrow, BorrowMut};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc;
 
-use super::submit::InFlight;
-use super::{Gpu, GpuLogits, Session, only};
+use super::flight::{Flight, Waiting};
+use super::read_back::Signal;
+use super::{Gpu, GpuLogits, only};
 use crate::error::Result;
 use crate::sampler::{Sampler, Step};
 
-fn wait(device: &wgpu::Device, index: Option<wgpu::SubmissionIndex>) {
-    // A failure here fails the read-back too, which is where it is reported.
-    let _ = device.poll(wgpu::PollType::Wait { submission_index: index, timeout: None });
+/// One wait for the device, and who is to hear if it fails.
+struct Wait {
+    device: wgpu::Device,
+    submission: Option<wgpu::SubmissionIndex>,
+    signal: Signal,
+}
+
+impl Wait {
+    fn run(self) {
+        let Self { device, submission: submission_index, signal } = self;
+        let poll = || device.poll(wgpu::PollType::Wait { submission_index, timeout: None });
+        // After a driver reset wgpu panics here, and may never end the read-back's maps.
+        if !matches!(catch_unwind(AssertUnwindSafe(poll)), Ok(Ok(_))) {
+            signal.report(false);
+        }
+    }
 }
 
 /// A thread that waits for submissions, so that async calls work on any executor and block none.
 /// It ends when this is dropped.
-pub(super) struct Poller(mpsc::Sender<Option<wgpu::SubmissionIndex>>);
+pub(super) struct Poller(mpsc::Sender<Wait>);
 
-impl Session {
-    pub(super) fn poll_in_background(&mut self, index: Option<wgpu::SubmissionIndex>) {
-        let poller = self.poller.get_or_insert_with(|| {
-            let (sender, submissions) = mpsc::channel();
-            let device = self.device.clone();
-            let thread = std::thread::Builder::new().name("logitwise-gpu".into());
-            let _ = thread.spawn(move || submissions.iter().for_each(|index| wait(&device, index)));
-            Poller(sender)
+impl Poller {
+    fn start() -> Self {
+        let (sender, waits) = mpsc::channel();
+        let thread = std::thread::Builder::new().name("logitwise-gpu".into());
+        let _ = thread.spawn(move || waits.iter().for_each(Wait::run));
+        Self(sender)
+    }
+}
+
+impl Flight {
+    fn wait(&self) -> Wait {
+        let (device, signal) = (self.gpu.device().clone(), self.read_back.signal.clone());
+        Wait { device, submission: self.submission.clone(), signal }
+    }
+
+    pub(super) fn wait_here(&self) {
+        self.wait().run();
+    }
+
+    pub(super) fn wait_in_background(&self) {
+        let is_sent = self.gpu.state().as_mut().is_some_and(|state| {
+            state.poller.get_or_insert_with(Poller::start).0.send(self.wait()).is_ok()
         });
         // With no thread to be had, waiting here is the only way on.
-        if let Err(mpsc::SendError(index)) = poller.0.send(index) {
-            wait(&self.device, index);
+        if !is_sent {
+            self.wait_here();
         }
     }
 }
@@ -41,12 +70,6 @@ impl Gpu {
     /// Fails if there is no adapter.
     pub fn new_blocking() -> Result<Self> {
         pollster::block_on(Self::new())
-    }
-
-    fn answers_blocking(&self, flight: Option<InFlight>) -> Result<Vec<u32>> {
-        let Some(flight) = flight else { return Ok(Vec::new()) };
-        wait(&self.0.device, flight.index.clone());
-        pollster::block_on(flight.answers())
     }
 
     /// [`sample`](Self::sample) without async.
@@ -72,8 +95,9 @@ impl Gpu {
         samplers: &mut [impl BorrowMut<Sampler>],
         logits: impl Into<GpuLogits<'a>>,
     ) -> Result<Vec<Step>> {
-        let (flight, pending) = self.submit_steps(samplers, logits.into())?;
-        pending.record(samplers, &self.answers_blocking(flight)?)
+        let mut rows: Vec<_> = samplers.iter_mut().map(BorrowMut::borrow_mut).collect();
+        let arrival = self.start_steps(&mut rows, logits.into(), Waiting::Here)?;
+        pollster::block_on(arrival)?.record(samplers)
     }
 
     /// [`apply_penalties`](Self::apply_penalties) without async.
@@ -99,6 +123,7 @@ impl Gpu {
         samplers: &[impl Borrow<Sampler>],
         logits: impl Into<GpuLogits<'a>>,
     ) -> Result<()> {
-        self.answers_blocking(self.submit_penalties(samplers, logits.into())?).map(drop)
+        let rows: Vec<_> = samplers.iter().map(Borrow::borrow).collect();
+        pollster::block_on(self.start_penalties(&rows, logits.into(), Waiting::Here)?)
     }
 }

@@ -63,7 +63,7 @@ export function sharedDtype(members: SamplerInnards[], asked: unknown): Dtype | 
 
 export function withBatch<T>(
   members: SamplerInnards[],
-  access: "forSharing" | "forChanging",
+  access: "forReading" | "forSharing" | "forChanging",
   use: (batch: Batch) => T,
 ): T {
   return temporary(new Batch(), (batch) => {
@@ -75,6 +75,15 @@ export function withBatch<T>(
       for (const { handle } of members) handle.isEntered = false;
     }
   });
+}
+
+/** Lends the samplers to work on a GPU, until the function that this returns is called. */
+export function lend(members: SamplerInnards[], isExclusive: boolean, remedy: string): () => void {
+  const loan = { isExclusive, remedy };
+  for (const { handle } of members) handle.loans.add(loan);
+  return () => {
+    for (const { handle } of members) handle.loans.delete(loan);
+  };
 }
 
 /** Takes one step for each sampler, on one flat array of rows. A row's token does not depend on its place. */

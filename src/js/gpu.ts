@@ -3,6 +3,7 @@ import { bytesOf, dtypeCode, flag, formatOf, type Logits, optionalWhole, options
 import {
   applyPenaltiesBatch,
   type BatchOptions,
+  lend,
   membersOf,
   type ShardOptions,
   sharedDtype,
@@ -12,7 +13,7 @@ import { classOf, fromWasm, invalid, LogitwiseError, messageOf } from "./errors.
 import { temporary } from "./handle.js";
 import { requireInit } from "./init.js";
 import type { Sampler, SamplerInnards, Step } from "./sampler.js";
-import { type Batch, type BufferHandle, GpuHandle, Layout } from "./wasm/core.js";
+import { type ArrivedHandle, type Batch, type BufferHandle, GpuHandle, Layout } from "./wasm/core.js";
 
 /** The global type of that name if the caller's TypeScript knows WebGPU, and else any object. */
 type WebGpu<Name extends string> =
@@ -38,7 +39,23 @@ export interface GpuStats {
   bytesReadBack: number;
   buffersCreated: number;
   pipelinesCreated: number;
+  dispatches: number;
+  /** From one buffer to another. */
+  bytesCopied: number;
+  bytesUploaded: number;
 }
+
+/** In the order in which wasm gives them. */
+const STATS = [
+  "submits",
+  "readBacks",
+  "bytesReadBack",
+  "buffersCreated",
+  "pipelinesCreated",
+  "dispatches",
+  "bytesCopied",
+  "bytesUploaded",
+] as const;
 
 const SAMPLING = ["rowStride", "dtype", "penalized"] as const;
 const PENALISING = ["rowStride", "dtype", "firstToken", "length"] as const;
@@ -94,23 +111,27 @@ export class Gpu {
     throw new LogitwiseError("freed", "this Gpu has been released");
   }
 
-  /** Keeps the samplers as they are until the call that `start` makes has settled. */
-  async #run<T>(members: SamplerInnards[], isStep: boolean, start: (batch: Batch) => Promise<T>): Promise<T> {
+  /** Keeps the samplers as they are until the call that `start` makes has settled and `end` has run. */
+  async #run<T, U>(
+    members: SamplerInnards[],
+    isStep: boolean,
+    start: (batch: Batch) => Promise<T>,
+    end: (result: T, batch: Batch) => U,
+  ): Promise<U> {
     const pending = withBatch(members, isStep ? "forChanging" : "forSharing", start);
-    const mark = (change: 1 | -1) => {
-      for (const { handle } of members) {
-        handle.readers += change;
-        handle.isAwaitingToken = isStep && change > 0;
-      }
-    };
-    mark(1);
+    const giveBack = lend(members, isStep, "await its GPU call first");
     try {
-      return await pending;
+      const result = await pending;
+      return withBatch(members, "forReading", (batch) => end(result, batch));
     } catch (thrown) {
       throw fromWasm(thrown);
     } finally {
-      mark(-1);
+      giveBack();
     }
+  }
+
+  #step(members: SamplerInnards[], start: (batch: Batch) => Promise<ArrivedHandle>): Promise<Step[]> {
+    return this.#run(members, true, start, (arrived, batch) => arrived.record(batch));
   }
 
   #onBuffer<T>(members: SamplerInnards[], logits: GpuLogits, use: (buffer: BufferHandle, layout: Layout) => T): T {
@@ -143,7 +164,7 @@ export class Gpu {
     const [inner, members, chosen] = [this.#open(), membersOf(samplers), options(given, SAMPLING)];
     if (classOf(logits) === "Object") {
       const source = { ...chosen, ...options(logits as GpuLogits, ["buffer", "offset", ...SAMPLING]) } as GpuLogits;
-      return this.#run(members, true, (batch) =>
+      return this.#step(members, (batch) =>
         this.#onBuffer(members, source, (buffer, layout) => inner.sample_buffer(batch, buffer, layout)),
       );
     }
@@ -157,7 +178,7 @@ export class Gpu {
         0,
         flag("penalized", chosen.penalized),
       );
-    return this.#run(members, true, (batch) => inner.sample_array(batch, bytesOf(logits as Logits), layout()));
+    return this.#step(members, (batch) => inner.sample_array(batch, bytesOf(logits as Logits), layout()));
   }
 
   /** `sampler.applyPenalties`, in place in the caller's buffer. Calls for several shards may overlap. */
@@ -179,15 +200,17 @@ export class Gpu {
       ...options(given, PENALISING),
       ...options(logits as GpuLogits, ["buffer", "offset", ...PENALISING]),
     } as GpuLogits;
-    await this.#run(members, false, (batch) =>
-      this.#onBuffer(members, source, (buffer, layout) => inner.apply_penalties(batch, buffer, layout)),
+    await this.#run(
+      members,
+      false,
+      (batch) => this.#onBuffer(members, source, (buffer, layout) => inner.apply_penalties(batch, buffer, layout)),
+      () => undefined,
     );
   }
 
   get stats(): GpuStats {
-    const [submits = 0, readBacks = 0, bytesReadBack = 0, buffersCreated = 0, pipelinesCreated = 0] =
-      this.#inner?.stats() ?? [];
-    return { submits, readBacks, bytesReadBack, buffersCreated, pipelinesCreated };
+    const counts = this.#inner?.stats() ?? [];
+    return Object.fromEntries(STATS.map((name, at) => [name, counts[at] ?? 0])) as Record<keyof GpuStats, number>;
   }
 
   /** Frees our buffers, and the device too unless it was adopted. Releasing again does nothing. */

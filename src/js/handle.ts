@@ -11,9 +11,8 @@ export class Handle<Inner extends Freeable> {
   readonly #name: string;
   /** Wasm is running a call on it, so only a callback could be asking. */
   isEntered = false;
-  /** GPU calls that have not settled. */
-  readers = 0;
-  isAwaitingToken = false;
+  /** Work on a GPU that is not over, each with what a caller must do to end it. */
+  readonly loans = new Set<{ isExclusive: boolean; remedy: string }>();
 
   constructor(name: string, inner: Inner) {
     this.#name = name;
@@ -32,13 +31,13 @@ export class Handle<Inner extends Freeable> {
 
   /** For a call that may overlap others of its kind, but no step. */
   forSharing(): Inner {
-    if (this.isAwaitingToken) throw this.#busy("await its GPU call first");
+    for (const { isExclusive, remedy } of this.loans) if (isExclusive) throw this.#busy(remedy);
     return this.forReading();
   }
 
   forChanging(): Inner {
-    if (this.readers > 0) throw this.#busy("await its GPU call first");
-    return this.forSharing();
+    for (const { remedy } of this.loans) throw this.#busy(remedy);
+    return this.forReading();
   }
 
   #enter<T>(inner: Inner, call: (inner: Inner) => T): T {

@@ -7,6 +7,7 @@ use wasm_bindgen_futures::future_to_promise;
 
 use super::batch::Batch;
 use super::values::{self, with_bytes};
+use crate::gpu::{Arrived, Waiting};
 use crate::{Gpu, GpuLogits, Result};
 
 #[wasm_bindgen]
@@ -14,6 +15,17 @@ pub struct GpuHandle(Gpu);
 
 #[wasm_bindgen]
 pub struct BufferHandle(wgpu::Buffer);
+
+/// Recorded by a call of its own, during which the facade keeps callbacks out of the samplers.
+#[wasm_bindgen]
+pub struct ArrivedHandle(Arrived);
+
+#[wasm_bindgen]
+impl ArrivedHandle {
+    pub fn record(self, batch: &Batch) -> Result<JsValue> {
+        Ok(values::steps(&batch.with(|samplers| self.0.record(samplers))?))
+    }
+}
 
 /// Where the rows lie.
 #[wasm_bindgen]
@@ -69,10 +81,10 @@ impl GpuHandle {
 
     /// Calls the device's `createBuffer` before it returns.
     pub fn wrap(&self, size: f64, usage: u32) -> BufferHandle {
-        let can = |bit: u32, usage_if_so| {
-            if usage & bit == 0 { wgpu::BufferUsages::empty() } else { usage_if_so }
-        };
-        let usage = can(4, wgpu::BufferUsages::COPY_SRC) | can(8, wgpu::BufferUsages::COPY_DST);
+        use wgpu::BufferUsages as Usage;
+        let known = [(4, Usage::COPY_SRC), (8, Usage::COPY_DST), (128, Usage::STORAGE)];
+        let held = known.into_iter().filter(|(bit, _)| usage & bit != 0);
+        let usage = held.fold(Usage::empty(), |all, (_, one)| all | one);
         let descriptor = wgpu::BufferDescriptor {
             label: None,
             size: size as u64,
@@ -83,12 +95,9 @@ impl GpuHandle {
     }
 
     fn sample(&self, batch: &Batch, logits: GpuLogits<'_>) -> Result<Promise> {
-        let (answers, pending) = batch.with(|samplers| self.0.start_steps(samplers, logits))?;
-        let batch = batch.clone();
-        Ok(future_to_promise(async move {
-            let words = answers.await?;
-            Ok(values::steps(&batch.with(|samplers| pending.record(samplers, &words))?))
-        }))
+        let arrival =
+            batch.with(|samplers| self.0.start_steps(samplers, logits, Waiting::InBackground))?;
+        Ok(future_to_promise(async move { Ok(ArrivedHandle(arrival.await?).into()) }))
     }
 
     pub fn sample_buffer(
@@ -114,9 +123,13 @@ impl GpuHandle {
     pub fn apply_penalties(&self, batch: &Batch, buffer: &BufferHandle, layout: Layout) -> Promise {
         let done = batch.with(|samplers| {
             let samplers: Vec<_> = samplers.iter().map(|sampler| &**sampler).collect();
-            self.0.start_penalties(&samplers, layout.of(GpuLogits::new(&buffer.0)))
+            self.0.start_penalties(
+                &samplers,
+                layout.of(GpuLogits::new(&buffer.0)),
+                Waiting::InBackground,
+            )
         });
-        future_to_promise(async move { Ok(done.await.map(|()| JsValue::UNDEFINED)?) })
+        future_to_promise(async move { Ok(done?.await.map(|()| JsValue::UNDEFINED)?) })
     }
 
     /// In the order of `GpuStats`' fields.
@@ -128,6 +141,9 @@ impl GpuHandle {
             stats.bytes_read_back,
             stats.buffers_created,
             stats.pipelines_created,
+            stats.dispatches,
+            stats.bytes_copied,
+            stats.bytes_uploaded,
         ]
         .map(|n| n as f64)
         .into()

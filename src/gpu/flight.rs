@@ -1,0 +1,85 @@
+//! A submission whose results are on their way to the host.
+
+use super::commands::{Commands, Region};
+use super::faults::{Blame, Faults};
+use super::memory::Pool;
+use super::read_back::ReadBack;
+use super::{Gpu, released};
+use crate::error::{Code, Result};
+
+/// Who waits for the device. Browsers need nobody to.
+#[derive(Clone, Copy)]
+pub(crate) enum Waiting {
+    InBackground,
+    #[cfg(not(target_arch = "wasm32"))]
+    Here,
+}
+
+pub(super) struct Flight {
+    pub gpu: Gpu,
+    pub read_back: ReadBack,
+    #[cfg_attr(target_arch = "wasm32", expect(dead_code, reason = "browsers need no polling"))]
+    pub submission: Option<wgpu::SubmissionIndex>,
+    faults: Faults,
+}
+
+impl Gpu {
+    /// All of ours is in order by now, so a rule that is broken here is about a caller's buffer.
+    pub(super) fn submit(
+        &self,
+        commands: &Commands,
+        faults: &mut Faults,
+        pool: &Pool,
+    ) -> Option<wgpu::SubmissionIndex> {
+        commands.count(&pool.meter);
+        pool.meter.count(|stats| stats.submits += 1);
+        let device = self.device();
+        faults.watch(device, Blame::Callers, || self.queue().submit([commands.finish(device)]))
+    }
+
+    /// Submits the commands together with a read-back of `results`.
+    pub(super) fn launch(
+        &self,
+        mut commands: Commands,
+        results: &[Region],
+        mut faults: Faults,
+        pool: &Pool,
+    ) -> Result<Flight> {
+        let device = self.device();
+        let read_back = faults
+            .watch(device, Blame::Ours, || ReadBack::new(device, pool, results, &mut commands))?;
+        let submission = self.submit(&commands, &mut faults, pool);
+        faults.watch(device, Blame::Ours, || read_back.map(&pool.meter));
+        Ok(Flight { gpu: self.clone(), read_back, submission, faults })
+    }
+}
+
+impl Flight {
+    /// Sees to it that the results arrive, whether or not the future is ever polled.
+    pub fn land(self, waiting: Waiting) -> impl Future<Output = Result<ReadBack>> + use<> {
+        match waiting {
+            #[cfg(not(target_arch = "wasm32"))]
+            Waiting::Here => self.wait_here(),
+            #[cfg(not(target_arch = "wasm32"))]
+            Waiting::InBackground => self.wait_in_background(),
+            #[cfg(target_arch = "wasm32")]
+            Waiting::InBackground => {}
+        }
+        let Self { gpu, read_back, faults, .. } = self;
+        async move {
+            let checked = faults.check(read_back.arrival().await).await;
+            gpu.state().as_mut().ok_or_else(released)?.recover_from(&gpu, &checked);
+            checked.map(|()| read_back)
+        }
+    }
+}
+
+impl super::State {
+    /// After a failure of ours, whatever was being set up may be half made, so none of it is kept.
+    pub(super) fn recover_from(&mut self, gpu: &Gpu, result: &Result<()>) {
+        if result.as_ref().is_err_and(|error| error.code() != Code::InvalidBuffer) {
+            self.pipelines = Default::default();
+            self.buffers = super::Buffers::new(gpu.device(), &gpu.0.meter);
+        }
+    }
+}
