@@ -58,7 +58,7 @@ pub use constraint::Constraint;
 pub use constraint::grammar::Grammars;
 pub use error::{Code, Diagnostic, Error, Result};
 #[cfg(feature = "gpu")]
-pub use gpu::{Gpu, GpuLogits, GpuStats};
+pub use gpu::{Gpu, GpuIds, GpuLogits, GpuStats, RunAhead};
 pub use half;
 pub use kernels::{Dtype, Logit, simd_level};
 pub use ndarray;

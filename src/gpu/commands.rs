@@ -110,6 +110,11 @@ impl Commands {
             }
         });
     }
+
+    /// For commands in an encoder that the caller may still submit.
+    pub fn abandon(&self) {
+        self.leases.iter().for_each(|lease| lease.abandon());
+    }
 }
 
 fn bind_group(

@@ -49,6 +49,19 @@ impl Faults {
         result
     }
 
+    /// Adds a condition on which the work's results rest.
+    #[cfg(target_arch = "wasm32")]
+    pub fn require(&mut self, condition: Boxed<Result<()>>) {
+        self.others.push(condition);
+    }
+
+    /// Natively the device has said its word already. In a browser the faults are kept for later.
+    pub fn check_if_known(&mut self) -> Result<()> {
+        #[cfg(not(target_arch = "wasm32"))]
+        pollster::block_on(std::mem::take(self).check(Ok(())))?;
+        Ok(())
+    }
+
     /// Fails with the first fault, of which the others are usually consequences. `arrival` is how
     /// the read-back has ended: if that has failed, only a lack of memory explains it better.
     pub async fn check(self, arrival: Result<()>) -> Result<()> {

@@ -3,6 +3,8 @@
 use super::commands::{Commands, Region};
 use super::faults::{Blame, Faults};
 use super::memory::Pool;
+use super::pipelines::Pipelines;
+use super::prepare::Buffers;
 use super::read_back::ReadBack;
 use super::{Gpu, released};
 use crate::error::{Code, Result};
@@ -37,6 +39,33 @@ impl Gpu {
         faults.watch(device, Blame::Callers, || self.queue().submit([commands.finish(device)]))
     }
 
+    /// Adds the commands to the caller's encoder. A buffer that is unfit would spoil all of that,
+    /// so they are first tried in one of ours.
+    pub(super) fn record(
+        &self,
+        commands: &Commands,
+        encoder: &mut wgpu::CommandEncoder,
+        faults: &mut Faults,
+    ) -> Result<()> {
+        let device = self.device();
+        faults.watch(device, Blame::Callers, || commands.finish(device));
+        self.recover_from(faults.check_if_known())?;
+        commands.count(&self.0.meter);
+        faults.watch(device, Blame::Callers, || commands.encode(device, encoder));
+        Ok(())
+    }
+
+    /// After a failure of ours, whatever was being set up may be half made, so none of it is kept.
+    pub(super) fn recover_from(&self, result: Result<()>) -> Result<()> {
+        let mut state = self.state();
+        let state = state.as_mut().ok_or_else(released)?;
+        if result.as_ref().is_err_and(|error| error.code() != Code::InvalidBuffer) {
+            state.pipelines = Pipelines::default();
+            state.buffers = Buffers::new(self.device(), &self.0.meter);
+        }
+        result
+    }
+
     /// Submits the commands together with a read-back of `results`.
     pub(super) fn launch(
         &self,
@@ -68,18 +97,7 @@ impl Flight {
         let Self { gpu, read_back, faults, .. } = self;
         async move {
             let checked = faults.check(read_back.arrival().await).await;
-            gpu.state().as_mut().ok_or_else(released)?.recover_from(&gpu, &checked);
-            checked.map(|()| read_back)
-        }
-    }
-}
-
-impl super::State {
-    /// After a failure of ours, whatever was being set up may be half made, so none of it is kept.
-    pub(super) fn recover_from(&mut self, gpu: &Gpu, result: &Result<()>) {
-        if result.as_ref().is_err_and(|error| error.code() != Code::InvalidBuffer) {
-            self.pipelines = Default::default();
-            self.buffers = super::Buffers::new(gpu.device(), &gpu.0.meter);
+            gpu.recover_from(checked).map(|()| read_back)
         }
     }
 }

@@ -1,304 +1,253 @@
-//! Turns planned steps into the words that the shaders read.
+//! Turns planned steps into jobs, and says where their answers will lie.
 
 use std::ops::Range;
 
-use super::layout::{self, CHUNK, Job, Kind, Operation, Outcome, THREADS};
-use super::logits::Rows;
-use crate::kernels::{Curve, Dtype};
+use super::layout::{self, Call, Job, Mode, NONE, Operation, Outcome, Pass, THREADS};
+use super::ledger::{Account, Ledger, STANDING_BAN};
+use super::logits::{GpuLogits, Rows};
+use super::outcomes::{Answer, Question};
+use super::program::{self, Program};
 use crate::penalty::{Edit, Formula};
-use crate::sampler::{Logprobs, Plan};
-use crate::select::{Narrowing, Overlay, Stream, Survivors};
+use crate::sampler::{Logprobs, Pick, Plan, Sampler, with_workspace};
+use crate::select::Stream;
 
-/// Rows share scratch buffers a group at a time, which keeps those within the default limits.
-const GROUP_BYTES: u64 = 32 << 20;
-const GROUP_JOBS: usize = 1024;
+/// A group takes no more rows once any of its buffers is this large. With the largest row on top,
+/// that is still within the default limits.
+const GROUP_BYTES: u64 = 48 << 20;
+const GROUP_ROWS: usize = 1024;
 
-/// Consecutive rows that are copied and dispatched together.
+/// Consecutive rows that are bound and dispatched together.
 #[derive(Default)]
 pub(super) struct Group {
-    pub first_row: usize,
-    /// The bytes of the caller's buffer that hold the rows.
+    pub rows: Range<usize>,
+    /// The bytes of the caller's memory that hold the rows.
     pub span: Range<u64>,
     pub jobs: Vec<Job>,
-    /// Masks, edits and operations.
-    words: Vec<u32>,
-    pub tokens: usize,
-    /// Where the group's outcomes lie in the read-back, in words.
-    pub outcomes: Range<usize>,
+    operations: Vec<Operation>,
+    pub ledger: Ledger,
+    most_edits: usize,
+    pub table_words: usize,
+    /// The part of the board that starts at zero. The lists follow it.
+    pub board_words: usize,
+    pub list_words: usize,
+    /// The results are the call's stamp, these words of outcomes and rows, and then the ids.
+    pub answer_words: usize,
+    /// Rows for the CPU: their bytes in the caller's buffer, and their word in the results.
+    pub row_copies: Vec<(Range<u64>, usize)>,
+    /// One for each row.
+    pub answers: Vec<Answer>,
 }
 
 impl Group {
-    pub fn plan_words(&self) -> usize {
-        self.jobs.len() * Job::WORDS + self.words.len()
+    pub fn ids_at(&self) -> usize {
+        1 + self.answer_words
     }
 
-    /// Appends the jobs and then their words, with offsets that count from the first job.
-    pub fn write_plan(&self, out: &mut Vec<u32>) {
-        let base = (self.jobs.len() * Job::WORDS) as u32;
-        for &(mut job) in &self.jobs {
-            for offset in [
-                &mut job.edits_at,
-                &mut job.operations_at,
-                &mut job.operations_end,
-                &mut job.lead_at,
-            ] {
-                *offset += base;
-            }
-            job.mask_at = job.mask_at.checked_sub(1).map_or(0, |at| at + base);
-            out.extend_from_slice(bytemuck::cast_slice(&[job]));
-        }
-        out.extend_from_slice(&self.words);
-    }
-
-    /// How many workgroups cover the longest row.
-    pub fn chunks(&self) -> u32 {
-        self.jobs.iter().map(|job| job.token_count.div_ceil(CHUNK as u32)).max().unwrap_or(0)
-    }
-
-    /// How many workgroups cover the longest list of edits.
-    pub fn edit_chunks(&self) -> u32 {
-        self.jobs.iter().map(|job| job.edit_count.div_ceil(THREADS as u32)).max().unwrap_or(0)
-    }
-
-    fn add_edits(
-        &mut self,
-        job: &mut Job,
-        formula: &Formula,
-        edits: &mut dyn Iterator<Item = Edit>,
-        first_token: u32,
-    ) {
-        job.edits_at = self.words.len() as u32;
-        for Edit { seen, adjustment } in edits {
-            self.words.extend_from_slice(bytemuck::cast_slice(&[layout::Edit {
-                index: seen.token - first_token,
-                repeated: seen.repeated,
-                counted: seen.counted,
-                bias: adjustment.bias.to_bits(),
-                dry: adjustment.dry.to_bits(),
-                is_banned: adjustment.ban.is_some().into(),
-            }]));
-            job.edit_count += 1;
-        }
-        job.penalty_order =
-            formula.stages.iter().rfold(0, |order, &stage| order << 4 | layout::stage_code(stage));
-        job.presence = formula.presence.to_bits();
-        job.frequency = formula.frequency.to_bits();
-        job.repetition = formula.repetition.to_bits();
-        job.inverse_repetition = formula.inverse_repetition.to_bits();
-    }
-}
-
-/// Where a row's answers will lie in the read-back, in words.
-#[derive(Clone, Copy)]
-pub(super) enum Answer {
-    Device {
-        /// The job that draws the token, or that looks at a forced one.
-        step_at: usize,
-        /// The job that reports logprobs, if it is another.
-        report_at: Option<usize>,
-        is_forced: bool,
-        remove_invalid: bool,
-        logprobs: Logprobs,
-        temperature: f64,
-    },
-    /// The row itself, this many bytes into the whole words that cover it.
-    Row { at: usize, skip: usize },
-}
-
-/// All the jobs of one call.
-pub(super) struct Work {
-    rows: Rows,
-    pub dtype: Dtype,
-    pub groups: Vec<Group>,
-    /// Rows for the CPU: their bytes in the caller's buffer, and their word in the read-back.
-    pub read_backs: Vec<(Range<u64>, usize)>,
-    pub read_back_words: usize,
-}
-
-/// A request's filters as operations.
-#[derive(Clone)]
-struct Program {
-    operations: Vec<(Kind, u32, f64)>,
-    temperature: f64,
-    min_keep: u32,
-}
-
-fn capped(count: usize) -> u32 {
-    u32::try_from(count).unwrap_or(u32::MAX)
-}
-
-impl Program {
-    const UNFILTERED: Self = Self { operations: Vec::new(), temperature: 1.0, min_keep: 1 };
-
-    /// None if the step needs the CPU.
-    fn of(plan: &Plan<'_>) -> Option<Self> {
-        let mut program = Self { min_keep: capped(plan.filters.min_keep), ..Self::UNFILTERED };
-        for &(_, narrowing) in &plan.filters.stages {
-            let (kind, argument) = match narrowing {
-                Narrowing::Temperature(temperature) => {
-                    program.temperature = temperature;
-                    continue;
-                }
-                Narrowing::Greedy => {
-                    // Nothing before it can have removed the best token.
-                    program = Self::UNFILTERED;
-                    (Kind::KeepBest, 1)
-                }
-                Narrowing::TopK(count) => (Kind::KeepBest, capped(count)),
-                Narrowing::TopP(fraction) => (Kind::KeepMass, fraction),
-                Narrowing::MinP(ratio) => (
-                    Kind::KeepWithin,
-                    Survivors::gap_of_ratio(program.temperature, ratio).to_bits(),
-                ),
-                _ => return None,
-            };
-            program.operations.push((kind, argument, program.temperature));
-        }
-        plan.processors.is_empty().then_some(program)
-    }
-
-    fn then(&self, kind: Kind, argument: u32) -> Self {
-        let mut program = self.clone();
-        program.operations.push((kind, argument, self.temperature));
-        program
-    }
-}
-
-impl Work {
-    pub fn new(rows: Rows, dtype: Dtype) -> Self {
-        Self { rows, dtype, groups: Vec::new(), read_backs: Vec::new(), read_back_words: 0 }
-    }
-
-    /// The group that has room for another job on `row`, and that job's beginning.
-    fn begin_job(&mut self, row: usize) -> (&mut Group, Job) {
-        let (rows, read_back_words) = (self.rows, self.read_back_words);
-        let has_room = |group: &Group| {
-            let span = rows.span(group.first_row, row);
-            let scratch = 4 * group.tokens.max(group.words.len()).max(group.outcomes.len()) as u64;
-            scratch.max(span.end - span.start) <= GROUP_BYTES
-                && group.jobs.len() < GROUP_JOBS
-                && group.outcomes.end == read_back_words
+    /// The words of the plan's binding.
+    pub fn plan(&self, call: Call) -> Vec<u32> {
+        let call = Call {
+            operations_at: (Call::WORDS + self.jobs.len() * Job::WORDS) as u32,
+            lists_at: self.board_words as u32,
+            ids_at: self.ids_at() as u32,
+            ..call
         };
-        let mut group = self.groups.pop_if(|group| has_room(group)).unwrap_or_else(|| Group {
-            first_row: row,
-            outcomes: read_back_words..read_back_words,
-            ..Group::default()
+        use bytemuck::cast_slice;
+        [cast_slice(&[call]), cast_slice(&self.jobs), cast_slice(&self.operations)].concat()
+    }
+
+    /// The passes that any job needs, each with its workgroups for one job.
+    pub fn passes(&self) -> impl Iterator<Item = (Pass, u32)> {
+        let needed = self.jobs.iter().fold(0, |passes, job| passes | job.passes);
+        let blocks = self.jobs.iter().map(|job| job.blocks as usize).max().unwrap_or(0);
+        let passes = Pass::ALL.into_iter().filter(move |(pass, _)| needed & pass.bit() != 0);
+        passes.map(move |(pass, _)| {
+            let threads = match pass {
+                Pass::Penalise | Pass::PenaliseInPlace => self.most_edits,
+                Pass::FindMaxima | Pass::FillBins | Pass::ListBand | Pass::Weigh => blocks,
+                Pass::ChooseBand | Pass::Narrow | Pass::DrawToken => THREADS,
+            };
+            (pass, threads.div_ceil(THREADS) as u32)
+        })
+    }
+
+    fn is_full(&self) -> bool {
+        let board = self.board_words + self.list_words;
+        let words = self.table_words.max(board).max(self.answer_words).max(self.ledger.words.len());
+        4 * words as u64 > GROUP_BYTES || self.rows.len() == GROUP_ROWS
+    }
+
+    fn reserve_answer(&mut self, words: usize) -> usize {
+        let at = self.ids_at();
+        self.answer_words += words;
+        at
+    }
+
+    /// Gives the job its program and its memory, and returns where its outcome will lie.
+    fn add_job(&mut self, mut job: Job, program: Program, reported: usize) -> usize {
+        let (token_count, blocks) = (job.token_count as usize, job.blocks as usize);
+        let reported = reported.min(token_count);
+        let operations = program.finish(reported, &mut job);
+        let outcome_at = self.reserve_answer(Outcome::WORDS + 2 * reported);
+        let operations_at = self.operations.len() * Operation::WORDS;
+        self.jobs.push(Job {
+            tables_at: self.table_words as u32,
+            board_at: self.board_words as u32,
+            list_at: self.list_words as u32,
+            operations_at: operations_at as u32,
+            operations_end: (operations_at + operations.len() * Operation::WORDS) as u32,
+            outcome_at: outcome_at as u32,
+            ..job
         });
-        group.span = rows.span(group.first_row, row);
-        let first_logit = (rows.start(row) - group.span.start) as usize / self.dtype.size();
-        let job =
-            Job { first_logit: first_logit as u32, dtype: self.dtype as u32, ..Job::default() };
-        (self.groups.push_mut(group), job)
+        self.table_words += layout::table_words(blocks);
+        self.board_words += layout::board_words(blocks);
+        self.list_words += if operations.is_empty() { 0 } else { 2 * token_count };
+        self.operations.extend(operations);
+        outcome_at
+    }
+}
+
+/// All that one call asks of its rows, which must be added in order.
+pub(super) struct Work<'a> {
+    pub mode: Mode,
+    pub logits: GpuLogits<'a>,
+    rows: Rows,
+    /// The words of one id, or 0 if the caller wants none.
+    pub id_words: usize,
+    pub groups: Vec<Group>,
+}
+
+/// Whether the device has all of a request's filters, and no processor comes before them.
+pub(super) fn runs_on_device(sampler: &Sampler) -> bool {
+    program::can_run(&sampler.setup.filters) && sampler.setup.processors.is_empty()
+}
+
+impl<'a> Work<'a> {
+    pub fn new(mode: Mode, logits: GpuLogits<'a>, rows: Rows, id_words: usize) -> Self {
+        Self { mode, logits, rows, id_words, groups: Vec::new() }
+    }
+
+    /// Takes in the next row. Returns its group, and its first element in that group's span.
+    fn next_row(&mut self) -> (&mut Group, u32) {
+        let (rows, row) = (self.rows, self.groups.last().map_or(0, |group| group.rows.end));
+        let has_room = |group: &mut Group| {
+            let span = rows.span(group.rows.start, row);
+            !group.is_full() && span.end - span.start <= GROUP_BYTES
+        };
+        let fresh = || Group { rows: row..row, ..Group::default() };
+        let mut group = self.groups.pop_if(has_room).unwrap_or_else(fresh);
+        group.rows.end += 1;
+        group.span = rows.span(group.rows.start, row);
+        let first_logit = (rows.start(row) - group.span.start) as usize / self.logits.dtype.size();
+        (self.groups.push_mut(group), first_logit as u32)
+    }
+
+    /// A row about which the device has nothing to say.
+    pub fn add_answer(&mut self, answer: Answer) {
+        self.next_row().0.answers.push(answer);
     }
 
     pub fn add_penalties(
         &mut self,
-        row: usize,
         formula: &Formula,
         edits: &mut dyn Iterator<Item = Edit>,
         first_token: usize,
     ) {
-        let (group, mut job) = self.begin_job(row);
-        group.add_edits(&mut job, formula, edits, first_token as u32);
-        group.jobs.push(job);
+        let (group, first_logit) = self.next_row();
+        let account =
+            group.ledger.open_account(None, &mut edits.map(|edit| (edit, 0)), first_token);
+        if account.most_edits > 0 {
+            let passes = Pass::PenaliseInPlace.bit();
+            group.jobs.push(Job { passes, first_logit, ..account.job_with(formula) });
+            group.most_edits = group.most_edits.max(account.most_edits);
+        }
     }
 
-    /// Returns where the outcome will lie.
-    fn add_job(
-        &mut self,
-        row: usize,
-        plan: &Plan<'_>,
-        overlay: Overlay<'_>,
-        program: &Program,
-    ) -> usize {
-        let token_count = plan.token_count as u32;
-        let (group, mut job) = self.begin_job(row);
-        group.add_edits(
-            &mut job,
-            overlay.formula,
-            &mut { overlay.edits }.advance(0, token_count),
-            0,
-        );
-        if let Some(mask) = overlay.allowed {
-            job.mask_at = group.words.len() as u32 + 1;
-            group.words.extend_from_slice(mask);
+    /// The sampler's next step, planned by the host. Unless the device is trusted with it, the CPU
+    /// is to take it.
+    pub fn add_next_step(&mut self, sampler: &mut Sampler, is_trusted: bool) {
+        if !is_trusted || !runs_on_device(sampler) {
+            return self.add_cpu_step(sampler);
         }
-
-        job.operations_at = group.words.len() as u32;
-        let protect = (program.min_keep > 1 && program.operations.len() > 1).then_some((
-            Kind::Protect,
-            program.min_keep,
-            1.0,
-        ));
-        job.lead_at =
-            job.operations_at + if protect.is_some() { Operation::WORDS as u32 } else { 0 };
-        let mut reported = 0;
-        for &(kind, argument, temperature) in protect.iter().chain(&program.operations) {
-            let scale = Curve::new(0.0, temperature).scale;
-            if group.words.len() as u32 == job.lead_at {
-                // The bins span 32 logits for a count, and all weights above zero for the others.
-                let by_count = matches!(kind, Kind::KeepBest | Kind::Report);
-                job.least_count = if by_count { argument } else { program.min_keep };
-                job.bins_per_logit = (8.0 * if by_count { 1.0 } else { scale }).to_bits();
+        with_workspace(|workspace| {
+            match sampler.plan(self.logits.is_penalized, &mut workspace.plan) {
+                Ok(plan) => self.add_step(&plan, None),
+                Err(error) => self.add_answer(Answer::Known(Err(error))),
             }
-            if let Kind::Report = kind {
-                reported = argument.min(token_count) as usize;
-            }
-            let operation = Operation { kind: kind as u32, argument, scale: scale.to_bits() };
-            group.words.extend_from_slice(bytemuck::cast_slice(&[operation]));
-        }
-
-        group.jobs.push(Job {
-            token_count,
-            keys_at: group.tokens as u32,
-            operations_end: group.words.len() as u32,
-            draw_low: plan.dice.bits(Stream::Draw) as u32,
-            draw_high: (plan.dice.bits(Stream::Draw) >> 32) as u32,
-            given_token: plan.forced.map_or(0, |forced| forced.0),
-            outcome_at: group.outcomes.len() as u32,
-            ..job
         });
-        group.tokens += token_count as usize;
-        group.outcomes.end += Outcome::WORDS + 2 * reported;
-        let end = group.outcomes.end;
-        std::mem::replace(&mut self.read_back_words, end)
     }
 
-    pub fn add_step(&mut self, row: usize, plan: &Plan<'_>) -> Answer {
-        let Some(program) = Program::of(plan) else {
-            let (span, at) = (self.rows.span(row, row), self.read_back_words);
-            let skip = (self.rows.start(row) - span.start) as usize;
-            self.read_back_words += (span.end - span.start) as usize / 4;
-            self.read_backs.push((span, at));
-            return Answer::Row { at, skip };
+    fn add_cpu_step(&mut self, sampler: &mut Sampler) {
+        let (rows, logits) = (self.rows, self.logits);
+        let (group, _) = self.next_row();
+        let row = group.rows.end - 1;
+        let choose =
+            |row: crate::kernels::Logits<'_>| sampler.choose(row, logits.is_penalized, Pick::Draw);
+        let answer = logits.with_host_row(rows, row, choose).map_or_else(
+            || {
+                let span = rows.span(row, row);
+                let at = group.reserve_answer((span.end - span.start) as usize / 4);
+                let skip = (rows.start(row) - span.start) as usize;
+                group.row_copies.push((span, at));
+                Answer::Row { at, skip }
+            },
+            Answer::Known,
+        );
+        group.answers.push(answer);
+    }
+
+    /// A step for the device. Its mask and edits are the plan's, unless the device has them already
+    /// in `mirrored`.
+    pub fn add_step(&mut self, plan: &Plan<'_>, mirrored: Option<Account>) {
+        let id_words = self.id_words;
+        let (group, first_logit) = self.next_row();
+        let account = mirrored.unwrap_or_else(|| {
+            let edits = { plan.overlay.edits }.advance(0, plan.token_count as u32);
+            let with_bans = |edit: Edit| (edit, edit.adjustment.ban.map_or(0, |_| STANDING_BAN));
+            group.ledger.open_account(plan.overlay.allowed, &mut edits.map(with_bans), 0)
+        });
+        let on_row = |job: Job| Job {
+            first_logit,
+            token_count: plan.token_count as u32,
+            blocks: layout::blocks(plan.token_count) as u32,
+            given_token: NONE,
+            id_at: NONE,
+            ..job
         };
-        let raw_report = |top: usize| Program::UNFILTERED.then(Kind::Report, capped(top).max(1));
-        let step_at = match (plan.forced, plan.logprobs) {
-            (Some(_), Logprobs::Raw(top)) => {
-                self.add_job(row, plan, Overlay::none(), &raw_report(top))
+        let bits = plan.dice.bits(Stream::Draw);
+        let mut job = on_row(account.job_with(plan.overlay.formula));
+        (job.draw_low, job.draw_high) = (bits as u32, (bits >> 32) as u32);
+        if id_words > 0 {
+            job.id_at = ((group.rows.len() - 1) * id_words) as u32;
+        }
+
+        let (raw_top, processed_top) = match plan.logprobs {
+            Logprobs::Off => (None, 0),
+            Logprobs::Raw(top) => (Some(top), 0),
+            Logprobs::Processed(top) => (None, top),
+        };
+        let program = Program::new(plan.filters);
+        let temperature = program.temperature;
+        let (step_at, raw_at) = if let Some((given_token, _)) = plan.forced {
+            // The raw row is still checked, and reported.
+            let job = Job { given_token, mask_at: 0, ..job };
+            let at = group.add_job(job, Program::UNFILTERED, raw_top.unwrap_or(0));
+            (at, at)
+        } else {
+            if account.most_edits > 0 {
+                job.passes = Pass::Penalise.bit();
+                group.most_edits = group.most_edits.max(account.most_edits);
             }
-            (Some(_), _) => self.add_job(row, plan, Overlay::none(), &raw_report(0)),
-            (None, _) => self.add_job(row, plan, plan.overlay, &program.then(Kind::Draw, 0)),
+            let at = group.add_job(job, program, processed_top);
+            let raw_job = on_row(Job::default());
+            (at, raw_top.map_or(at, |top| group.add_job(raw_job, Program::UNFILTERED, top)))
         };
-        let report_at = match (plan.forced, plan.logprobs) {
-            (None, Logprobs::Raw(top)) => {
-                Some(self.add_job(row, plan, Overlay::none(), &raw_report(top)))
-            }
-            (None, Logprobs::Processed(top @ 1..)) => Some(self.add_job(
-                row,
-                plan,
-                plan.overlay,
-                &program.then(Kind::Report, capped(top)),
-            )),
-            _ => None,
-        };
-        Answer::Device {
+        group.answers.push(Answer::Device(Question {
             step_at,
-            report_at,
+            raw_at,
             is_forced: plan.forced.is_some(),
             remove_invalid: plan.remove_invalid,
             logprobs: plan.logprobs,
-            temperature: program.temperature,
-        }
+            temperature,
+        }));
     }
 }

@@ -5,20 +5,54 @@ use std::fmt::Write;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::kernels::{Dtype, LOWEST_EXPONENT, POLYNOMIAL};
+use crate::kernels::{Dtype, LOWEST_EXPONENT, POLYNOMIAL, WEIGHTLESS_DEPTH};
 use crate::params::Penalty;
 
-/// The threads of a workgroup, which is also the number of bins and the values of a byte.
-pub(super) const THREADS: usize = 256;
+/// The threads of a workgroup, and so its bins: the most that compatibility mode allows.
+pub(super) const THREADS: usize = 128;
 
-/// The tokens that one workgroup covers.
-pub(super) const CHUNK: usize = 16 * THREADS;
+/// The tokens that one thread covers: a word of a mask, and a cache line of `f32` on most GPUs.
+pub(super) const BLOCK: usize = 32;
 
-/// The size of the shaders' `State`.
-pub(super) const STATE_BYTES: usize = 32 + 12 * THREADS;
+/// No token, or no place to write one.
+pub(super) const NONE: u32 = u32::MAX;
 
 /// Tells an outcome from a buffer that no shader has written.
 pub(super) const HAS_RUN: u32 = 0x600D_70CE;
+
+/// The penalties' two windows, as bits.
+pub(super) const REPETITION_WINDOW: u32 = 1;
+pub(super) const FREQUENCY_WINDOW: u32 = 2;
+
+/// The blocks that cover a row, wherever in a quad it begins.
+pub(super) fn blocks(token_count: usize) -> usize {
+    (token_count + 3).div_ceil(BLOCK)
+}
+
+/// The size of a job's tables, which `row.wgsl` divides.
+pub(super) fn table_words(blocks: usize) -> usize {
+    (5 + BLOCK) * blocks
+}
+
+/// A job's part of the board begins with these notes, each of so many words. They start at zero.
+const NOTES: [(&str, usize); 9] = [
+    ("PEAK", 1),
+    // The complement of the first invalid index.
+    ("INVALID", 1),
+    ("LISTED", 1),
+    ("REPORTED", 1),
+    ("WAS_CUT_SHORT", 1),
+    ("CUT", 2),
+    // Its lowest and highest key.
+    ("BAND", 2),
+    ("BAND_GOAL", 2),
+    ("BINS", 2 * THREADS),
+];
+
+/// The notes, and a word of touched tokens for each block.
+pub(super) fn board_words(blocks: usize) -> usize {
+    NOTES.iter().map(|note| note.1).sum::<usize>() + blocks
+}
 
 /// A struct of 32-bit words. Floats are held as their bits.
 macro_rules! shared {
@@ -37,91 +71,6 @@ macro_rules! shared {
     };
 }
 
-shared! {
-    /// One question about one row. Fields that end in `_at` or `_end` are offsets in words.
-    Job {
-        /// Always 0; see `numbers.wgsl`.
-        zero,
-        /// In elements.
-        first_logit,
-        dtype,
-        token_count,
-        keys_at,
-        /// 0 for no mask.
-        mask_at,
-        edits_at,
-        edit_count,
-        /// Four bits for each stage, the first lowest.
-        penalty_order,
-        presence,
-        frequency,
-        repetition,
-        inverse_repetition,
-        operations_at,
-        operations_end,
-        /// The operation that decides which tokens become candidates.
-        lead_at,
-        /// The fewest candidates that will do.
-        least_count,
-        bins_per_logit,
-        draw_low,
-        draw_high,
-        /// The outcome's token, unless one is drawn.
-        given_token,
-        outcome_at,
-    }
-}
-
-shared! {
-    Edit {
-        /// From the job's first logit.
-        index,
-        repeated,
-        counted,
-        bias,
-        dry,
-        is_banned,
-    }
-}
-
-shared! {
-    Operation {
-        kind,
-        argument,
-        /// The curve's, at this place in the order.
-        scale,
-    }
-}
-
-shared! {
-    /// Followed by a token and a logit for each that is reported.
-    Outcome {
-        has_run,
-        /// 0, or the complement of twice the first invalid index, plus one if it is NaN.
-        invalid,
-        token,
-        logit,
-        raw_logit,
-        peak,
-        total_low,
-        total_high,
-        reported,
-    }
-}
-
-/// What an [`Operation`] does with its argument.
-#[derive(Clone, Copy)]
-pub(super) enum Kind {
-    /// No later filter removes any of this many best tokens.
-    Protect,
-    KeepBest,
-    KeepMass,
-    KeepWithin,
-    Draw,
-    /// Lists this many of the best survivors.
-    Report,
-}
-
 /// An enum whose variants the shaders know by the names given.
 macro_rules! named {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $text:literal,)+ }) => {
@@ -137,28 +86,165 @@ macro_rules! named {
     };
 }
 
+shared! {
+    /// What the jobs of one group share. Fields that end in `_at` or `_end` are offsets in words.
+    Call {
+        /// Is copied to the first word of the results, to tell them from an earlier call's.
+        stamp,
+        /// Always 0; see `numbers.wgsl`.
+        zero,
+        dtype,
+        /// The elements from the start of the binding to the start of the group's span.
+        origin,
+        whole_vectors,
+        operations_at,
+        lists_at,
+        ids_at,
+    }
+}
+
+shared! {
+    /// One question about one row. In the ledger, an offset of 0 stands for nothing.
+    Job {
+        /// A bit for each pass that it needs.
+        passes,
+        /// In elements, from the start of the group's span.
+        first_logit,
+        token_count,
+        blocks,
+        tables_at,
+        board_at,
+        list_at,
+        mask_at,
+        edits_at,
+        /// Which of the edits' bans hold in this step.
+        bans,
+        /// Four bits for each stage, the first lowest.
+        penalty_order,
+        presence,
+        frequency,
+        repetition,
+        inverse_repetition,
+        operations_at,
+        operations_end,
+        nucleus_scale,
+        nucleus_share,
+        bins_per_logit,
+        draw_scale,
+        draw_low,
+        draw_high,
+        /// Takes the place of the token that is drawn, unless it is `NONE`.
+        given_token,
+        outcome_at,
+        id_at,
+        /// The windows in which the device is to count the token.
+        entering,
+        /// Where it keeps the token for a later step's `leaving_at`.
+        recent_at,
+        /// The windows that an old token leaves.
+        leaving,
+        /// That token if the host knows it, and else where the device has kept it.
+        leaving_token,
+        leaving_at,
+    }
+}
+
+shared! {
+    Edit {
+        /// From the job's first logit.
+        index,
+        repeated,
+        counted,
+        bias,
+        dry,
+        /// A bit for each ban that names the token.
+        bans,
+    }
+}
+
+shared! {
+    Operation {
+        source,
+        kind,
+        argument,
+        /// The curve's, at this place in the order.
+        scale,
+    }
+}
+
+shared! {
+    /// Followed by a token and a logit for each that is reported.
+    Outcome {
+        has_run,
+        /// An index, or `NONE`.
+        first_invalid,
+        invalid_logit,
+        token,
+        logit,
+        raw_logit,
+        peak,
+        total_low,
+        total_high,
+        reported,
+    }
+}
+
 named! {
-    /// The shaders' entry points.
+    /// What an [`Operation`] lists before it runs.
+    Source {
+        ListAsItIs = "LIST_AS_IT_IS",
+        BlockMaxima = "BLOCK_MAXIMA",
+        RowFromBound = "ROW_FROM_BOUND",
+        RowFromCut = "ROW_FROM_CUT",
+    }
+}
+
+named! {
+    /// What an [`Operation`] does with its argument.
+    Kind {
+        /// Finds a rank at or above which this many tokens lie.
+        Bound = "BOUND",
+        /// No filter removes any of this many best tokens.
+        Protect = "PROTECT",
+        KeepBest = "KEEP_BEST",
+        KeepMass = "KEEP_MASS",
+        /// Ends the top-p that the passes of `nucleus.wgsl` have begun.
+        KeepBand = "KEEP_BAND",
+        /// Keeps the logits that are at most this far below the peak.
+        KeepWithin = "KEEP_WITHIN",
+        /// Writes out this many of the best survivors.
+        Report = "REPORT",
+        Draw = "DRAW",
+    }
+}
+
+named! {
+    /// The shaders' entry points, in the order in which they run.
     Pass {
-        Prepare = "prepare",
-        CountBins = "count_bins",
-        ChooseBins = "choose_bins",
-        Gather = "gather",
-        ChooseToken = "choose_token",
+        Penalise = "penalise",
+        FindMaxima = "find_maxima",
+        FillBins = "fill_bins",
+        ChooseBand = "choose_band",
+        ListBand = "list_band",
+        Narrow = "narrow",
+        Weigh = "weigh",
+        DrawToken = "draw_token",
         PenaliseInPlace = "penalise_in_place",
     }
 }
 
-/// As in `bindings.wgsl`.
-#[derive(Clone, Copy)]
-pub(super) enum Binding {
-    Logits,
-    Jobs,
-    Words,
-    Keys,
-    Candidates,
-    States,
-    Results,
+named! {
+    /// `bindings.wgsl` says what each holds.
+    Binding {
+        LogitVectors = "LOGIT_VECTORS",
+        LogitWords = "LOGIT_WORDS",
+        Plan = "PLAN",
+        Ledger = "LEDGER",
+        Tables = "TABLES",
+        Board = "BOARD",
+        Results = "RESULTS",
+        LogitsInPlace = "LOGITS_IN_PLACE",
+    }
 }
 
 /// What a call does with its rows.
@@ -172,21 +258,25 @@ impl Mode {
     pub fn bindings(self) -> &'static [Binding] {
         use Binding::*;
         match self {
-            Self::Sample => &[Logits, Jobs, Words, Keys, Candidates, States, Results],
-            Self::PenaliseInPlace => &[Logits, Jobs, Words],
+            Self::Sample => &[LogitVectors, LogitWords, Plan, Ledger, Tables, Board, Results],
+            Self::PenaliseInPlace => &[Plan, Ledger, LogitsInPlace],
         }
     }
 }
 
 impl Binding {
     pub fn is_read_only(self) -> bool {
-        matches!(self, Self::Jobs | Self::Words)
+        matches!(self, Self::LogitVectors | Self::LogitWords | Self::Plan)
     }
 }
 
 impl Pass {
     pub fn entry_point(self) -> &'static str {
         Self::ALL[self as usize].1
+    }
+
+    pub fn bit(self) -> u32 {
+        1 << self as u32
     }
 
     pub fn mode(self) -> Mode {
@@ -198,91 +288,82 @@ pub(super) fn stage_code(stage: Penalty) -> u32 {
     stage as u32 + 1
 }
 
-/// The whole shader module.
-pub(super) fn source() -> String {
-    let mut source = String::new();
-    let constants = [
+fn constants() -> Vec<(String, u32)> {
+    let mut constants = vec![
         ("THREADS", THREADS as u32),
-        ("CHUNK", CHUNK as u32),
+        ("THREAD_BITS", THREADS.ilog2()),
+        ("BLOCK", BLOCK as u32),
+        ("QUADS", BLOCK as u32 / 4),
+        ("NONE", NONE),
         ("HAS_RUN", HAS_RUN),
+        ("REPETITION_WINDOW", REPETITION_WINDOW),
+        ("FREQUENCY_WINDOW", FREQUENCY_WINDOW),
         ("F32", Dtype::F32 as u32),
         ("BF16", Dtype::Bf16 as u32),
         ("BIAS", stage_code(Penalty::Bias)),
         ("PRESENCE_FREQUENCY", stage_code(Penalty::PresenceFrequency)),
         ("REPETITION", stage_code(Penalty::Repetition)),
         ("DRY", stage_code(Penalty::Dry)),
-        ("PROTECT", Kind::Protect as u32),
-        ("KEEP_MASS", Kind::KeepMass as u32),
-        ("KEEP_WITHIN", Kind::KeepWithin as u32),
-        ("DRAW", Kind::Draw as u32),
-        ("REPORT", Kind::Report as u32),
-        ("EDIT_WORDS", Edit::WORDS as u32),
-        ("OPERATION_WORDS", Operation::WORDS as u32),
-        ("OUTCOME_WORDS", Outcome::WORDS as u32),
         ("LOWEST_EXPONENT", LOWEST_EXPONENT.to_bits()),
+        ("WEIGHTLESS_DEPTH", WEIGHTLESS_DEPTH.to_bits()),
+        ("NOTE_WORDS", board_words(0) as u32),
     ];
-    for (name, value) in constants {
-        let _ = writeln!(source, "const {name} = {value}u;");
+    let mut at = 0;
+    for (name, words) in NOTES {
+        constants.push((name, at));
+        at += words as u32;
     }
-    for (power, coefficient) in POLYNOMIAL.iter().enumerate() {
-        let _ = writeln!(source, "const POLYNOMIAL_{power} = {}u;", coefficient.to_bits());
-    }
-    let each = |fields: &[&str], write: &dyn Fn(usize, &str) -> String| -> String {
-        fields.iter().enumerate().map(|(index, field)| write(index, field)).collect()
-    };
-    let structs = [
-        ("Job", Job::FIELDS),
-        ("Edit", Edit::FIELDS),
-        ("Operation", Operation::FIELDS),
-        ("Outcome", Outcome::FIELDS),
-    ];
-    for (name, fields) in structs {
-        let _ = writeln!(
-            source,
-            "struct {name} {{ {} }}",
-            each(fields, &|_, field| format!("{field}: u32, "))
-        );
-    }
-    for (function, (name, fields)) in [("load_edit", structs[1]), ("load_operation", structs[2])] {
-        let loads = each(fields, &|index, _| format!("words[at + {index}u], "));
-        let _ = writeln!(source, "fn {function}(at: u32) -> {name} {{ return {name}({loads}); }}");
-    }
-    let stores = each(Outcome::FIELDS, &|index, field| {
-        format!("results[at + {index}u] = outcome.{field}; ")
-    });
-    let _ = writeln!(source, "fn store_outcome(at: u32, outcome: Outcome) {{ {stores} }}");
-    source + str::from_utf8(&SHADERS).unwrap_or_default()
+    constants.extend(Source::ALL.map(|(source, name)| (name, source as u32)));
+    constants.extend(Kind::ALL.map(|(kind, name)| (name, kind as u32)));
+    constants.extend(Binding::ALL.map(|(binding, name)| (name, binding as u32)));
+    constants.extend(Pass::ALL.map(|(pass, name)| (name, pass.bit())));
+    let named = constants.into_iter().map(|(name, value)| (name.to_ascii_uppercase(), value));
+    let powers = POLYNOMIAL.iter().enumerate();
+    named.chain(powers.map(|(power, c)| (format!("POLYNOMIAL_{power}"), c.to_bits()))).collect()
 }
 
-const COMMENTED: &str = concat!(
+/// Declares a struct, its size, and how to load it from and store it in the array named.
+fn declare(source: &mut String, name: &str, fields: &[&str], array: &str) {
+    let each = |write: &dyn Fn(usize, &str) -> String| -> String {
+        fields.iter().enumerate().map(|(index, field)| write(index, field)).collect()
+    };
+    let (lower, upper) = (name.to_ascii_lowercase(), name.to_ascii_uppercase());
+    let members = each(&|_, field| format!("{field}: u32, "));
+    let loads = each(&|index, _| format!("{array}[at + {index}u], "));
+    let _ = writeln!(source, "struct {name} {{ {members} }}");
+    let _ = writeln!(source, "const {upper}_WORDS = {}u;", fields.len());
+    let _ = writeln!(source, "fn load_{lower}(at: u32) -> {name} {{ return {name}({loads}); }}");
+    if array != "plan" {
+        let stores = each(&|index, field| format!("{array}[at + {index}u] = value.{field}; "));
+        let _ = writeln!(source, "fn store_{lower}(at: u32, value: {name}) {{ {stores} }}");
+    }
+}
+
+/// The whole shader module.
+pub(super) fn source() -> String {
+    let mut source = String::new();
+    for (name, value) in constants() {
+        let _ = writeln!(source, "const {name} = {value}u;");
+    }
+    declare(&mut source, "Call", Call::FIELDS, "plan");
+    declare(&mut source, "Job", Job::FIELDS, "plan");
+    declare(&mut source, "Operation", Operation::FIELDS, "plan");
+    declare(&mut source, "Edit", Edit::FIELDS, "ledger");
+    declare(&mut source, "Outcome", Outcome::FIELDS, "results");
+    source + SHADERS
+}
+
+const SHADERS: &str = concat!(
     include_str!("shaders/bindings.wgsl"),
     include_str!("shaders/numbers.wgsl"),
     include_str!("shaders/logits.wgsl"),
-    include_str!("shaders/edits.wgsl"),
     include_str!("shaders/weigh.wgsl"),
     include_str!("shaders/workgroup.wgsl"),
+    include_str!("shaders/edits.wgsl"),
     include_str!("shaders/row.wgsl"),
-    include_str!("shaders/survivors.wgsl"),
+    include_str!("shaders/list.wgsl"),
+    include_str!("shaders/nucleus.wgsl"),
+    include_str!("shaders/narrow.wgsl"),
+    include_str!("shaders/draw.wgsl"),
+    include_str!("shaders/conclude.wgsl"),
 );
-
-/// Without comments and indentation, which nobody needs to download.
-static SHADERS: [u8; strip::<0>().1] = strip().0;
-
-/// The first `N` bytes of the stripped shaders, and how many there are.
-const fn strip<const N: usize>() -> ([u8; N], usize) {
-    let (mut rest, mut stripped, mut length) = (COMMENTED.as_bytes(), [0; N], 0);
-    let (mut in_comment, mut in_indent) = (false, false);
-    while let [byte, after @ ..] = rest {
-        in_comment = (in_comment || matches!(rest, [b'/', b'/', ..])) && *byte != b'\n';
-        in_indent &= *byte == b' ';
-        if !in_comment && !in_indent {
-            if length < N {
-                stripped[length] = *byte;
-            }
-            length += 1;
-        }
-        in_indent |= *byte == b'\n';
-        rest = after;
-    }
-    (stripped, length)
-}

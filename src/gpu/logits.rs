@@ -1,12 +1,20 @@
 //! Where a call's logits are.
 
+use std::ops::Range;
+
+use wgpu::BufferUsages as Usage;
+
+use super::layout::Mode;
 use crate::error::{Code, Error, Result};
-use crate::kernels::{Dtype, Logit};
+use crate::kernels::{Dtype, Logit, Logits};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Memory<'a> {
     Device(&'a wgpu::Buffer),
     Host(&'a [u8]),
+    /// JavaScript's, which may be more than wasm's memory can hold at once.
+    #[cfg(all(target_arch = "wasm32", feature = "js"))]
+    Script(&'a js_sys::Uint8Array),
 }
 
 /// Rows of logits for the [`Gpu`](super::Gpu): in a buffer, or in a slice that gets uploaded.
@@ -31,25 +39,21 @@ impl<'a> From<&'a wgpu::Buffer> for GpuLogits<'a> {
 }
 
 impl<'a> GpuLogits<'a> {
-    /// The buffer needs `COPY_SRC`, and `COPY_DST` as well to be penalised in place.
+    /// A buffer with the usage `STORAGE` is used where it is. Any other is copied, so it needs
+    /// `COPY_SRC`, and `COPY_DST` as well to be penalised in place. A step that reads its row back
+    /// always needs `COPY_SRC`.
     pub fn new(buffer: &'a wgpu::Buffer) -> Self {
-        Self { memory: Memory::Device(buffer), ..Self::from_bytes(&[], Dtype::F32) }
+        Self::in_memory(Memory::Device(buffer))
     }
 
     /// Logits in host memory, which can be sampled but not penalised in place.
     pub fn from_slice<L: Logit>(logits: &'a [L]) -> Self {
-        Self::from_bytes(bytemuck::cast_slice(logits), L::DTYPE)
+        Self::in_memory(Memory::Host(bytemuck::cast_slice(logits))).dtype(L::DTYPE)
     }
 
-    pub(crate) fn from_bytes(bytes: &'a [u8], dtype: Dtype) -> Self {
-        Self {
-            memory: Memory::Host(bytes),
-            offset: 0,
-            dtype,
-            row_stride: None,
-            shard: None,
-            is_penalized: false,
-        }
+    pub(crate) fn in_memory(memory: Memory<'a>) -> Self {
+        let dtype = Dtype::F32;
+        Self { memory, offset: 0, dtype, row_stride: None, shard: None, is_penalized: false }
     }
 
     /// Where the first row starts, in bytes. It need only be a multiple of an element's size.
@@ -77,13 +81,45 @@ impl<'a> GpuLogits<'a> {
         Self { is_penalized: true, ..self }
     }
 
-    /// Checks that `rows` rows of `width` logits are there, and may be used as `usage` says.
-    pub(super) fn rows(
-        &self,
-        rows: usize,
-        width: usize,
-        usage: wgpu::BufferUsages,
-    ) -> Result<Rows> {
+    /// Checks that the memory may be used in this mode.
+    pub(super) fn check_usage(&self, mode: Mode, reads_rows_back: bool) -> Result<()> {
+        let Memory::Device(buffer) = self.memory else {
+            let message =
+                "a slice cannot be changed in place on the GPU; use Sampler::apply_penalties";
+            return match mode {
+                Mode::Sample => Ok(()),
+                Mode::PenaliseInPlace => {
+                    Err(Error::on(Code::InvalidBuffer, "logits", message.into()))
+                }
+            };
+        };
+        let has = |usage| buffer.usage().contains(usage);
+        let needed = match mode {
+            _ if reads_rows_back && !has(Usage::COPY_SRC) => {
+                "COPY_SRC, since this step reads its row back"
+            }
+            _ if has(Usage::STORAGE) => return Ok(()),
+            Mode::Sample if !has(Usage::COPY_SRC) => "STORAGE or COPY_SRC",
+            Mode::PenaliseInPlace if !has(Usage::COPY_SRC | Usage::COPY_DST) => {
+                "STORAGE, or with COPY_SRC and COPY_DST"
+            }
+            _ => return Ok(()),
+        };
+        let message = format!("buffer must be created with the usage {needed}");
+        Err(Error::on(Code::InvalidBuffer, "buffer", message))
+    }
+
+    /// [`rows`](Self::rows), for sampling.
+    pub(super) fn whole_rows(&self, rows: usize, width: usize) -> Result<Rows> {
+        if self.shard.is_none() {
+            return self.rows(rows, width);
+        }
+        let message = "a shard can be penalised, but only a whole row can be sampled".to_owned();
+        Err(Error::on(Code::Conflict, "firstToken", message))
+    }
+
+    /// Checks that `rows` rows of `width` logits are there.
+    pub(super) fn rows(&self, rows: usize, width: usize) -> Result<Rows> {
         let (element, stride) = (self.dtype.size() as u64, self.row_stride.unwrap_or(width));
         crate::batch::check_stride(stride, width)?;
         if !self.offset.is_multiple_of(element) {
@@ -96,29 +132,58 @@ impl<'a> GpuLogits<'a> {
             stride: (stride as u64).saturating_mul(element),
             width: width as u64 * element,
         };
+        let Memory::Device(buffer) = self.memory else {
+            let length = self.memory.size().saturating_sub(self.offset) / element;
+            return crate::batch::check_flat(length as usize, rows, width, stride).map(|()| layout);
+        };
         let end = layout.start(rows - 1).saturating_add(layout.width);
-        let refuse = |message| Err(Error::on(Code::InvalidBuffer, "buffer", message));
+        // Shaders and copies see only whole words.
+        if end <= buffer.size() / 4 * 4 {
+            return Ok(layout);
+        }
+        let message = format!(
+            "buffer has {} bytes, but {rows} rows of {width} logits from offset {} need {}",
+            buffer.size(),
+            self.offset,
+            end.saturating_add(3) / 4 * 4
+        );
+        Err(Error::on(Code::InvalidBuffer, "buffer", message))
+    }
+
+    /// Lends a row, if it is in host memory.
+    pub(super) fn with_host_row<T>(
+        &self,
+        rows: Rows,
+        row: usize,
+        work: impl FnOnce(Logits<'_>) -> T,
+    ) -> Option<T> {
+        let span = rows.start(row)..rows.start(row) + rows.width;
+        let is_on_host = !matches!(self.memory, Memory::Device(_));
+        is_on_host
+            .then(|| self.with_host_bytes(span, |row| work(Logits::from_bytes(row, self.dtype))))
+    }
+
+    /// Lends as much of `span` as host memory has.
+    pub(super) fn with_host_bytes<T>(&self, span: Range<u64>, work: impl FnOnce(&[u8]) -> T) -> T {
+        let end = span.end.min(self.memory.size());
         match self.memory {
-            Memory::Host(bytes) => {
-                let length = (bytes.len() as u64).saturating_sub(self.offset) / element;
-                crate::batch::check_flat(length as usize, rows, width, stride).map(|()| layout)
+            Memory::Device(_) => work(&[]),
+            Memory::Host(bytes) => work(&bytes[span.start as usize..end as usize]),
+            #[cfg(all(target_arch = "wasm32", feature = "js"))]
+            Memory::Script(bytes) => {
+                crate::wasm::with_bytes(&bytes.subarray(span.start as u32, end as u32), work)
             }
-            Memory::Device(buffer) if !buffer.usage().contains(usage) => {
-                let names = if usage == wgpu::BufferUsages::COPY_SRC {
-                    "COPY_SRC"
-                } else {
-                    "COPY_SRC and COPY_DST"
-                };
-                refuse(format!("buffer must be created with the usage {names}"))
-            }
-            // Copies move whole words.
-            Memory::Device(buffer) if end > buffer.size() / 4 * 4 => refuse(format!(
-                "buffer has {} bytes, but {rows} rows of {width} logits from offset {} need {}",
-                buffer.size(),
-                self.offset,
-                end.saturating_add(3) / 4 * 4
-            )),
-            Memory::Device(_) => Ok(layout),
+        }
+    }
+}
+
+impl Memory<'_> {
+    fn size(self) -> u64 {
+        match self {
+            Self::Device(buffer) => buffer.size(),
+            Self::Host(bytes) => bytes.len() as u64,
+            #[cfg(all(target_arch = "wasm32", feature = "js"))]
+            Self::Script(bytes) => bytes.length().into(),
         }
     }
 }
@@ -137,7 +202,7 @@ impl Rows {
     }
 
     /// The whole words that cover the rows from `first` to `last`.
-    pub fn span(self, first: usize, last: usize) -> std::ops::Range<u64> {
+    pub fn span(self, first: usize, last: usize) -> Range<u64> {
         self.start(first) / 4 * 4..(self.start(last) + self.width).next_multiple_of(4)
     }
 }

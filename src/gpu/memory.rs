@@ -97,6 +97,11 @@ impl Lease {
             *home = Weak::new();
         }
     }
+
+    /// Leaves the buffer to wgpu, because commands that name it may yet be submitted.
+    pub fn abandon(&self) {
+        *lock(&self.home) = None;
+    }
 }
 
 impl Deref for Lease {

@@ -17,6 +17,7 @@ mod faults;
 mod flight;
 mod jobs;
 mod layout;
+mod ledger;
 mod logits;
 mod memory;
 #[cfg(not(target_arch = "wasm32"))]
@@ -24,21 +25,25 @@ mod native;
 mod outcomes;
 mod pipelines;
 mod prepare;
+mod program;
 mod read_back;
+mod run;
 mod stats;
+mod trial;
 
 use std::borrow::{Borrow, BorrowMut};
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-#[cfg(all(target_arch = "wasm32", feature = "js"))]
-pub(crate) use calls::Arrived;
 pub(crate) use flight::Waiting;
 pub use logits::GpuLogits;
 use pipelines::Pipelines;
 use prepare::Buffers;
+pub use run::{GpuIds, RunAhead};
 pub use stats::GpuStats;
 use stats::Meter;
+#[cfg(all(target_arch = "wasm32", feature = "js"))]
+pub(crate) use {calls::Arrived, logits::Memory, run::Queue};
 
 use crate::error::{Code, Error, Result};
 use crate::sampler::{Sampler, Step};
@@ -79,6 +84,8 @@ struct State {
     owns_device: bool,
     pipelines: Pipelines,
     buffers: Buffers,
+    /// Whether the adapter has passed its trial, once that is known.
+    verdict: Option<bool>,
     #[cfg(not(target_arch = "wasm32"))]
     poller: Option<native::Poller>,
 }
@@ -127,14 +134,27 @@ impl Gpu {
         let options = wgpu::RequestAdapterOptions { power_preference, ..Default::default() };
         let adapter =
             instance.request_adapter(&options).await.map_err(|fault| no_adapter(&fault))?;
-        let descriptor = wgpu::DeviceDescriptor { label: Some("logitwise"), ..Default::default() };
+        // An adapter below the default limits may still have all that the shaders need.
+        let required_limits = wgpu::Limits::default().or_worse_values_from(&adapter.limits());
+        let descriptor = wgpu::DeviceDescriptor {
+            label: Some("logitwise"),
+            required_limits,
+            ..Default::default()
+        };
         let (device, queue) =
             adapter.request_device(&descriptor).await.map_err(|fault| no_adapter(&fault))?;
-        Ok(Self::with_device(&device, &queue, owns_device))
+        let gpu = Self::with_device(&device, &queue, owns_device);
+        // In a browser no later call can wait for the trial. Whatever stops it here will stop that
+        // call too, which is where it is reported.
+        #[cfg(target_arch = "wasm32")]
+        if let Ok(trial) = gpu.try_adapter(Waiting::InBackground) {
+            let _ = trial.await;
+        }
+        Ok(gpu)
     }
 
-    /// Uses the caller's device, which needs no feature and only the default limits. Nothing is
-    /// allocated until the first call.
+    /// Uses the caller's device, which needs no feature and only the limits of WebGPU's
+    /// compatibility mode. Nothing is allocated until the first call.
     pub fn from_device(device: &wgpu::Device, queue: &wgpu::Queue) -> Self {
         Self::with_device(device, queue, false)
     }
@@ -145,6 +165,7 @@ impl Gpu {
             owns_device,
             pipelines: Pipelines::default(),
             buffers: Buffers::new(device, &meter),
+            verdict: None,
             #[cfg(not(target_arch = "wasm32"))]
             poller: None,
         };

@@ -21,7 +21,7 @@ pub(crate) use logits::{Logits, update};
 pub(crate) use scan::{block_maxima, mask, maximum, shift, widen};
 pub(crate) use weigh::{Curve, FULL_WEIGHT, block_masses, mass, spread, surprise, weights};
 #[cfg(feature = "gpu")]
-pub(crate) use weigh::{LOWEST_EXPONENT, POLYNOMIAL};
+pub(crate) use weigh::{LOWEST_EXPONENT, POLYNOMIAL, WEIGHTLESS_DEPTH};
 
 /// The logits that share one maximum.
 pub(crate) const BLOCK: usize = 256;

@@ -21,6 +21,9 @@ pub(crate) const POLYNOMIAL: [f32; 5] =
 /// Exponents are held above this, where even a weight times its exponent rounds to zero.
 pub(crate) const LOWEST_EXPONENT: f32 = -40.0;
 
+/// A logit that lies more powers of two than this below the peak weighs nothing.
+pub(crate) const WEIGHTLESS_DEPTH: f32 = 31.5;
+
 /// Adding this rounds a small float to an integer, and leaves that integer in the lowest bits.
 const ROUNDER: f32 = (3 << 22) as f32;
 
@@ -43,7 +46,7 @@ impl Curve {
 
     /// Every logit below this weighs nothing.
     pub fn floor(self) -> f32 {
-        (self.peak - 31.5 / self.scale).max(f32::MIN)
+        (self.peak - WEIGHTLESS_DEPTH / self.scale).max(f32::MIN)
     }
 
     pub fn weight(self, logit: f32) -> u64 {

@@ -11,7 +11,7 @@ use crate::params::Params;
 pub(crate) struct History {
     tokens: Vec<u32>,
     prompt_length: usize,
-    pub(super) tally: Tally,
+    pub tally: Tally,
     /// The tally lags behind, until `recount`.
     is_uncounted: bool,
     pub(super) ngrams: Option<Ngrams>,

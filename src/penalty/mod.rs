@@ -11,4 +11,6 @@ mod thinking;
 pub(crate) use edits::{Edit, Edits, Formula};
 pub(crate) use history::History;
 pub(crate) use rules::{EditBuffers, Rules, Wanted};
+#[cfg(feature = "gpu")]
+pub(crate) use tally::{Slide, Windows};
 pub(crate) use thinking::Markers;

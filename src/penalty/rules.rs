@@ -105,6 +105,12 @@ impl Rules {
         Self { formula: Formula::new(params), markers, dry, constant, conditional }
     }
 
+    /// Whether any edit follows from the order of the last tokens, and not only from their counts.
+    #[cfg(feature = "gpu")]
+    pub fn look_at_sequences(&self, history: &History) -> bool {
+        self.dry.is_some() || !self.conditional.is_empty() || history.ngrams.is_some()
+    }
+
     /// The edits of the step that follows `history`.
     pub fn edits<'a>(
         &'a self,

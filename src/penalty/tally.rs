@@ -26,9 +26,32 @@ impl Window {
         scope_start.max(history_length.saturating_sub(self.length))
     }
 
+    /// The place of the token that leaves when one is recorded at `last`.
+    fn leaving(self, prompt_length: usize, last: usize) -> Option<usize> {
+        let start = self.start(prompt_length, last);
+        (self.start(prompt_length, last + 1) > start).then_some(start)
+    }
+
     fn of(self, count: &mut Count) -> &mut u32 {
         if self.is_repetition { &mut count.repeated } else { &mut count.counted }
     }
+}
+
+/// Some of the penalties' two windows.
+#[cfg(feature = "gpu")]
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Windows {
+    pub repetition: bool,
+    pub frequency: bool,
+}
+
+/// How the windows move on when a token is recorded.
+#[cfg(feature = "gpu")]
+#[derive(Default)]
+pub(crate) struct Slide {
+    pub entering: Windows,
+    /// The place in the history of the token that leaves, which is the same for both.
+    pub leaving: Option<(usize, Windows)>,
 }
 
 /// One entry for each distinct token, sorted by id so that a block's entries lie together.
@@ -79,11 +102,27 @@ impl Tally {
         let last = tokens.len() - 1;
         for window in self.windows.into_iter().flatten() {
             self.add(window, tokens[last], change);
-            let start = window.start(prompt_length, last);
-            if window.start(prompt_length, last + 1) > start {
-                self.add(window, tokens[start], -change);
+            if let Some(leaving) = window.leaving(prompt_length, last) {
+                self.add(window, tokens[leaving], -change);
             }
         }
+    }
+
+    /// What [`record`](Self::record) will do with the token at `last`, whichever it is.
+    #[cfg(feature = "gpu")]
+    pub fn slide(&self, prompt_length: usize, last: usize) -> Slide {
+        let mut slide = Slide::default();
+        for window in self.windows.into_iter().flatten() {
+            let mark = |windows: &mut Windows| match window.is_repetition {
+                true => windows.repetition = true,
+                false => windows.frequency = true,
+            };
+            mark(&mut slide.entering);
+            if let Some(place) = window.leaving(prompt_length, last) {
+                mark(&mut slide.leaving.get_or_insert((place, Windows::default())).1);
+            }
+        }
+        slide
     }
 
     fn add(&mut self, window: Window, token: u32, change: i32) {

@@ -135,6 +135,17 @@ impl Sampler {
         })
     }
 
+    /// The token that a step would draw, and the sum of the weights that it is drawn from.
+    #[cfg(feature = "gpu")]
+    pub(crate) fn token_and_total(&mut self, logits: Logits<'_>) -> Result<(u32, u64)> {
+        with_workspace(|Workspace { plan, raw, edited, pool }| {
+            let (plan, row) = self.begin(logits, false, plan, raw)?;
+            let row = plan.finish_row(row, None, edited)?;
+            let mut survivors = plan.filter(&row, pool)?;
+            Ok((survivors.draw(plan.dice.bits(Stream::Draw)), survivors.total()))
+        })
+    }
+
     /// The `count` best next tokens, scored as beam search does: penalties act on the log-softmax.
     pub(crate) fn continuations(
         &mut self,

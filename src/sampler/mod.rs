@@ -1,5 +1,7 @@
 //! One sequence: plans a step, has a backend run it, records the token and decides the finish.
 
+#[cfg(feature = "gpu")]
+mod ahead;
 mod cpu;
 mod dense;
 mod inspect;

@@ -115,7 +115,7 @@ async_test!(an_unfit_buffer_is_an_error_and_the_gpu_goes_on, async {
         (upload(&gpu, bytemuck::cast_slice(&row)), upload(&gpu, bytemuck::cast_slice(&row)));
     destroyed.destroy();
     let foreign = upload(&other, bytemuck::cast_slice(&row));
-    let unreadable = buffer(&gpu, 16, BufferUsages::STORAGE);
+    let unreadable = buffer(&gpu, 16, BufferUsages::UNIFORM);
     let mut sampler = chat(4);
     for (logits, words) in [
         (GpuLogits::new(&fit).offset(4), "has 16 bytes"),

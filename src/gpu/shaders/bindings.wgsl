@@ -1,40 +1,51 @@
-// What every pass shares. `Job`, `Outcome` and the constants come from `layout.rs`.
+// What every pass shares. The structs, their loaders and the constants come from `layout.rs`.
 //
-// A job is one question about one row. Passes that cover a row run a workgroup for each chunk
-// (x) of each job (y); the others run one workgroup for each job.
+// A job is one question about one row. Passes that cover a row give each thread a block of its
+// tokens, in a workgroup for each chunk (x) of each job (y). The others run one workgroup a job.
 
-struct Wide {
-    low: atomic<u32>,
-    high: atomic<u32>,
-}
-
-struct Bin {
-    count: atomic<u32>,
-    mass: Wide,
-}
-
-// Zero before the first pass.
-struct State {
-    peak: atomic<u32>,
-    invalid: atomic<u32>,
-    listed: atomic<u32>,
-    last_bin: u32,
-    total: vec2u,
-    // What the first operation is after, which only the whole row could tell.
-    goal: vec2u,
-    bins: array<Bin, THREADS>,
-}
-
+// The caller's logits, and the same again for whatever does not fill a vector.
+@group(0) @binding(LOGIT_VECTORS) var<storage, read> logit_vectors: array<vec4u>;
+@group(0) @binding(LOGIT_WORDS) var<storage, read> logit_words: array<u32>;
+// The `Call`, then its jobs, then their operations.
+@group(0) @binding(PLAN) var<storage, read> plan: array<u32>;
+// Masks and edits. While running ahead, the device keeps the edits up to date.
+@group(0) @binding(LEDGER) var<storage, read_write> ledger: array<u32>;
+// What one dispatch leaves for a later one: see `row.wgsl`.
+@group(0) @binding(TABLES) var<storage, read_write> tables: array<u32>;
+// What threads tell each other. On Vulkan a plain load may be stale even after a barrier
+// (gfx-rs/wgpu#9221), so within a dispatch they use nothing but atomics.
+@group(0) @binding(BOARD) var<storage, read_write> board: array<atomic<u32>>;
+@group(0) @binding(RESULTS) var<storage, read_write> results: array<u32>;
 // Atomic, because two threads may each rewrite one half of a word.
-@group(0) @binding(0) var<storage, read_write> logits: array<atomic<u32>>;
-@group(0) @binding(1) var<storage, read> jobs: array<Job>;
-// The same buffer as `jobs`, for the masks, edits and operations that follow them.
-@group(0) @binding(2) var<storage, read> words: array<u32>;
-// Each token's final logit, as bits that sort.
-@group(0) @binding(3) var<storage, read_write> keys: array<u32>;
-// The tokens that can survive, in no order.
-@group(0) @binding(4) var<storage, read_write> candidates: array<u32>;
-@group(0) @binding(5) var<storage, read_write> states: array<State>;
-@group(0) @binding(6) var<storage, read_write> results: array<u32>;
+@group(0) @binding(LOGITS_IN_PLACE) var<storage, read_write> logits_in_place: array<atomic<u32>>;
 
+var<private> call: Call;
 var<private> job: Job;
+
+// Barriers may depend on this, but not on the private copy.
+fn job_of(group: vec3u) -> Job {
+    return load_job(CALL_WORDS + group.y * JOB_WORDS);
+}
+
+fn begin(group: vec3u) {
+    call = load_call(0u);
+    job = job_of(group);
+}
+
+// A group's jobs are dispatched together, though not all of them need every pass.
+fn skips(group: vec3u, which: u32) -> bool {
+    return (job_of(group).passes & which) == 0u;
+}
+
+fn note(field: u32) -> u32 {
+    return atomicLoad(&board[job.board_at + field]);
+}
+
+fn wide_note(field: u32) -> vec2u {
+    return vec2u(note(field), note(field + 1u));
+}
+
+fn set_wide_note(field: u32, value: vec2u) {
+    atomicStore(&board[job.board_at + field], value.x);
+    atomicStore(&board[job.board_at + field + 1u], value.y);
+}

@@ -1,21 +1,15 @@
 // Bias and penalties: the twin of `Formula::penalise`, operation for operation.
 
-// How many of the job's edits are for tokens below `token`.
-fn edits_below(token: u32) -> u32 {
-    var low = 0u;
-    var high = job.edit_count;
-    while low < high {
-        let middle = (low + high) / 2u;
-        if words[job.edits_at + middle * EDIT_WORDS] < token {
-            low = middle + 1u;
-        } else {
-            high = middle;
-        }
-    }
-    return low;
+// The ledger has the number of a job's edits, and then the edits in no order.
+fn edit_count() -> u32 {
+    return ledger[job.edits_at];
 }
 
-fn penalise(edit: Edit, logit: u32) -> u32 {
+fn edit_at(index: u32) -> u32 {
+    return job.edits_at + 1u + index * EDIT_WORDS;
+}
+
+fn penalised(edit: Edit, logit: u32) -> u32 {
     if logit == MASKED {
         return MASKED;
     }
@@ -39,15 +33,38 @@ fn penalise(edit: Edit, logit: u32) -> u32 {
     return x;
 }
 
-// One thread for each edit.
+// One thread for each edit. The caller's logits stay as they are: the token is marked as touched,
+// and its final key goes to a table of which nothing else is written or read.
 @compute @workgroup_size(THREADS)
-fn penalise_in_place(@builtin(global_invocation_id) id: vec3u) {
-    job = jobs[id.y];
-    if id.x < job.edit_count {
-        let edit = load_edit(job.edits_at + id.x * EDIT_WORDS);
-        let logit = load_logit(edit.index);
-        if is_finite(logit) {
-            store_logit(edit.index, penalise(edit, logit));
-        }
+fn penalise(@builtin(workgroup_id) group: vec3u, @builtin(global_invocation_id) id: vec3u) {
+    begin(group);
+    if skips(group, PENALISE) || id.x >= edit_count() {
+        return;
+    }
+    let edit = load_edit(edit_at(id.x));
+    let place = edit.index + skew();
+    let bit = 1u << (place % BLOCK);
+    if (allowed_in(place / BLOCK) & bit) != 0u {
+        let logit = penalised(edit, made_valid(load_logit(first_element() + edit.index)));
+        tables[edited_at(place)] = key_of(select(logit, MASKED, (edit.bans & job.bans) != 0u));
+        atomicOr(&board[touched_at(place / BLOCK)], bit);
+    }
+}
+
+@compute @workgroup_size(THREADS)
+fn penalise_in_place(@builtin(workgroup_id) group: vec3u, @builtin(global_invocation_id) id: vec3u) {
+    begin(group);
+    if id.x >= edit_count() {
+        return;
+    }
+    let edit = load_edit(edit_at(id.x));
+    let element = first_element() + edit.index;
+    let word = atomicLoad(&logits_in_place[word_of(element)]);
+    let logit = logit_in(word, element);
+    if is_finite(logit) {
+        let after = penalised(edit, logit);
+        let shift = element % 2u * 16u;
+        let half_change = (((word >> shift) & 0xFFFFu) ^ to_half(after)) << shift;
+        atomicXor(&logits_in_place[word_of(element)], select(half_change, word ^ after, call.dtype == F32));
     }
 }

@@ -1,14 +1,15 @@
 // Reads and writes logits in the three formats, without needing `shader-f16`.
 
-fn widen_f16(bits: u32) -> u32 {
-    let magnitude = bits & 0x7FFFu;
-    var wide = (magnitude << 13u) + (112u << 23u);
-    if magnitude >= 0x7C00u {
-        wide = (magnitude << 13u) | INFINITY;
-    } else if magnitude < 0x400u {
-        wide = bitcast<u32>(f32(magnitude) * 0x1p-24f);
+// Each lane holds a 16-bit logit in its lower half.
+fn widen(halves: vec4u) -> vec4u {
+    if call.dtype == BF16 {
+        return halves << vec4u(16u);
     }
-    return wide | ((bits & 0x8000u) << 16u);
+    let magnitude = halves & vec4u(0x7FFFu);
+    let moved = magnitude << vec4u(13u);
+    var wide = select(moved + (112u << 23u), moved | vec4u(INFINITY), magnitude >= vec4u(0x7C00u));
+    wide = select(wide, bitcast<vec4u>(vec4f(magnitude) * 0x1p-24f), magnitude < vec4u(0x400u));
+    return wide | ((halves & vec4u(0x8000u)) << vec4u(16u));
 }
 
 // `value / 2^shift`, rounded to nearest even.
@@ -17,12 +18,12 @@ fn round_off(value: u32, shift: u32) -> u32 {
 }
 
 // Rounds a finite logit or a mask to 16 bits. A finite one stays finite.
-fn narrow(bits: u32) -> u32 {
+fn to_half(bits: u32) -> u32 {
     let magnitude = bits & ~SIGN;
     let exponent = magnitude >> 23u;
     let held_back = u32(is_finite(bits));
     var result = 0u;
-    if job.dtype == BF16 {
+    if call.dtype == BF16 {
         result = min(round_off(magnitude, 16u), 0x7F80u - held_back);
     } else if exponent > 112u {
         result = min(round_off(magnitude - (112u << 23u), 13u), 0x7C00u - held_back);
@@ -32,26 +33,38 @@ fn narrow(bits: u32) -> u32 {
     return result | ((bits & SIGN) >> 16u);
 }
 
-fn load_half(at: u32) -> u32 {
-    return (atomicLoad(&logits[at / 2u]) >> (at % 2u * 16u)) & 0xFFFFu;
+// Elements count from the start of the binding.
+fn first_element() -> u32 {
+    return call.origin + job.first_logit;
 }
 
-fn load_logit(index: u32) -> u32 {
-    let at = job.first_logit + index;
-    if job.dtype == F32 {
-        return atomicLoad(&logits[at]);
-    }
-    let bits = load_half(at);
-    return select(widen_f16(bits), bits << 16u, job.dtype == BF16);
+fn word_of(element: u32) -> u32 {
+    return element >> u32(call.dtype != F32);
 }
 
-fn store_logit(index: u32, bits: u32) {
-    let at = job.first_logit + index;
-    if job.dtype == F32 {
-        atomicStore(&logits[at], bits);
-    } else {
-        atomicXor(&logits[at / 2u], (load_half(at) ^ narrow(bits)) << (at % 2u * 16u));
+fn logit_in(word: u32, element: u32) -> u32 {
+    return select(widen(vec4u(word >> (element % 2u * 16u))).x, word, call.dtype == F32);
+}
+
+fn load_logit(element: u32) -> u32 {
+    return logit_in(logit_words[word_of(element)], element);
+}
+
+// The words after the last whole vector, where the buffer's size is no multiple of 16.
+fn ragged_end() -> vec4u {
+    let at = min(4u * call.whole_vectors + vec4u(0u, 1u, 2u, 3u), vec4u(arrayLength(&logit_words) - 1u));
+    return vec4u(logit_words[at.x], logit_words[at.y], logit_words[at.z], logit_words[at.w]);
+}
+
+// The four logits from element `4 * quad` on.
+fn load_quad(quad: u32, end: vec4u) -> vec4u {
+    let index = word_of(quad);
+    let vector = select(end, logit_vectors[min(index, arrayLength(&logit_vectors) - 1u)], index < call.whole_vectors);
+    if call.dtype == F32 {
+        return vector;
     }
+    let pair = select(vector.xy, vector.zw, quad % 2u == 1u);
+    return widen(pair.xxyy >> vec4u(0u, 16u, 0u, 16u));
 }
 
 // What `remove_invalid_values` makes of a logit.

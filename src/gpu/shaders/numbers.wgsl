@@ -9,9 +9,9 @@ const LARGEST = 0x7F7FFFFFu;
 const MASKED = 0xFF800000u;
 const MASKED_KEY = ~MASKED;
 
-// `job.zero` is 0, but the compiler cannot know, so it must really round `value` here.
+// `call.zero` is 0, but the compiler cannot know, so it must really round `value` here.
 fn rounded(value: f32) -> u32 {
-    return bitcast<u32>(value) ^ job.zero;
+    return bitcast<u32>(value) ^ call.zero;
 }
 
 fn float(bits: u32) -> f32 {
@@ -63,6 +63,18 @@ fn wide_subtract(a: vec2u, b: vec2u) -> vec2u {
 
 fn wide_less(a: vec2u, b: vec2u) -> bool {
     return a.y < b.y || (a.y == b.y && a.x < b.x);
+}
+
+fn wide_left(a: u32, shift: u32) -> vec2u {
+    // A shift takes its count modulo 32.
+    let moved = a << (shift % 32u);
+    return select(vec2u(moved, (a >> 1u) >> (31u - shift % 32u)), vec2u(0u, moved), shift >= 32u);
+}
+
+fn wide_right(a: vec2u, shift: u32) -> vec2u {
+    let moved = a >> vec2u(shift % 32u);
+    let carried = (a.y << 1u) << (31u - shift % 32u);
+    return select(vec2u(moved.x | carried, moved.y), vec2u(moved.y, 0u), shift >= 32u);
 }
 
 fn wide_product(a: u32, b: u32) -> vec2u {

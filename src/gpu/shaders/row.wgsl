@@ -1,127 +1,160 @@
-// The passes over the whole row, which narrow it to a list of candidates without sorting it.
+// A row as the passes see it, and the one pass that every step makes over it.
+//
+// A row may begin at any element, so tokens are counted by their place from the aligned quad that
+// holds the first. A place's key is its final logit, as bits that sort. Its rank is one 64-bit
+// number: its key, then its place reversed. Every filter keeps a prefix of the ranking, so the
+// survivors are always the ranks from some cut up.
 
-fn chunk_end(chunk: u32) -> u32 {
-    return min((chunk + 1u) * CHUNK, job.token_count);
+// Places have 23 bits. They fill the top of a rank's lower word, where a search meets them first.
+const PLACE_SHIFT = 9u;
+
+fn rank_of(place: u32, key: u32) -> vec2u {
+    return vec2u(~(place << PLACE_SHIFT), key);
 }
 
-// Checks, masks and penalises the logits, and finds their peak.
-@compute @workgroup_size(THREADS)
-fn prepare(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
-    job = jobs[group.y];
-    let start = group.x * CHUNK;
-    let end = chunk_end(group.x);
-    for (var token = start + thread; token < end; token += THREADS) {
-        let logit = load_logit(token);
-        if !is_finite(logit) && logit != MASKED {
-            atomicMax(&states[group.y].invalid, ~(2u * token + u32(logit != INFINITY)));
-        }
-        let is_allowed = job.mask_at == 0u || ((words[job.mask_at + token / 32u] >> (token % 32u)) & 1u) == 1u;
-        keys[job.keys_at + token] = key_of(select(MASKED, flush(made_valid(logit)), is_allowed));
+fn place_of(rank: vec2u) -> u32 {
+    return ~rank.x >> PLACE_SHIFT;
+}
+
+// The place of token 0.
+fn skew() -> u32 {
+    return first_element() % 4u;
+}
+
+// A job's tables: each block's highest key, each block's mass, each chunk's mass, and the keys of
+// the touched tokens.
+
+fn maximum_at(block: u32) -> u32 {
+    return job.tables_at + block;
+}
+
+fn block_mass_at(block: u32) -> u32 {
+    return job.tables_at + job.blocks + 2u * block;
+}
+
+fn chunk_mass_at(chunk: u32) -> u32 {
+    return job.tables_at + 3u * job.blocks + 2u * chunk;
+}
+
+fn edited_at(place: u32) -> u32 {
+    return job.tables_at + 5u * job.blocks + place;
+}
+
+fn touched_at(block: u32) -> u32 {
+    return job.board_at + NOTE_WORDS + block;
+}
+
+// Sets of a block's places have one bit for each.
+struct Block {
+    first_place: u32,
+    // Allowed, and with no edit.
+    plain: u32,
+    touched: u32,
+    ragged_end: vec4u,
+}
+
+// The places of the block that lie below `end`.
+fn below(block: u32, end: u32) -> u32 {
+    let count = end - min(end, block * BLOCK);
+    return select((1u << (count % BLOCK)) - 1u, ~0u, count >= BLOCK);
+}
+
+fn tokens_in(block: u32) -> u32 {
+    return below(block, skew() + job.token_count) & ~below(block, skew());
+}
+
+fn allowed_in(block: u32) -> u32 {
+    var allowed = ~0u;
+    if job.mask_at != 0u {
+        // The mask goes by token, and the ledger has a word to spare at each end of it.
+        let words = vec2u(ledger[job.mask_at + block - 1u], ledger[job.mask_at + block]);
+        allowed = wide_right(words, BLOCK - skew()).x;
     }
+    return allowed & tokens_in(block);
+}
+
+fn open(block: u32) -> Block {
+    let touched = atomicLoad(&board[touched_at(block)]);
+    return Block(block * BLOCK, allowed_in(block) & ~touched, touched, ragged_end());
+}
+
+// The places of a block's quad, as a set each.
+fn lanes(quad: u32) -> vec4u {
+    return vec4u(1u, 2u, 4u, 8u) << vec4u(4u * quad);
+}
+
+fn raw_quad(block: Block, quad: u32) -> vec4u {
+    return load_quad((first_element() + block.first_place) / 4u + quad, block.ragged_end);
+}
+
+fn raw_key(logit: u32) -> u32 {
+    return key_of(flush(made_valid(logit)));
+}
+
+// Any place that is not plain gets the key of a mask.
+fn plain_keys(block: Block, quad: u32, raw: vec4u) -> vec4u {
+    let keys = vec4u(raw_key(raw.x), raw_key(raw.y), raw_key(raw.z), raw_key(raw.w));
+    return select(vec4u(MASKED_KEY), keys, (lanes(quad) & vec4u(block.plain)) != vec4u());
+}
+
+fn set_of(quad: u32, is_in: vec4<bool>) -> u32 {
+    let members = select(vec4u(), lanes(quad), is_in);
+    return members.x | members.y | members.z | members.w;
+}
+
+// The rank of the first place in a set of plain or touched ones.
+fn first_of(block: Block, places: u32) -> vec2u {
+    let lane = firstTrailingBit(places);
+    let place = block.first_place + lane;
+    if ((block.touched >> lane) & 1u) != 0u {
+        return rank_of(place, tables[edited_at(place)]);
+    }
+    return rank_of(place, raw_key(load_logit(first_element() - skew() + place)));
+}
+
+// The plain places whose keys lie from `low` to `high`, and all the touched ones.
+fn suspects(block: Block, low: u32, high: u32) -> u32 {
+    var found = 0u;
+    for (var quad = 0u; quad < QUADS; quad++) {
+        let keys = plain_keys(block, quad, raw_quad(block, quad));
+        found |= set_of(quad, (keys >= vec4u(low)) & (keys <= vec4u(high)));
+    }
+    return (found & block.plain) | block.touched;
+}
+
+var<workgroup> chunk_peak: atomic<u32>;
+
+// Leaves each block's highest key and the row's peak, and notices NaN and positive infinity.
+@compute @workgroup_size(THREADS)
+fn find_maxima(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+    begin(group);
     if thread == 0u {
-        clear_bin(0u);
+        atomicStore(&chunk_peak, 0u);
     }
-    storageBarrier();
-    let last_edit = edits_below(end);
-    for (var index = edits_below(start) + thread; index < last_edit; index += THREADS) {
-        let edit = load_edit(job.edits_at + index * EDIT_WORDS);
-        let logit = penalise(edit, bits_of(keys[job.keys_at + edit.index]));
-        keys[job.keys_at + edit.index] = key_of(select(logit, MASKED, edit.is_banned != 0u));
-    }
-    storageBarrier();
     workgroupBarrier();
-    var peak = 0u;
-    for (var token = start + thread; token < end; token += THREADS) {
-        peak = max(peak, keys[job.keys_at + token]);
+    let index = group.x * THREADS + thread;
+    if index < job.blocks {
+        let block = open(index);
+        var highest = vec4u(MASKED_KEY);
+        var invalid = 0u;
+        for (var quad = 0u; quad < QUADS; quad++) {
+            let raw = raw_quad(block, quad);
+            highest = max(highest, plain_keys(block, quad, raw));
+            invalid |= set_of(quad, ((raw & vec4u(INFINITY)) == vec4u(INFINITY)) & (raw != vec4u(MASKED)));
+        }
+        var maximum = max(max(highest.x, highest.y), max(highest.z, highest.w));
+        for (var rest = block.touched; rest != 0u; rest &= rest - 1u) {
+            maximum = max(maximum, tables[edited_at(block.first_place + firstTrailingBit(rest))]);
+        }
+        tables[maximum_at(index)] = maximum;
+        atomicMax(&chunk_peak, maximum);
+        invalid &= tokens_in(index);
+        if invalid != 0u {
+            atomicMax(&board[job.board_at + INVALID], ~(block.first_place + firstTrailingBit(invalid) - skew()));
+        }
     }
-    atomicMax(&bins[0].count, peak);
     workgroupBarrier();
     if thread == 0u {
-        atomicMax(&states[group.y].peak, atomicLoad(&bins[0].count));
-    }
-}
-
-// Bins of equal width from the peak down, so that the first few are a prefix of the ranking.
-fn bin_of_gap(gap: u32) -> u32 {
-    let depth = multiply(settle(gap) & ~SIGN, job.bins_per_logit) & ~SIGN;
-    return u32(float(min(depth, bitcast<u32>(f32(THREADS - 1u)))));
-}
-
-// With no filter the draw comes first, and it goes by id.
-fn bin_of(token: u32, key: u32, peak: u32) -> u32 {
-    if words[job.lead_at] == DRAW {
-        return token / ((job.token_count + THREADS - 1u) / THREADS);
-    }
-    return bin_of_gap(subtract(bits_of(key), bits_of(peak)));
-}
-
-@compute @workgroup_size(THREADS)
-fn count_bins(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
-    job = jobs[group.y];
-    let peak = atomicLoad(&states[group.y].peak);
-    let scale = load_operation(job.lead_at).scale;
-    clear_bin(thread);
-    workgroupBarrier();
-    for (var token = group.x * CHUNK + thread; token < chunk_end(group.x); token += THREADS) {
-        let key = keys[job.keys_at + token];
-        if key != MASKED_KEY {
-            let bin = bin_of(token, key, peak);
-            atomicAdd(&bins[bin].count, 1u);
-            add_to_bin(bin, weight(key, peak, scale));
-        }
-    }
-    workgroupBarrier();
-    let count = atomicLoad(&bins[thread].count);
-    if count != 0u {
-        let mass = mass_of_bin(thread);
-        let bin = &states[group.y].bins[thread];
-        atomicAdd(&(*bin).count, count);
-        let carry = u32(atomicAdd(&(*bin).mass.low, mass.x) > ~mass.x);
-        atomicAdd(&(*bin).mass.high, mass.y + carry);
-    }
-}
-
-// Decides which bins the first operation needs.
-@compute @workgroup_size(THREADS)
-fn choose_bins(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
-    job = jobs[group.y];
-    let lead = load_operation(job.lead_at);
-    let bin = &states[group.y].bins[thread];
-    let mass = vec2u(atomicLoad(&(*bin).mass.low), atomicLoad(&(*bin).mass.high));
-    let total = sum(thread, mass);
-    var goal = select(share(total, lead.argument), draw_goal(total), lead.kind == DRAW);
-
-    // Bin 0 has the highest key, and the last bin has the key that means "never reached".
-    let key = vec2u(THREADS - 1u - thread, 0u);
-    let by_mass = crossing(thread, THREADS, key, mass, goal);
-    let by_count = crossing(thread, THREADS, key, vec2u(atomicLoad(&(*bin).count), 0u), vec2u(job.least_count, 0u));
-    if thread == 0u {
-        var last_bin = THREADS - 1u - by_count.x;
-        if lead.kind == DRAW {
-            last_bin = THREADS - 1u - by_mass.x;
-            goal = by_mass.zw;
-        } else if lead.kind == KEEP_MASS {
-            last_bin = max(last_bin, THREADS - 1u - by_mass.x);
-        } else if lead.kind == KEEP_WITHIN {
-            last_bin = max(last_bin, bin_of_gap(lead.argument));
-        }
-        states[group.y].last_bin = last_bin;
-        states[group.y].total = total;
-        states[group.y].goal = goal;
-    }
-}
-
-@compute @workgroup_size(THREADS)
-fn gather(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
-    job = jobs[group.y];
-    let peak = atomicLoad(&states[group.y].peak);
-    let last_bin = states[group.y].last_bin;
-    let first_bin = select(0u, last_bin, words[job.lead_at] == DRAW);
-    for (var token = group.x * CHUNK + thread; token < chunk_end(group.x); token += THREADS) {
-        let key = keys[job.keys_at + token];
-        let bin = bin_of(token, key, peak);
-        if key != MASKED_KEY && bin >= first_bin && bin <= last_bin {
-            candidates[job.keys_at + atomicAdd(&states[group.y].listed, 1u)] = token;
-        }
+        atomicMax(&board[job.board_at + PEAK], atomicLoad(&chunk_peak));
     }
 }

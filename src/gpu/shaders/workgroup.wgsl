@@ -1,66 +1,78 @@
-// What the threads of one workgroup work out together. Every thread must make each call.
+// What the threads of one workgroup work out together.
+//
+// On Metal, a plain value that one thread writes for the others can be miscompiled
+// (gfx-rs/wgpu#4500), so whatever is announced in that way is an atomic.
 
-var<workgroup> bins: array<Bin, THREADS>;
-var<workgroup> running_sum: Wide;
-// Each thread's key (xy) and amount (zw).
-var<workgroup> entries: array<vec4u, THREADS>;
-var<workgroup> answer: vec4u;
-
-fn clear_bin(bin: u32) {
-    atomicStore(&bins[bin].count, 0u);
-    atomicStore(&bins[bin].mass.low, 0u);
-    atomicStore(&bins[bin].mass.high, 0u);
+struct Wide {
+    low: atomic<u32>,
+    high: atomic<u32>,
 }
 
-fn add_to_bin(bin: u32, amount: u32) {
-    if amount != 0u && atomicAdd(&bins[bin].mass.low, amount) > ~amount {
-        atomicAdd(&bins[bin].mass.high, 1u);
+var<workgroup> bins: array<Wide, THREADS>;
+
+fn set_bin(bin: u32, amount: vec2u) {
+    atomicStore(&bins[bin].low, amount.x);
+    atomicStore(&bins[bin].high, amount.y);
+}
+
+fn add_to_bin(bin: u32, amount: vec2u) {
+    let high = amount.y + u32(atomicAdd(&bins[bin].low, amount.x) > ~amount.x);
+    if high != 0u {
+        atomicAdd(&bins[bin].high, high);
     }
 }
 
-fn mass_of_bin(bin: u32) -> vec2u {
-    return vec2u(atomicLoad(&bins[bin].mass.low), atomicLoad(&bins[bin].mass.high));
+fn amount_in_bin(bin: u32) -> vec2u {
+    return vec2u(atomicLoad(&bins[bin].low), atomicLoad(&bins[bin].high));
 }
 
-// Thread 0's value, in a form that barriers may depend on.
-fn broadcast(thread: u32, value: vec4u) -> vec4u {
-    if thread == 0u {
-        answer = value;
-    }
-    return workgroupUniformLoad(&answer);
+// Where one thread's amount lies among those of all threads, laid end to end.
+struct Stretch {
+    before: vec2u,
+    through: vec2u,
+    total: vec2u,
 }
 
-fn sum(thread: u32, term: vec2u) -> vec2u {
-    if thread == 0u {
-        atomicStore(&running_sum.low, 0u);
-        atomicStore(&running_sum.high, 0u);
-    }
-    workgroupBarrier();
-    if any(term != vec2u()) {
-        let carry = u32(atomicAdd(&running_sum.low, term.x) > ~term.x);
-        atomicAdd(&running_sum.high, term.y + carry);
-    }
-    workgroupBarrier();
-    return broadcast(thread, vec4u(atomicLoad(&running_sum.low), atomicLoad(&running_sum.high), 0u, 0u)).xy;
-}
+// Two halves, which take turns at being read and written.
+var<workgroup> partial_sums: array<vec2u, 2u * THREADS>;
 
-// Adds up the amounts of the first `count` threads from the highest key down. Returns the key at
-// which they reach `goal`, and how much of the goal was then left; or zeros if they never do.
-fn crossing(thread: u32, count: u32, key: vec2u, amount: vec2u, goal: vec2u) -> vec4u {
-    entries[thread] = vec4u(key, amount);
-    if thread == 0u {
-        answer = vec4u();
-    }
-    workgroupBarrier();
-    if any(amount != vec2u()) {
-        var before = vec2u();
-        for (var other = 0u; other < count; other++) {
-            let entry = entries[other];
-            before = wide_add(before, select(vec2u(), entry.zw, wide_less(key, entry.xy)));
+// A prefix sum in log steps. Every thread must call it, with a barrier before the next call.
+fn scan(thread: u32, amount: vec2u) -> Stretch {
+    var sum = amount;
+    var half = 0u;
+    for (var distance = 1u; distance < THREADS; distance *= 2u) {
+        partial_sums[half + thread] = sum;
+        workgroupBarrier();
+        if thread >= distance {
+            sum = wide_add(sum, partial_sums[half + thread - distance]);
         }
-        if wide_less(before, goal) && !wide_less(wide_add(before, amount), goal) {
-            answer = vec4u(key, wide_subtract(goal, before));
-        }
+        half ^= THREADS;
     }
-    return workgroupUniformLoad(&answer);
+    partial_sums[half + thread] = sum;
+    workgroupBarrier();
+    return Stretch(wide_subtract(sum, amount), sum, partial_sums[half + THREADS - 1u]);
+}
+
+fn holds(stretch: Stretch, goal: vec2u) -> bool {
+    return wide_less(stretch.before, goal) && !wide_less(stretch.through, goal);
+}
+
+struct Crossing {
+    thread: u32,
+    // How much of the goal the threads before it leave.
+    left: vec2u,
+}
+
+var<workgroup> crossed: array<atomic<u32>, 3>;
+
+// Tells every thread at which of them the amounts reach `goal`, which must be from 1 to the total.
+fn crossing(thread: u32, stretch: Stretch, goal: vec2u) -> Crossing {
+    if holds(stretch, goal) {
+        let left = wide_subtract(goal, stretch.before);
+        atomicStore(&crossed[0], thread);
+        atomicStore(&crossed[1], left.x);
+        atomicStore(&crossed[2], left.y);
+    }
+    workgroupBarrier();
+    return Crossing(atomicLoad(&crossed[0]) % THREADS, vec2u(atomicLoad(&crossed[1]), atomicLoad(&crossed[2])));
 }

@@ -1,0 +1,269 @@
+//! A run's steps on their way through the device: enqueued, then requested, then recorded.
+//!
+//! The samplers are lent to each call, so that Rust and JavaScript can each own them in their way.
+
+use std::collections::VecDeque;
+use std::task::{Context, Poll};
+
+use super::ids::GpuIds;
+use super::mirror::{DEPTH, Mirror};
+use super::rows::Fates;
+use crate::batch;
+use crate::error::{Code, Error, Result};
+use crate::gpu::commands::{Commands, Region};
+use crate::gpu::faults::{Blame, Boxed, Faults};
+use crate::gpu::jobs::{Work, runs_on_device};
+use crate::gpu::layout::Mode;
+use crate::gpu::outcomes::{Answer, Answers};
+use crate::gpu::prepare::{Ahead, Buffers, Prepared, Preparer};
+use crate::gpu::read_back::ReadBack;
+use crate::gpu::{Gpu, GpuLogits, Waiting, released};
+use crate::sampler::{Choice, Sampler, Step};
+
+/// Counts the steps that a collection takes, from the run's first.
+pub(crate) type Ticket = usize;
+
+/// A step whose commands are with the device, or in the caller's encoder.
+struct Enqueued {
+    hold: Hold,
+    faults: Faults,
+    results: Vec<Region>,
+    answers: Answers,
+    /// Where the host must write the tokens that the CPU is to choose.
+    host_ids: Option<Region>,
+}
+
+/// Keeps a step's memory from other steps.
+struct Hold {
+    commands: Commands,
+    may_be_unsubmitted: bool,
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        if self.may_be_unsubmitted {
+            self.commands.abandon();
+        }
+    }
+}
+
+/// One read-back, with what the device had to say about each of its steps.
+type Landed = Result<(ReadBack, Vec<Result<()>>)>;
+
+struct Requested {
+    ticket: Ticket,
+    steps: Vec<Enqueued>,
+    landing: Boxed<Landed>,
+    landed: Option<Landed>,
+}
+
+pub(crate) struct Queue {
+    gpu: Gpu,
+    /// The run's own, so that closing it frees them all.
+    buffers: Buffers,
+    width: Option<usize>,
+    is_trusted: bool,
+    /// None if the host must plan each step from the token before.
+    mirror: Option<Mirror>,
+    /// Those of the set-up, until a read-back takes them along.
+    faults: Faults,
+    enqueued: Vec<Enqueued>,
+    requested: VecDeque<Requested>,
+    /// How many steps have been enqueued in all.
+    ticket: Ticket,
+    fates: Fates,
+}
+
+impl Queue {
+    pub fn open(gpu: &Gpu, samplers: &[&mut Sampler]) -> Result<Self> {
+        let (width, mut faults) = (batch::common_width(samplers)?, Faults::default());
+        let is_trusted = gpu.is_trusted(&mut faults)?;
+        let buffers = Buffers::new(gpu.device(), &gpu.0.meter);
+        let is_independent = |row: &&mut Sampler| runs_on_device(row) && !row.needs_each_token();
+        let upload = || Mirror::upload(samplers, &buffers.pool, gpu.queue());
+        let mirror = (is_trusted && samplers.iter().all(is_independent))
+            .then(|| faults.watch(gpu.device(), Blame::Ours, upload))
+            .transpose()?;
+        Ok(Self {
+            gpu: gpu.clone(),
+            buffers,
+            width,
+            is_trusted,
+            mirror,
+            faults,
+            enqueued: Vec::new(),
+            requested: VecDeque::new(),
+            ticket: 0,
+            fates: Fates::new(samplers),
+        })
+    }
+
+    pub fn depth(&self) -> usize {
+        if self.mirror.is_some() { DEPTH } else { 1 }
+    }
+
+    fn uncollected(&self) -> usize {
+        self.enqueued.len() + self.requested.iter().map(|them| them.steps.len()).sum::<usize>()
+    }
+
+    /// Submits a step, or records it into `encoder`. If this fails, the run is as it was.
+    pub fn enqueue(
+        &mut self,
+        samplers: &mut [&mut Sampler],
+        logits: GpuLogits<'_>,
+        ids: Option<GpuIds<'_>>,
+        encoder: Option<&mut wgpu::CommandEncoder>,
+    ) -> Result<()> {
+        if self.uncollected() == self.depth() {
+            let message =
+                format!("the run is full at its depth of {}; collect first", self.depth());
+            return Err(Error::new(Code::Busy, message));
+        }
+        let Some(width) = self.width else { return Ok(()) };
+        let rows = logits.whole_rows(samplers.len(), width)?;
+        let mut work = Work::new(Mode::Sample, logits, rows, ids.map_or(0, |ids| ids.words));
+        let ids = ids.map(|ids| ids.region(samplers.len())).transpose()?;
+
+        let (gpu, mut commands, mut faults) =
+            (self.gpu.clone(), Commands::default(), Faults::default());
+        let mirror = faults.watch(gpu.device(), Blame::Ours, || {
+            let next = |mirror: &Mirror| mirror.with_next_step(&self.buffers.pool, &mut commands);
+            self.mirror.as_ref().map(next).transpose()
+        })?;
+        self.plan(samplers, mirror.as_ref(), &mut work);
+        let is_for_cpu = |answer: &Answer| !matches!(answer, Answer::Device(_));
+        let has_cpu_rows = work.groups.iter().flat_map(|group| &group.answers).any(is_for_cpu);
+        let host_ids = ids.clone().filter(|_| mirror.is_none() && has_cpu_rows);
+
+        let ahead = Ahead { mirror: mirror.as_ref().map(|mirror| mirror.lease.clone()), ids };
+        let Prepared { results, answers } = {
+            let mut state = gpu.state();
+            let pipelines = &mut state.as_mut().ok_or_else(released)?.pipelines;
+            let (buffers, commands) = (&mut self.buffers, &mut commands);
+            let preparer = Preparer { gpu: &gpu, pipelines, buffers, commands };
+            faults.watch(gpu.device(), Blame::Ours, || preparer.prepare(work, &ahead))?
+        };
+        let may_be_unsubmitted = encoder.is_some();
+        match encoder {
+            Some(encoder) => gpu.record(&commands, encoder, &mut faults)?,
+            None => drop(gpu.submit(&commands, &mut faults, &self.buffers.pool)),
+        }
+        let hold = Hold { commands, may_be_unsubmitted };
+        self.enqueued.push(Enqueued { hold, faults, results, answers, host_ids });
+        (self.mirror, self.ticket) = (mirror, self.ticket + 1);
+        Ok(())
+    }
+
+    fn plan(&self, samplers: &mut [&mut Sampler], mirror: Option<&Mirror>, work: &mut Work<'_>) {
+        let uncollected = self.uncollected();
+        for (row, sampler) in samplers.iter_mut().enumerate() {
+            let position = sampler.output().len() + uncollected;
+            let is_too_long = sampler.length_limit().is_some_and(|limit| position >= limit);
+            if is_too_long || !self.fates.goes_on(row) {
+                // It is never recorded, and its id is 0.
+                work.add_answer(Answer::Known(Ok(Choice::of(0))));
+            } else if let Some(mirror) = mirror {
+                let plan = sampler.plan_at(position, work.logits.is_penalized);
+                work.add_step(&plan, Some(mirror.account(row, sampler, position)));
+            } else {
+                work.add_next_step(sampler, self.is_trusted);
+            }
+        }
+    }
+
+    /// Starts one read-back for all steps that have been enqueued since the last.
+    pub fn request(&mut self, waiting: Waiting) -> Result<Ticket> {
+        if self.enqueued.is_empty() {
+            return Ok(self.ticket);
+        }
+        self.gpu.state().as_ref().ok_or_else(released)?;
+        let results: Vec<_> = self.enqueued.iter().flat_map(|step| step.results.clone()).collect();
+        let faults = std::mem::take(&mut self.faults);
+        let flight = self.gpu.launch(Commands::default(), &results, faults, &self.buffers.pool)?;
+
+        let mut steps = std::mem::take(&mut self.enqueued);
+        let faults: Vec<_> =
+            steps.iter_mut().map(|step| std::mem::take(&mut step.faults)).collect();
+        let (gpu, arrival) = (self.gpu.clone(), flight.land(waiting));
+        let landing = Box::pin(async move {
+            let (read_back, mut verdicts) = (arrival.await?, Vec::new());
+            for faults in faults {
+                verdicts.push(gpu.recover_from(faults.check(Ok(())).await));
+            }
+            Ok((read_back, verdicts))
+        });
+        self.requested.push_back(Requested { ticket: self.ticket, steps, landing, landed: None });
+        Ok(self.ticket)
+    }
+
+    /// Ready once [`record`](Self::record) can be called with this ticket.
+    pub fn poll(&mut self, ticket: Ticket, context: &mut Context<'_>) -> Poll<()> {
+        for requested in self.requested.iter_mut().take_while(|them| them.ticket <= ticket) {
+            if requested.landed.is_none() {
+                requested.landed =
+                    Some(std::task::ready!(requested.landing.as_mut().poll(context)));
+            }
+        }
+        Poll::Ready(())
+    }
+
+    /// Records the steps up to `ticket`. A fault is raised by the first call with nothing before it.
+    pub fn record(
+        &mut self,
+        samplers: &mut [&mut Sampler],
+        ticket: Ticket,
+    ) -> Result<Vec<Vec<Step>>> {
+        // Steps that a row still needs stay where they are, for the call after this.
+        if self.fates.any_goes_on() {
+            self.fates.raise()?;
+        }
+        let mut recorded = vec![Vec::new(); samplers.len()];
+        while let Some(requested) = self.requested.pop_front_if(|them| them.ticket <= ticket) {
+            if let Err(error) = self.record_landed(samplers, requested, &mut recorded) {
+                self.fates.end_all(error);
+            }
+        }
+        if recorded.iter().all(Vec::is_empty) {
+            self.fates.raise()?;
+        }
+        Ok(recorded)
+    }
+
+    fn record_landed(
+        &mut self,
+        samplers: &mut [&mut Sampler],
+        requested: Requested,
+        recorded: &mut [Vec<Step>],
+    ) -> Result<()> {
+        let Some(landed) = requested.landed else { return Ok(()) };
+        let ((read_back, verdicts), mut part) = (landed?, 0);
+        for (mut step, verdict) in requested.steps.into_iter().zip(verdicts) {
+            verdict?;
+            let choices = step.answers.choices(samplers, &read_back, part)?;
+            part += step.results.len();
+            step.hold.may_be_unsubmitted = false;
+            for (row, choice) in choices.into_iter().enumerate() {
+                recorded[row].extend(self.fates.record(row, samplers[row], choice));
+            }
+            if let Some(ids) = step.host_ids {
+                self.write_ids(&ids, recorded)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// At a depth of 1, each row has one step at most.
+    fn write_ids(&self, ids: &Region, recorded: &[Vec<Step>]) -> Result<()> {
+        let id_bytes = ids.size() as usize / recorded.len();
+        let bytes_of = |steps: &Vec<Step>| {
+            let token = steps.last().map_or(0, |step| step.token);
+            u64::from(token).to_le_bytes().into_iter().take(id_bytes)
+        };
+        let (bytes, mut faults) =
+            (recorded.iter().flat_map(bytes_of).collect::<Vec<_>>(), Faults::default());
+        faults.watch(self.gpu.device(), Blame::Callers, || {
+            self.buffers.pool.write(self.gpu.queue(), &ids.buffer, ids.bytes.start, &bytes);
+        });
+        faults.check_if_known()
+    }
+}
