@@ -1,5 +1,5 @@
-//! Sampling on the GPU against reading the rows back and sampling on the CPU, on any adapter.
-//! `cargo bench --features gpu --bench gpu -- agreement` compares 10,000 draws with the CPU's.
+//! The GPU backend on any adapter: a step's work, its speed against reading the rows back, and its
+//! agreement with the CPU. `cargo bench --features gpu --bench gpu -- work` runs one of them.
 
 mod support;
 
@@ -14,9 +14,137 @@ fn upload(gpu: &Gpu, rows: &[Vec<f32>], batch: usize) -> wgpu::Buffer {
     let descriptor = wgpu::util::BufferInitDescriptor {
         label: None,
         contents: bytemuck::cast_slice(&logits),
-        usage: wgpu::BufferUsages::COPY_SRC,
+        usage: wgpu::BufferUsages::STORAGE | wgpu::BufferUsages::COPY_SRC,
     };
     gpu.device().create_buffer_init(&descriptor)
+}
+
+/// The least that any step must do: each thread reads 32 logits as vectors, and writes the largest.
+const BARE_PASS: &str = "
+    @group(0) @binding(0) var<storage, read> logits: array<vec4f>;
+    @group(0) @binding(1) var<storage, read_write> maxima: array<f32>;
+
+    @compute @workgroup_size(128)
+    fn main(@builtin(global_invocation_id) id: vec3u) {
+        if id.x < arrayLength(&maxima) {
+            var highest = logits[8u * id.x];
+            for (var quad = 1u; quad < 8u; quad++) {
+                highest = max(highest, logits[8u * id.x + quad]);
+            }
+            maxima[id.x] = max(max(highest.x, highest.y), max(highest.z, highest.w));
+        }
+    }";
+
+struct BarePass {
+    pipeline: wgpu::ComputePipeline,
+    maxima: wgpu::Buffer,
+}
+
+impl BarePass {
+    const BLOCKS: u32 = WIDE as u32 / 32;
+
+    fn new(device: &wgpu::Device) -> Self {
+        let source = wgpu::ShaderSource::Wgsl(BARE_PASS.into());
+        let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+            label: None,
+            layout: None,
+            module: &device
+                .create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source }),
+            entry_point: None,
+            compilation_options: Default::default(),
+            cache: None,
+        });
+        let maxima = device.create_buffer(&wgpu::BufferDescriptor {
+            label: None,
+            size: 4 * u64::from(Self::BLOCKS),
+            usage: wgpu::BufferUsages::STORAGE,
+            mapped_at_creation: false,
+        });
+        Self { pipeline, maxima }
+    }
+
+    /// Submits the pass `times` times, and waits once.
+    fn run(&self, gpu: &Gpu, logits: &wgpu::Buffer, times: usize) {
+        let entries = [(0, logits), (1, &self.maxima)].map(|(binding, buffer)| {
+            wgpu::BindGroupEntry { binding, resource: buffer.as_entire_binding() }
+        });
+        let layout = &self.pipeline.get_bind_group_layout(0);
+        let descriptor = wgpu::BindGroupDescriptor { label: None, layout, entries: &entries };
+        let bind_group = gpu.device().create_bind_group(&descriptor);
+        for _ in 0..times {
+            let mut encoder = gpu.device().create_command_encoder(&Default::default());
+            let mut pass = encoder.begin_compute_pass(&Default::default());
+            pass.set_pipeline(&self.pipeline);
+            pass.set_bind_group(0, &bind_group, &[]);
+            pass.dispatch_workgroups(Self::BLOCKS.div_ceil(128), 1, 1);
+            drop(pass);
+            gpu.queue().submit([encoder.finish()]);
+        }
+        gpu.device().poll(wgpu::PollType::wait_indefinitely()).unwrap();
+    }
+}
+
+/// The times of `step` and `bare`, taken in turns: the median for each row, and the mean over rows.
+fn in_turns(
+    buffers: &[wgpu::Buffer],
+    repeats: usize,
+    mut step: impl FnMut(&wgpu::Buffer) -> f64,
+    mut bare: impl FnMut(&wgpu::Buffer),
+) -> (f64, f64) {
+    let (mut steps, mut bares) = (0.0, 0.0);
+    for row in buffers {
+        let times: Vec<_> = (0..repeats).map(|_| (step(row), microseconds(|| bare(row)))).collect();
+        steps += median(times.iter().map(|time| time.0)) / buffers.len() as f64;
+        bares += median(times.iter().map(|time| time.1)) / buffers.len() as f64;
+    }
+    (steps, bares)
+}
+
+fn work_table(gpu: &Gpu) {
+    const AHEAD: usize = 16;
+    let columns = [
+        "Step",
+        "Dispatches",
+        "Bare passes, waiting for each",
+        "Bare passes, 16 to a wait",
+        "µs a bare pass",
+    ];
+    if !section("Work of a step with penalties", &columns) {
+        return;
+    }
+    let (rows, bare) = (rows(WIDE), BarePass::new(gpu.device()));
+    let buffers: Vec<_> = rows.chunks(1).map(|row| upload(gpu, row, 1)).collect();
+    let repeats = (240 / rows.len()).max(5);
+    let hot = ("nucleus at temperature 1.5", json!({ "top_p": 0.95, "temperature": 1.5 }));
+    for (name, request) in workloads().into_iter().chain([hot]) {
+        let sampler = sampler(&penalised(&request), WIDE, &history(&rows, 1024));
+        let before = gpu.stats().dispatches;
+        gpu.sample_blocking(&mut sampler.fork(), &buffers[0]).unwrap();
+        let dispatches = gpu.stats().dispatches - before;
+
+        let alone = |row: &wgpu::Buffer| {
+            let mut sampler = sampler.fork();
+            microseconds(|| gpu.sample_blocking(&mut sampler, row).unwrap())
+        };
+        let ahead = |row: &wgpu::Buffer| {
+            let mut samplers = [sampler.fork()];
+            let run = gpu.run_ahead(&mut samplers).unwrap();
+            let steps = || {
+                (0..AHEAD).for_each(|_| run.enqueue(row, None).unwrap());
+                run.collect_blocking().unwrap()
+            };
+            // The first steps make the run's buffers.
+            steps();
+            microseconds(steps)
+        };
+        let alone = in_turns(&buffers, repeats, alone, |row| bare.run(gpu, row, 1));
+        let ahead = in_turns(&buffers, repeats / 4, ahead, |row| bare.run(gpu, row, AHEAD));
+        let (ratios, bare_time) = ([alone.0 / alone.1, ahead.0 / ahead.1], ahead.1 / AHEAD as f64);
+        println!(
+            "| {name} | {dispatches} | {:.1} | {:.1} | {bare_time:.0} |",
+            ratios[0], ratios[1]
+        );
+    }
 }
 
 /// The best that a caller could do without the GPU backend: a reused buffer, sampled where it is mapped.
@@ -113,6 +241,7 @@ fn main() -> logitwise::Result<()> {
     if adapter.device_type == wgpu::DeviceType::Cpu {
         println!("\nThis is a software adapter: its times say nothing about a GPU.");
     }
+    work_table(&gpu);
     speed_table(&gpu);
     agreement_table(&gpu);
     Ok(())

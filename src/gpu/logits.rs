@@ -51,7 +51,7 @@ impl<'a> GpuLogits<'a> {
         Self::in_memory(Memory::Host(bytemuck::cast_slice(logits))).dtype(L::DTYPE)
     }
 
-    pub(crate) fn in_memory(memory: Memory<'a>) -> Self {
+    fn in_memory(memory: Memory<'a>) -> Self {
         let dtype = Dtype::F32;
         Self { memory, offset: 0, dtype, row_stride: None, shard: None, is_penalized: false }
     }

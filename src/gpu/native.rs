@@ -127,3 +127,23 @@ impl Gpu {
         pollster::block_on(self.start_penalties(&rows, logits.into(), Waiting::Here)?)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::commands::Commands;
+    use super::super::prepare::Buffers;
+    use super::super::read_back::ReadBack;
+    use super::*;
+
+    /// No test can reset a driver, but a callback can make `poll` panic as a reset does.
+    #[test]
+    fn a_panic_while_waiting_is_a_lost_device() {
+        let gpu = Gpu::new_blocking().unwrap();
+        let (device, pool) = (gpu.device().clone(), Buffers::new(gpu.device(), &gpu.0.meter).pool);
+        let read_back = ReadBack::new(&device, &pool, &[], &mut Commands::default()).unwrap();
+        gpu.queue().on_submitted_work_done(|| panic!("the driver was reset"));
+        Wait { device, submission: None, signal: read_back.signal.clone() }.run();
+        let error = pollster::block_on(read_back.arrival()).unwrap_err();
+        assert_eq!(error.code(), crate::Code::DeviceLost);
+    }
+}

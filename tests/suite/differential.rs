@@ -5,15 +5,10 @@ use logitwise::half::{bf16, f16};
 use logitwise::{Code, Result, Sampler, SamplerOptions, Step};
 
 use crate::oracles::naive::{Naive, NaiveStep};
-use crate::support::inputs::{self, below};
+use crate::support::inputs::{self, below, seeds};
 use crate::support::{Backend, Value, canonical, json, params, test};
 
 on_each_backend!(random_steps, steps_on_real_rows);
-
-/// `LOGITWISE_CASES=100` runs a hundred times as many cases.
-fn seeds(count: u64) -> std::ops::Range<u64> {
-    0..count * std::env::var("LOGITWISE_CASES").map_or(1, |times| times.parse().unwrap())
-}
 
 fn pair(rng: &mut Rng, vocab_size: usize, every_filter: bool) -> (Sampler, Naive) {
     let request = inputs::request(rng, vocab_size, every_filter);

@@ -24,6 +24,10 @@ mod native;
 mod oracles;
 mod penalties;
 mod requests;
+#[cfg(feature = "gpu")]
+mod run_ahead;
+#[cfg(feature = "gpu")]
+mod run_faults;
 mod sampler;
 mod speculation;
 #[cfg(all(feature = "grammar", not(target_arch = "wasm32")))]

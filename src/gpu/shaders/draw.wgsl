@@ -1,9 +1,10 @@
 // The draw among survivors that may be too many to list: it inverts the cumulative mass of the
 // chunks, then of one chunk's blocks, then of one block's tokens.
 
-// Whether there is such a block, and any of its tokens can weigh anything.
+// Whether there is such a block, and any of its tokens can survive and weigh anything.
 fn has_weight(block: u32, scale: u32) -> bool {
-    return block < job.blocks && depth(tables[maximum_at(block)], scale) <= WEIGHTLESS_DEPTH;
+    let maximum = tables[maximum_at(min(block, job.blocks - 1u))];
+    return block < job.blocks && maximum >= cut.y && depth(maximum, scale) <= WEIGHTLESS_DEPTH;
 }
 
 fn stored_mass(at: u32) -> vec2u {
@@ -21,10 +22,10 @@ fn surviving_weight(rank: vec2u) -> u32 {
 
 @compute @workgroup_size(THREADS)
 fn weigh(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+    begin(group);
     if skips(group, WEIGH) {
         return;
     }
-    begin(group);
     peak = note(PEAK);
     cut = wide_note(CUT);
     if thread == 0u {
@@ -33,7 +34,7 @@ fn weigh(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) t
     workgroupBarrier();
     let index = group.x * THREADS + thread;
     var mass = vec2u();
-    if has_weight(index, job.draw_scale) && tables[maximum_at(index)] >= cut.y {
+    if has_weight(index, job.draw_scale) {
         let block = open(index);
         // Tokens that tie with the cut are left for the second loop.
         var ties = 0u;
@@ -68,10 +69,10 @@ fn rank_in(index: u32, thread: u32) -> vec2u {
 
 @compute @workgroup_size(THREADS)
 fn draw_token(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+    begin(group);
     if skips(group, DRAW_TOKEN) {
         return;
     }
-    begin(group);
     peak = note(PEAK);
     cut = wide_note(CUT);
 

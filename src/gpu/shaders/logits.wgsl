@@ -50,16 +50,14 @@ fn load_logit(element: u32) -> u32 {
     return logit_in(logit_words[word_of(element)], element);
 }
 
-// The words after the last whole vector, where the buffer's size is no multiple of 16.
-fn ragged_end() -> vec4u {
-    let at = min(4u * call.whole_vectors + vec4u(0u, 1u, 2u, 3u), vec4u(arrayLength(&logit_words) - 1u));
-    return vec4u(logit_words[at.x], logit_words[at.y], logit_words[at.z], logit_words[at.w]);
+// The first element that lies in no whole vector. A buffer's size need not be a multiple of 16.
+fn ragged_element() -> u32 {
+    return call.whole_vectors * select(8u, 4u, call.dtype == F32);
 }
 
-// The four logits from element `4 * quad` on.
-fn load_quad(quad: u32, end: vec4u) -> vec4u {
-    let index = word_of(quad);
-    let vector = select(end, logit_vectors[min(index, arrayLength(&logit_vectors) - 1u)], index < call.whole_vectors);
+// The four logits from element `4 * quad` on, or anything if they lie in no whole vector.
+fn load_quad(quad: u32) -> vec4u {
+    let vector = logit_vectors[min(word_of(quad), max(call.whole_vectors, 1u) - 1u)];
     if call.dtype == F32 {
         return vector;
     }

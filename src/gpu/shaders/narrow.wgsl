@@ -157,10 +157,10 @@ fn notice_cut_loops() {
 
 @compute @workgroup_size(THREADS)
 fn narrow(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+    begin(group);
     if skips(group, NARROW) {
         return;
     }
-    begin(group);
     peak = note(PEAK);
     var bound = vec2u();
     // No filter may cut above this.

@@ -19,10 +19,10 @@ fn bottom_of(bin: u32) -> u32 {
 
 @compute @workgroup_size(THREADS)
 fn fill_bins(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+    begin(group);
     if skips(group, FILL_BINS) {
         return;
     }
-    begin(group);
     peak = note(PEAK);
     set_bin(thread, vec2u());
     workgroupBarrier();
@@ -54,10 +54,10 @@ fn fill_bins(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_inde
 
 @compute @workgroup_size(THREADS)
 fn choose_band(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+    begin(group);
     if skips(group, CHOOSE_BAND) {
         return;
     }
-    begin(group);
     peak = note(PEAK);
     let stretch = scan(thread, wide_note(BINS + 2u * thread));
     let goal = share(stretch.total, job.nucleus_share);
@@ -70,10 +70,10 @@ fn choose_band(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_in
 
 @compute @workgroup_size(THREADS)
 fn list_band(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+    begin(group);
     if skips(group, LIST_BAND) {
         return;
     }
-    begin(group);
     let band = wide_note(BAND);
     let index = group.x * THREADS + thread;
     if index < job.blocks && tables[maximum_at(index)] >= band.x {

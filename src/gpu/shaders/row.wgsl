@@ -47,10 +47,10 @@ fn touched_at(block: u32) -> u32 {
 // Sets of a block's places have one bit for each.
 struct Block {
     first_place: u32,
-    // Allowed, and with no edit.
+    // Allowed, and read straight from the vectors.
     plain: u32,
+    // Allowed, and with their keys in the table.
     touched: u32,
-    ragged_end: vec4u,
 }
 
 // The places of the block that lie below `end`.
@@ -75,7 +75,7 @@ fn allowed_in(block: u32) -> u32 {
 
 fn open(block: u32) -> Block {
     let touched = atomicLoad(&board[touched_at(block)]);
-    return Block(block * BLOCK, allowed_in(block) & ~touched, touched, ragged_end());
+    return Block(block * BLOCK, allowed_in(block) & ~touched, touched);
 }
 
 // The places of a block's quad, as a set each.
@@ -84,7 +84,7 @@ fn lanes(quad: u32) -> vec4u {
 }
 
 fn raw_quad(block: Block, quad: u32) -> vec4u {
-    return load_quad((first_element() + block.first_place) / 4u + quad, block.ragged_end);
+    return load_quad((first_element() + block.first_place) / 4u + quad);
 }
 
 fn raw_key(logit: u32) -> u32 {
@@ -122,6 +122,29 @@ fn suspects(block: Block, low: u32, high: u32) -> u32 {
     return (found & block.plain) | block.touched;
 }
 
+fn invalid_in(raw: vec4u) -> vec4<bool> {
+    return ((raw & vec4u(INFINITY)) == vec4u(INFINITY)) & (raw != vec4u(MASKED));
+}
+
+// Reads the places that no vector holds, and makes them touched, so that no other pass need know
+// of them. Returns those that are invalid.
+fn touch_ragged(block: ptr<function, Block>, ragged: u32) -> u32 {
+    var invalid = 0u;
+    for (var rest = ragged; rest != 0u; rest &= rest - 1u) {
+        let bit = 1u << firstTrailingBit(rest);
+        let place = (*block).first_place + firstTrailingBit(rest);
+        let logit = load_logit(first_element() - skew() + place);
+        invalid |= select(0u, bit, invalid_in(vec4u(logit)).x);
+        if ((*block).plain & bit) != 0u {
+            tables[edited_at(place)] = raw_key(logit);
+            atomicOr(&board[touched_at(place / BLOCK)], bit);
+            (*block).plain ^= bit;
+            (*block).touched |= bit;
+        }
+    }
+    return invalid;
+}
+
 var<workgroup> chunk_peak: atomic<u32>;
 
 // Leaves each block's highest key and the row's peak, and notices NaN and positive infinity.
@@ -134,13 +157,15 @@ fn find_maxima(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_in
     workgroupBarrier();
     let index = group.x * THREADS + thread;
     if index < job.blocks {
-        let block = open(index);
+        var block = open(index);
+        let place_zero = first_element() - skew();
+        let in_vectors = below(index, max(ragged_element(), place_zero) - place_zero);
+        var invalid = touch_ragged(&block, tokens_in(index) & ~in_vectors);
         var highest = vec4u(MASKED_KEY);
-        var invalid = 0u;
         for (var quad = 0u; quad < QUADS; quad++) {
             let raw = raw_quad(block, quad);
             highest = max(highest, plain_keys(block, quad, raw));
-            invalid |= set_of(quad, ((raw & vec4u(INFINITY)) == vec4u(INFINITY)) & (raw != vec4u(MASKED)));
+            invalid |= set_of(quad, invalid_in(raw)) & in_vectors;
         }
         var maximum = max(max(highest.x, highest.y), max(highest.z, highest.w));
         for (var rest = block.touched; rest != 0u; rest &= rest - 1u) {

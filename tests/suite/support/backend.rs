@@ -117,8 +117,19 @@ pub fn buffer(gpu: &Gpu, size: usize, usage: wgpu::BufferUsages) -> wgpu::Buffer
 
 #[cfg(feature = "gpu")]
 pub fn upload(gpu: &Gpu, bytes: &[u8]) -> wgpu::Buffer {
-    let buffer =
-        buffer(gpu, bytes.len(), wgpu::BufferUsages::COPY_SRC | wgpu::BufferUsages::COPY_DST);
+    upload_with(gpu, bytes, wgpu::BufferUsages::empty())
+}
+
+/// A buffer that is bound where it is, as a model's output would be.
+#[cfg(feature = "gpu")]
+pub fn storage<T: bytemuck::Pod>(gpu: &Gpu, values: &[T]) -> wgpu::Buffer {
+    upload_with(gpu, bytemuck::cast_slice(values), wgpu::BufferUsages::STORAGE)
+}
+
+#[cfg(feature = "gpu")]
+fn upload_with(gpu: &Gpu, bytes: &[u8], usage: wgpu::BufferUsages) -> wgpu::Buffer {
+    let copying = wgpu::BufferUsages::COPY_SRC | wgpu::BufferUsages::COPY_DST;
+    let buffer = buffer(gpu, bytes.len(), usage | copying);
     let mut padded = bytes.to_vec();
     padded.resize(buffer.size() as usize, 0);
     gpu.queue().write_buffer(&buffer, 0, &padded);
@@ -143,4 +154,9 @@ pub async fn download(gpu: &Gpu, source: &wgpu::Buffer) -> Vec<u8> {
     let bytes = copy.get_mapped_range(..).unwrap().to_vec();
     copy.destroy();
     bytes
+}
+
+#[cfg(feature = "gpu")]
+pub async fn download_words(gpu: &Gpu, source: &wgpu::Buffer) -> Vec<u32> {
+    download(gpu, source).await.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect()
 }

@@ -6,6 +6,11 @@ use super::{MASKED, Value, json};
 
 pub const REAL_VOCAB_SIZE: usize = 49_152;
 
+/// `LOGITWISE_CASES=100` runs a hundred times as many cases.
+pub fn seeds(count: u64) -> std::ops::Range<u64> {
+    0..count * std::env::var("LOGITWISE_CASES").map_or(1, |times| times.parse().unwrap())
+}
+
 /// Rows that SmolLM2-135M-Instruct gave.
 pub fn real_rows() -> Vec<Vec<f32>> {
     let logits = include_bytes!("../../../fixtures/rows.f32").as_chunks().0;
