@@ -2,6 +2,9 @@
 // The packaging tests check the adapter against the real types.
 
 declare module "@huggingface/transformers" {
-  export const env: { backends: { onnx: { webgpu?: { device?: GPUDevice | Promise<GPUDevice> } } } };
-  export const Tensor: new (type: string, data: unknown, dims: number[]) => unknown;
+  export const env: {
+    backends: { onnx: { wasm?: { proxy?: boolean }; webgpu?: { device?: GPUDevice | Promise<GPUDevice> } } };
+  };
+  export function topk(tensor: unknown, k: number): Promise<unknown[]>;
+  export const Tensor: { new (type: string, data: unknown, dims: number[]): unknown; new (ortTensor: object): unknown };
 }

@@ -87,9 +87,10 @@ export function packed<Row extends Uint8Array | Uint32Array>(
 export function options<T extends object>(
   given: T | null | undefined,
   known: ReadonlyArray<keyof T & string>,
+  name = "options",
 ): Partial<T> {
   if (given === undefined || given === null) return {};
-  if (classOf(given) !== "Object") throw invalid("options", "an object", given);
+  if (classOf(given) !== "Object") throw invalid(name, "an object", given);
   for (const key in given) {
     if (!known.includes(key) && given[key] !== undefined) {
       throw new LogitwiseError("unknown_field", `${key} is not an option here; the options are ${known.join(", ")}`, {

@@ -33,7 +33,10 @@ export interface BatchOptions {
 export interface ShardOptions {
   /** Each row holds only the tokens from this one on. */
   firstToken?: number | undefined;
-  /** How many tokens the shard holds. The default is the stride, else as many as there are. */
+  /**
+   * How many tokens the shard holds. The default is the stride, else as many as there are.
+   * Several rows in a `GPUBuffer` need one of the two, unless all shards are equal.
+   */
   length?: number | undefined;
 }
 

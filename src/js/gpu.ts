@@ -1,38 +1,23 @@
-import { adoptBuffer, adoptDevice } from "./adopt.js";
-import { bytesOf, dtypeCode, flag, formatOf, type Logits, optionalWhole, options, whole } from "./arguments.js";
+import { adoptDevice } from "./adopt.js";
+import { type Logits, options } from "./arguments.js";
+import { applyPenaltiesBatch, lend, membersOf, withBatch } from "./batch.js";
+import { fromWasm, invalid, LogitwiseError, messageOf } from "./errors.js";
 import {
-  applyPenaltiesBatch,
-  type BatchOptions,
-  lend,
-  membersOf,
-  type ShardOptions,
-  sharedDtype,
-  withBatch,
-} from "./batch.js";
-import { classOf, fromWasm, invalid, LogitwiseError, messageOf } from "./errors.js";
+  type Adopted,
+  type GpuLogits,
+  type GpuOptions,
+  isOnDevice,
+  type WebGpu,
+  withRowsToPenalise,
+  withRowsToSample,
+} from "./gpu-logits.js";
 import { temporary } from "./handle.js";
 import { requireInit } from "./init.js";
+import { Run, type RunAhead } from "./run-ahead.js";
 import type { Sampler, SamplerInnards, Step } from "./sampler.js";
-import { type ArrivedHandle, type Batch, type BufferHandle, GpuHandle, Layout } from "./wasm/core.js";
+import { type ArrivedHandle, type Batch, GpuHandle } from "./wasm/core.js";
 
-/** The global type of that name if the caller's TypeScript knows WebGPU, and else any object. */
-type WebGpu<Name extends string> =
-  typeof globalThis extends Record<Name, { prototype: infer Instance }> ? Instance : object;
-
-export interface GpuOptions extends BatchOptions, ShardOptions {
-  /** For sampling: the rows have had their penalties applied already. */
-  penalized?: boolean | undefined;
-}
-
-/** Logits that are on the GPU. */
-export interface GpuLogits extends GpuOptions {
-  /** Needs the usage `COPY_SRC`, and `COPY_DST` as well to be penalised in place. */
-  buffer: WebGpu<"GPUBuffer">;
-  /** In bytes. It need only be a multiple of an element's size. */
-  offset?: number | undefined;
-}
-
-/** What a `Gpu` has asked of its device so far. */
+/** What a `Gpu` and its runs have asked of the device so far. */
 export interface GpuStats {
   submits: number;
   readBacks: number;
@@ -57,14 +42,14 @@ const STATS = [
   "bytesUploaded",
 ] as const;
 
-const SAMPLING = ["rowStride", "dtype", "penalized"] as const;
-const PENALISING = ["rowStride", "dtype", "firstToken", "length"] as const;
-
 async function requestDevice(): Promise<GPUDevice> {
   try {
     const gpu = globalThis.navigator?.gpu;
     if (!gpu) throw new Error("there is no WebGPU here (in a browser it needs https or localhost)");
-    const adapter = await gpu.requestAdapter({ powerPreference: "high-performance" });
+    const wish = { powerPreference: "high-performance" } as const;
+    const adapter =
+      (await gpu.requestAdapter(wish)) ??
+      (await gpu.requestAdapter({ ...wish, featureLevel: "compatibility" } as typeof wish));
     if (!adapter) throw new Error("WebGPU has no adapter");
     return await adapter.requestDevice();
   } catch (cause) {
@@ -91,7 +76,10 @@ export class Gpu {
     this.#ownsDevice = ownsDevice;
   }
 
-  /** Adopts the caller's `device`, or makes one. Nothing is allocated until the first call. */
+  /**
+   * Adopts the caller's `device`, or makes one, and tries the shaders on a known answer. If the
+   * adapter gets that wrong, each step reads its row back for the CPU.
+   */
   static async create(given?: { device?: WebGpu<"GPUDevice"> | undefined }): Promise<Gpu> {
     requireInit();
     const { device: adopted } = options(given, ["device"]);
@@ -106,8 +94,8 @@ export class Gpu {
     }
   }
 
-  #open(): GpuHandle {
-    if (this.#inner) return this.#inner;
+  #open(): Adopted {
+    if (this.#inner) return { inner: this.#inner, device: this.device };
     throw new LogitwiseError("freed", "this Gpu has been released");
   }
 
@@ -130,27 +118,6 @@ export class Gpu {
     }
   }
 
-  #step(members: SamplerInnards[], start: (batch: Batch) => Promise<ArrivedHandle>): Promise<Step[]> {
-    return this.#run(members, true, start, (arrived, batch) => arrived.record(batch));
-  }
-
-  #onBuffer<T>(members: SamplerInnards[], logits: GpuLogits, use: (buffer: BufferHandle, layout: Layout) => T): T {
-    const { buffer } = logits;
-    if (classOf(buffer) !== "GPUBuffer" && typeof buffer?.mapAsync !== "function")
-      throw invalid("buffer", "a GPUBuffer", buffer);
-    const dtype = sharedDtype(members, logits.dtype) ?? "f32";
-    const offset = whole("offset", logits.offset ?? 0, Number.MAX_SAFE_INTEGER);
-    const rowStride = optionalWhole("rowStride", logits.rowStride);
-    const firstToken = optionalWhole("firstToken", logits.firstToken ?? (logits.length === undefined ? undefined : 0));
-    const fitting = Math.floor((buffer.size - offset) / (dtype === "f32" ? 4 : 2) / members.length);
-    const rest = (members[0]?.vocabSize ?? 0) - (firstToken ?? 0);
-    const length = optionalWhole("length", logits.length) ?? Math.max(1, Math.min(rowStride ?? fitting, rest));
-    const isPenalized = flag("penalized", logits.penalized);
-    return temporary(adoptBuffer(this.#open(), this.device, buffer), (adopted) =>
-      use(adopted, new Layout(dtypeCode(dtype), offset, rowStride, firstToken, length, isPenalized)),
-    );
-  }
-
   /**
    * `sampler.sample` on the device. Masks, penalties, temperature, top-k, top-p, min-p, logprobs
    * and the draw run there. With any other filter, or with processors, the row is read back.
@@ -161,24 +128,21 @@ export class Gpu {
 
   /** `sample` for one row of each sampler, in one submission: all rows or none. */
   async sampleBatch(samplers: readonly Sampler[], logits: GpuLogits | Logits, given?: GpuOptions): Promise<Step[]> {
-    const [inner, members, chosen] = [this.#open(), membersOf(samplers), options(given, SAMPLING)];
-    if (classOf(logits) === "Object") {
-      const source = { ...chosen, ...options(logits as GpuLogits, ["buffer", "offset", ...SAMPLING]) } as GpuLogits;
-      return this.#step(members, (batch) =>
-        this.#onBuffer(members, source, (buffer, layout) => inner.sample_buffer(batch, buffer, layout)),
-      );
-    }
-    const format = formatOf(logits, sharedDtype(members, chosen.dtype));
-    const layout = () =>
-      new Layout(
-        format,
-        0,
-        optionalWhole("rowStride", chosen.rowStride),
-        undefined,
-        0,
-        flag("penalized", chosen.penalized),
-      );
-    return this.#step(members, (batch) => inner.sample_array(batch, bytesOf(logits as Logits), layout()));
+    const [gpu, members] = [this.#open(), membersOf(samplers)];
+    const start = (batch: Batch) =>
+      withRowsToSample<Promise<ArrivedHandle>>(gpu, members, logits, given, {
+        buffer: (buffer, layout) => gpu.inner.sample_buffer(batch, buffer, layout),
+        array: (bytes, layout) => gpu.inner.sample_array(batch, bytes, layout),
+      });
+    return this.#run(members, true, start, (arrived, batch) => arrived.record(batch));
+  }
+
+  /**
+   * Starts a run with one row for each sampler, and uploads their histories. Until it is closed,
+   * the samplers can be read but not changed, and see a step only when it is collected.
+   */
+  runAhead(samplers: readonly Sampler[]): RunAhead {
+    return new Run(() => this.#open(), membersOf(samplers));
   }
 
   /** `sampler.applyPenalties`, in place in the caller's buffer. Calls for several shards may overlap. */
@@ -192,20 +156,15 @@ export class Gpu {
     logits: GpuLogits | Logits,
     given?: GpuOptions,
   ): Promise<void> {
-    const inner = this.#open();
+    const gpu = this.#open();
     // A typed array is changed where it is, which gives the same bits.
-    if (classOf(logits) !== "Object") return applyPenaltiesBatch(samplers, logits as Logits, given);
+    if (!isOnDevice(logits)) return applyPenaltiesBatch(samplers, logits, given);
     const members = membersOf(samplers);
-    const source = {
-      ...options(given, PENALISING),
-      ...options(logits as GpuLogits, ["buffer", "offset", ...PENALISING]),
-    } as GpuLogits;
-    await this.#run(
-      members,
-      false,
-      (batch) => this.#onBuffer(members, source, (buffer, layout) => inner.apply_penalties(batch, buffer, layout)),
-      () => undefined,
-    );
+    const start = (batch: Batch) =>
+      withRowsToPenalise(gpu, members, logits, given, (buffer, layout) =>
+        gpu.inner.apply_penalties(batch, buffer, layout),
+      );
+    await this.#run(members, false, start, () => undefined);
   }
 
   get stats(): GpuStats {

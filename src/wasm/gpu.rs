@@ -6,15 +6,15 @@ use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::future_to_promise;
 
 use super::batch::Batch;
-use super::values::{self, with_bytes};
-use crate::gpu::{Arrived, Waiting};
+use super::values;
+use crate::gpu::{Arrived, Memory, Waiting};
 use crate::{Gpu, GpuLogits, Result};
 
 #[wasm_bindgen]
-pub struct GpuHandle(Gpu);
+pub struct GpuHandle(pub(super) Gpu);
 
 #[wasm_bindgen]
-pub struct BufferHandle(wgpu::Buffer);
+pub struct BufferHandle(pub(super) wgpu::Buffer);
 
 /// Recorded by a call of its own, during which the facade keeps callbacks out of the samplers.
 #[wasm_bindgen]
@@ -58,7 +58,7 @@ impl Layout {
         }
     }
 
-    fn of(self, logits: GpuLogits<'_>) -> GpuLogits<'_> {
+    pub(super) fn of(self, memory: Memory<'_>) -> GpuLogits<'_> {
         let Self { dtype, offset, row_stride, shard, is_penalized } = self;
         GpuLogits {
             dtype: values::dtype(dtype),
@@ -66,7 +66,7 @@ impl Layout {
             row_stride,
             shard,
             is_penalized,
-            ..logits
+            memory,
         }
     }
 }
@@ -106,7 +106,7 @@ impl GpuHandle {
         buffer: &BufferHandle,
         layout: Layout,
     ) -> Result<Promise> {
-        self.sample(batch, layout.of(GpuLogits::new(&buffer.0)))
+        self.sample(batch, layout.of(Memory::Device(&buffer.0)))
     }
 
     pub fn sample_array(
@@ -115,9 +115,7 @@ impl GpuHandle {
         logits: &Uint8Array,
         layout: Layout,
     ) -> Result<Promise> {
-        with_bytes(logits, |bytes| {
-            self.sample(batch, layout.of(GpuLogits::from_bytes(bytes, values::dtype(layout.dtype))))
-        })
+        self.sample(batch, layout.of(Memory::Script(logits)))
     }
 
     pub fn apply_penalties(&self, batch: &Batch, buffer: &BufferHandle, layout: Layout) -> Promise {
@@ -125,7 +123,7 @@ impl GpuHandle {
             let samplers: Vec<_> = samplers.iter().map(|sampler| &**sampler).collect();
             self.0.start_penalties(
                 &samplers,
-                layout.of(GpuLogits::new(&buffer.0)),
+                layout.of(Memory::Device(&buffer.0)),
                 Waiting::InBackground,
             )
         });

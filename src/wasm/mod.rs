@@ -11,12 +11,16 @@ mod grammar;
 #[cfg(feature = "js")]
 mod request;
 #[cfg(feature = "js")]
+mod run;
+#[cfg(feature = "js")]
 mod sampler;
 #[cfg(feature = "js")]
 mod values;
 #[cfg(feature = "js")]
 mod vocabulary;
 
+#[cfg(feature = "js")]
+pub(crate) use values::with_bytes;
 use wasm_bindgen::prelude::*;
 
 use crate::json::Json;

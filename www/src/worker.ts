@@ -59,9 +59,7 @@ async function load({ source, onGpu }: Job) {
   const tokenizer = await AutoTokenizer.from_pretrained(name);
   const model = await AutoModelForCausalLM.from_pretrained(name, {
     dtype,
-    // `device: "webgpu"` would bring the logits back to the CPU.
-    device: "wasm",
-    session_options: onGpu ? { executionProviders: ["webgpu"], preferredOutputLocation: "gpu-buffer" } : {},
+    device: onGpu ? "webgpu" : "wasm",
     progress_callback: (event) =>
       event.status === "progress" &&
       event.file.includes(".onnx") &&

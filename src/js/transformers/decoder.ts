@@ -1,23 +1,14 @@
 // Runs a decoder-only model step by step, and owns every tensor that this makes.
 
-import { env, Tensor } from "@huggingface/transformers";
+import { Tensor } from "@huggingface/transformers";
 import type { Dtype, Logits } from "../arguments.js";
-import { Gpu } from "../gpu.js";
+import type { GpuLogits } from "../gpu-logits.js";
 import type { Sampler, Step } from "../sampler.js";
 import type { HostTensor, Model, ModelInputs } from "./host.js";
+import { type DeviceBuffers, runtimeGpu } from "./webgpu.js";
 
-const gpuByDevice = new WeakMap<object, Promise<Gpu>>();
-
-/** A `Gpu` on the device on which onnxruntime keeps its tensors. */
-async function runtimeGpu(): Promise<Gpu> {
-  const device = (await env.backends.onnx.webgpu?.device) as GPUDevice;
-  const gpu = gpuByDevice.get(device) ?? Gpu.create({ device });
-  gpuByDevice.set(device, gpu);
-  return gpu;
-}
-
-function int64(values: readonly number[], dims: number[]): unknown {
-  return new Tensor("int64", BigInt64Array.from(values, BigInt), dims);
+function int64(values: readonly number[], dims: number[]): HostTensor {
+  return new Tensor("int64", BigInt64Array.from(values, BigInt), dims) as HostTensor;
 }
 
 function ones(rows: number, length: number): unknown {
@@ -37,9 +28,13 @@ export class Decoder {
   #inputs: ModelInputs;
   #outputs: Record<string, HostTensor> = {};
   #length: number;
+  #vocabSize: number | undefined;
+  readonly buffers: DeviceBuffers | undefined;
 
-  constructor(model: Model, prompt: number[]) {
+  /** With `buffers`, which it then owns, there is one sequence, whose logits stay on the device. */
+  constructor(model: Model, prompt: number[], buffers: DeviceBuffers | undefined) {
     this.#model = model;
+    this.buffers = buffers;
     this.#length = prompt.length;
     this.#inputs = { input_ids: int64(prompt, [1, prompt.length]), attention_mask: ones(1, prompt.length) };
   }
@@ -63,7 +58,10 @@ export class Decoder {
   }
 
   async forward(): Promise<void> {
-    this.#outputs = await this.#model.forward(this.#model.prepare_inputs_for_generation(null, this.#inputs, {}));
+    const inputs = this.#model.prepare_inputs_for_generation(null, this.#inputs, {});
+    const pass = () => this.#model.forward(inputs);
+    this.#outputs = await (this.buffers?.keepingLogits(inputs.input_ids, this.#vocabSize, pass) ?? pass());
+    this.#vocabSize = this.vocabSize;
   }
 
   /** The last row of each sequence, end to end. */
@@ -71,12 +69,26 @@ export class Decoder {
     return gathered(this.#logits, this.#rowStarts, this.vocabSize);
   }
 
+  get isOnDevice(): boolean {
+    return this.#logits.location === "gpu-buffer";
+  }
+
+  /** The last row of the only sequence, while `isOnDevice`. */
+  logitsOnDevice(): GpuLogits {
+    const [start = 0] = this.#rowStarts;
+    return { buffer: this.#logits.ort_tensor.gpuBuffer as GPUBuffer, offset: start * (this.dtype === "f16" ? 2 : 4) };
+  }
+
   /** Takes a step of the only sequence, where its logits are. */
   async sample(sampler: Sampler): Promise<Step> {
-    const [logits, [start = 0]] = [this.#logits, this.#rowStarts];
-    if (logits.location !== "gpu-buffer") return sampler.sample(logits.data.subarray(start));
-    const offset = start * (this.dtype === "f16" ? 2 : 4);
-    return (await runtimeGpu()).sample(sampler, { buffer: logits.ort_tensor.gpuBuffer as GPUBuffer, offset });
+    if (this.isOnDevice) return (await runtimeGpu()).sample(sampler, this.logitsOnDevice());
+    return sampler.sample(this.#logits.data.subarray(this.#rowStarts[0]));
+  }
+
+  /** Prepares the next `forward` on the token that a run has written to `buffers.ids`. */
+  async advanceOnDevice(buffers: DeviceBuffers): Promise<void> {
+    await this.advance([0]);
+    this.#inputs.input_ids = buffers.inputIds;
   }
 
   /** Prepares the next `forward`: sequence `i` becomes sequence `parents[i]` followed by `tokens[i]`. */
@@ -117,5 +129,6 @@ export class Decoder {
     this.#disposeOutputs(cached);
     for (const tensor of cached) tensor.dispose();
     delete this.#inputs.past_key_values;
+    this.buffers?.dispose();
   }
 }

@@ -1,19 +1,22 @@
-import { options } from "../arguments.js";
+import { options, whole } from "../arguments.js";
 import { BeamSearch } from "../beams.js";
 import { invalid, LogitwiseError } from "../errors.js";
 import { init } from "../init.js";
 import { type ParamsInput, type SamplerOptions, validateParams } from "../request.js";
 import { Sampler, type Step } from "../sampler.js";
+import { stepsAhead } from "./ahead.js";
 import { Decoder } from "./decoder.js";
 import {
   ADAPTER_OPTIONS,
   type AdapterOptions,
+  contextLength,
   type Host,
   partsOf,
   report,
   samplerOptions,
   type Tokenizer,
 } from "./host.js";
+import { DeviceBuffers, runtimeGpu } from "./webgpu.js";
 
 export interface Message {
   role: string;
@@ -25,6 +28,14 @@ export interface GenerateOptions extends AdapterOptions {
   signal?: AbortSignal | undefined;
   /** More arguments for `tokenizer.apply_chat_template`, such as `tools`. */
   chatTemplate?: object | undefined;
+  /** On WebGPU, the most steps that the model runs ahead of the text. The default is 8; 1 waits for each. */
+  runAhead?: number | undefined;
+}
+
+/** The options, with what the loop needs of the model. */
+interface Loop extends GenerateOptions {
+  runAhead: number;
+  context: number | undefined;
 }
 
 export interface GeneratedStep extends Step {
@@ -45,21 +56,47 @@ function encode(tokenizer: Tokenizer, prompt: unknown, chatTemplate: object | un
   return tokenizer.encode(text, { add_special_tokens: false });
 }
 
+/** Yields steps until the sampler has finished. Once logits are on the device, it runs ahead if it can. */
+async function* steps(decoder: Decoder, sampler: Sampler, loop: Loop): AsyncGenerator<Step> {
+  let mayRunAhead = loop.runAhead > 1;
+  while (sampler.finishReason === null) {
+    const { buffers } = decoder;
+    if (mayRunAhead && buffers && decoder.isOnDevice) {
+      const run = (await runtimeGpu()).runAhead([sampler]);
+      const pass = async () => {
+        await decoder.advanceOnDevice(buffers);
+        await forward(decoder, loop);
+        // A collection that has arrived is noticed only between tasks.
+        await nextTask();
+      };
+      const pace = { most: loop.runAhead, context: loop.context, pass };
+      try {
+        if (run.depth > 1) return yield* stepsAhead(decoder, sampler, run, buffers.ids, pace);
+      } finally {
+        await run.close();
+      }
+      mayRunAhead = false;
+    }
+    const step = await decoder.sample(sampler);
+    yield step;
+    if (step.finishReason === null) await proceed(decoder, loop, [step.token]);
+  }
+}
+
 async function* drawn(
   decoder: Decoder,
   input: ParamsInput,
   shared: SamplerOptions,
-  given: GenerateOptions,
+  loop: Loop,
 ): AsyncGenerator<GeneratedStep> {
   const sampler = new Sampler(input, shared);
   try {
     const { seed } = sampler;
     const choiceIndex = shared.choiceIndex ?? 0;
-    if (choiceIndex === 0) report(sampler.warnings, given);
-    while (sampler.finishReason === null) {
-      const step = await decoder.sample(sampler);
+    if (choiceIndex === 0) report(sampler.warnings, loop);
+    for await (const step of steps(decoder, sampler, loop)) {
       yield { ...step, choiceIndex, seed, score: null };
-      if (step.finishReason === null) await proceed(decoder, given, [step.token]);
+      if (step.finishReason === null) loop.signal?.throwIfAborted();
     }
   } finally {
     sampler.free();
@@ -128,7 +165,8 @@ async function proceed(decoder: Decoder, given: GenerateOptions, tokens: number[
 
 /**
  * Generates with a decoder-only model, one step at a time. Messages go through the chat template,
- * and the model's own config gives the defaults. Logits that are on WebGPU are sampled there.
+ * and the model's own config gives the defaults. On WebGPU the logits stay on the device,
+ * and the model runs ahead of the text where the settings allow.
  *
  * The `n` choices come one after the other. However the loop ends, every tensor is disposed.
  */
@@ -138,7 +176,9 @@ export async function* generate(
   params?: ParamsInput | null,
   given?: GenerateOptions,
 ): AsyncGenerator<GeneratedStep, void, undefined> {
-  const chosen = options(given, [...ADAPTER_OPTIONS, "signal", "chatTemplate"]);
+  const chosen = options(given, [...ADAPTER_OPTIONS, "signal", "chatTemplate", "runAhead"]);
+  const runAhead = whole("runAhead", chosen.runAhead ?? 8);
+  if (runAhead < 1) throw invalid("runAhead", "at least 1", runAhead, "out_of_range");
   const { model, tokenizer } = partsOf(host);
   if (model.config.is_encoder_decoder) {
     throw new LogitwiseError("unsupported", "generate runs decoder-only models; use logitsProcessor with this one", {
@@ -154,7 +194,7 @@ export async function* generate(
 
   const isSearch = checked.params.num_beams > 1;
   for (let choiceIndex = 0; choiceIndex < (isSearch ? 1 : checked.params.n); choiceIndex++) {
-    const decoder = new Decoder(model, ids);
+    const decoder = new Decoder(model, ids, isSearch ? undefined : await DeviceBuffers.of(model));
     try {
       await forward(decoder, chosen);
       const { vocabSize, dtype } = decoder;
@@ -162,7 +202,7 @@ export async function* generate(
         decoder,
         input,
         { ...shared, vocabSize, dtype, prompt: ids, choiceIndex },
-        chosen,
+        { ...chosen, runAhead, context: contextLength(model) },
       );
     } finally {
       decoder.dispose();

@@ -18,17 +18,38 @@ export interface AdapterOptions
 
 export const ADAPTER_OPTIONS = ["dialect", "requestId", "grammars", "constraint", "processors", "onWarning"] as const;
 
+export interface OrtTensor {
+  gpuBuffer: object;
+  getData(): Promise<Float32Array>;
+}
+
+interface Metadata {
+  name: string;
+  type: string;
+  shape: Array<number | string>;
+}
+
+/** An onnxruntime session, with the `config` that transformers.js adds. */
+export interface Session {
+  config?: { device?: string };
+  inputNames: string[];
+  outputNames: string[];
+  inputMetadata: Metadata[];
+  outputMetadata: Metadata[];
+  run(feeds: Record<string, OrtTensor>, ...rest: unknown[]): Promise<unknown>;
+}
+
 export interface HostTensor {
   dims: number[];
   type: string;
   data: Float32Array;
   location: string;
-  ort_tensor: { gpuBuffer: object; getData(): Promise<Float32Array> };
+  ort_tensor: OrtTensor;
   dispose(): void;
 }
 
 export interface ModelInputs {
-  input_ids: unknown;
+  input_ids: HostTensor;
   attention_mask: unknown;
   past_key_values?: Record<string, HostTensor>;
 }
@@ -36,6 +57,7 @@ export interface ModelInputs {
 export interface Model {
   config: Record<string, unknown> & { is_encoder_decoder?: boolean; text_config?: Record<string, unknown> };
   generation_config?: Record<string, unknown> | null;
+  sessions?: Record<string, Session>;
   forward(inputs: ModelInputs): Promise<Record<string, HostTensor>>;
   prepare_inputs_for_generation(ids: unknown, inputs: ModelInputs, config: unknown): ModelInputs;
   _update_model_kwargs_for_generation(step: object): ModelInputs;
@@ -71,6 +93,11 @@ export function configured(model: Model, key: string): unknown {
   return model.generation_config?.[key] ?? model.config.text_config?.[key] ?? model.config[key];
 }
 
+/** How many tokens the model can attend to, if its config says. */
+export function contextLength(model: Model): number | undefined {
+  return (configured(model, "max_position_embeddings") ?? configured(model, "n_positions")) as number | undefined;
+}
+
 /** A sampler's options for this model, but for the prompt and the length of a row. */
 export function samplerOptions(host: Host, given: AdapterOptions): Omit<SamplerOptions, "vocabSize"> {
   const { model, tokenizer } = partsOf(host);
@@ -82,9 +109,7 @@ export function samplerOptions(host: Host, given: AdapterOptions): Omit<SamplerO
     dialect: "huggingface",
     eos_token_id: configured(model, "eos_token_id") ?? tokenizer.eos_token_id,
     // Without any limit, a model that never ends would run past its context.
-    ...(hasLimit
-      ? {}
-      : { max_length: configured(model, "max_position_embeddings") ?? configured(model, "n_positions") }),
+    ...(hasLimit ? {} : { max_length: contextLength(model) }),
   };
   return { dialect, requestId, grammars, constraint, processors, defaults, vocabulary: vocabularyOf(tokenizer) };
 }

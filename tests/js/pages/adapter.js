@@ -1,64 +1,17 @@
 // The transformers.js adapter, in Node or in a page, on any model. Each export is one test.
 
-import { env, pipeline, Tensor } from "@huggingface/transformers";
-import { BeamSearch, init, Sampler } from "logitwise";
+import { Tensor } from "@huggingface/transformers";
+import { BeamSearch } from "logitwise";
 import { Grammars } from "logitwise/grammar";
 import { generate, logitsProcessor, vocabularyOf } from "logitwise/transformers";
 import { differ, equal, failure } from "./check.js";
-
-const CHAT = [{ role: "user", content: "Tell me a story." }];
-let pipe;
-let modelName;
-
-async function load(options = {}) {
-  return pipeline("text-generation", modelName, { dtype: "fp32", ...options });
-}
-
-/** Not a test: loads the model that the tests share. */
-export async function setUp(folder, name) {
-  Object.assign(env, {
-    localModelPath: folder,
-    allowLocalModels: true,
-    allowRemoteModels: false,
-    useBrowserCache: false,
-    useWasmCache: false,
-  });
-  if (typeof document !== "undefined") {
-    const runtime = "/tests/js/node_modules/onnxruntime-web/dist/ort-wasm-simd-threaded.asyncify";
-    Object.assign(env.backends.onnx.wasm, {
-      wasmPaths: { mjs: `${runtime}.mjs`, wasm: `${runtime}.wasm` },
-      numThreads: 1,
-    });
-  }
-  await init();
-  modelName = name;
-  pipe = await load();
-}
-
-async function run(params, { prompt = CHAT, host = pipe, ...options } = {}) {
-  const steps = [];
-  for await (const step of generate(host, prompt, { max_new_tokens: 12, ...params }, options)) steps.push(step);
-  return { steps, tokens: steps.map((step) => step.token), text: steps.map((step) => step.text).join("") };
-}
+import { CHAT, pipe, run, watching } from "./host.js";
 
 const chatInputs = () => pipe.tokenizer.apply_chat_template(CHAT, { add_generation_prompt: true, return_dict: true });
 
 async function stock(options) {
   const inputs = chatInputs();
   return (await pipe.model.generate({ ...inputs, ...options })).tolist()[0].slice(inputs.input_ids.dims[1]);
-}
-
-/** `host`, with `watch` seeing each result of its model. */
-function watching(host, watch) {
-  const forward = async (inputs) => {
-    const outputs = await host.model.forward(inputs);
-    await watch(outputs);
-    return outputs;
-  };
-  return {
-    tokenizer: host.tokenizer,
-    model: new Proxy(host.model, { get: (model, key) => (key === "forward" ? forward : model[key]) }),
-  };
 }
 
 export async function greedyEqualsStock() {
@@ -185,41 +138,4 @@ export async function everyExitDisposesEveryTensor() {
   await run({ num_beams: 2, max_new_tokens: 3 }, { host });
   equal([tensors.length > 0, tensors.filter((tensor) => tensor.location !== "none").length], [true, 0]);
   equal(await failure(() => run({ top_p: 2 })), "out_of_range");
-}
-
-export async function logitsStayOnWebGpu() {
-  const onGpu = await load({
-    device: "wasm",
-    session_options: { executionProviders: ["webgpu"], preferredOutputLocation: "gpu-buffer" },
-  });
-  const device = await env.backends.onnx.webgpu.device;
-  const [rows, tensors] = [[], []];
-  const host = watching(onGpu, async (outputs) => {
-    // A copy for the CPU sampler, made behind the tensor's back.
-    const { logits } = outputs;
-    const size = 4 * logits.dims.at(-1);
-    const copy = device.createBuffer({ size, usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST });
-    const encoder = device.createCommandEncoder();
-    encoder.copyBufferToBuffer(logits.ort_tensor.gpuBuffer, 4 * logits.size - size, copy, 0, size);
-    device.queue.submit([encoder.finish()]);
-    await copy.mapAsync(GPUMapMode.READ);
-    rows.push(new Float32Array(copy.getMappedRange()));
-    tensors.push(...Object.values(outputs));
-    logits.ort_tensor.getData = () => Promise.reject(new Error("the logits were downloaded"));
-  });
-  const params = { temperature: 1.3, top_p: 0.9, presence_penalty: 1, seed: 5, max_new_tokens: 10, ignore_eos: true };
-  const { tokens } = await run(params, { host, prompt: "One day" });
-  const sampler = new Sampler(params, {
-    vocabSize: rows[0].length,
-    prompt: pipe.tokenizer.encode("One day"),
-    defaults: pipe.model.generation_config,
-  });
-  equal([tokens.length, tokens], [10, rows.map((row) => sampler.sample(row).token)]);
-  equal(tensors.filter((tensor) => tensor.location !== "none").length, 0);
-
-  const search = { num_beams: 2, max_new_tokens: 4 };
-  equal(
-    (await run(search, { host: onGpu, prompt: "One day" })).tokens,
-    (await run(search, { prompt: "One day" })).tokens,
-  );
 }

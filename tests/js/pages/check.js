@@ -1,6 +1,11 @@
 // Assertions that also work in a page.
 
-const shown = (value) => JSON.stringify(value, (_, part) => (typeof part === "bigint" ? Number(part) : part));
+/** JSON, in which NaN, the infinities, undefined and null all differ. A bigint equals its number. */
+const shown = (value) =>
+  JSON.stringify(value, (_, part) => {
+    if (typeof part === "bigint") return Number.isSafeInteger(Number(part)) ? Number(part) : `<${part}>`;
+    return part === undefined || (typeof part === "number" && !Number.isFinite(part)) ? `<${part}>` : part;
+  });
 
 export function equal(actual, expected, what = "") {
   if (shown(actual) !== shown(expected)) throw new Error(`${what}: ${shown(actual)} is not ${shown(expected)}`);
@@ -8,6 +13,10 @@ export function equal(actual, expected, what = "") {
 
 export function differ(actual, other, what = "") {
   if (shown(actual) === shown(other)) throw new Error(`${what}: both are ${shown(actual)}`);
+}
+
+export function atMost(actual, bound, what = "") {
+  if (!(actual <= bound)) throw new Error(`${what}: ${actual} is more than ${bound}`);
 }
 
 /** The code of what `work` throws, or else its name. */

@@ -1,7 +1,8 @@
 // The JavaScript side of the GPU backend, in a page. Each export is one test.
 
 import { Gpu, init, Sampler } from "logitwise";
-import { equal, failure } from "./check.js";
+import { atMost, equal, failure } from "./check.js";
+import { download, newDevice, upload, watchWebGpu } from "./device.js";
 
 await init();
 const VOCAB_SIZE = 49152;
@@ -9,28 +10,11 @@ const logits = new Float32Array(await (await fetch("/fixtures/rows.f32")).arrayB
 const rows = [0, 1, 2, 3].map((row) => logits.subarray(row * VOCAB_SIZE, (row + 1) * VOCAB_SIZE));
 const CHAT = { seed: 1, temperature: 1.5, top_k: 40, top_p: 0.95, repetition_penalty: 1.2 };
 const chat = (vocabSize = VOCAB_SIZE) => new Sampler(CHAT, { vocabSize, prompt: [0, 1, 3] });
-const newDevice = async () => (await navigator.gpu.requestAdapter()).requestDevice();
 const device = await newDevice();
 const gpu = await Gpu.create({ device });
 
-function upload(array, on = device, usage = GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST) {
-  const buffer = on.createBuffer({ size: Math.ceil(array.byteLength / 4) * 4, usage, mappedAtCreation: true });
-  new Uint8Array(buffer.getMappedRange()).set(new Uint8Array(array.buffer, array.byteOffset, array.byteLength));
-  buffer.unmap();
-  return buffer;
-}
-
-async function download(buffer, on = device) {
-  const copy = on.createBuffer({ size: buffer.size, usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST });
-  const encoder = on.createCommandEncoder();
-  encoder.copyBufferToBuffer(buffer, 0, copy, 0, buffer.size);
-  on.queue.submit([encoder.finish()]);
-  await copy.mapAsync(GPUMapMode.READ);
-  return copy.getMappedRange();
-}
-
 export async function adoptingLeavesNoStandInBehind() {
-  equal(await gpu.sample(chat(), { buffer: upload(logits), offset: 4 * VOCAB_SIZE }), chat().sample(rows[1]));
+  equal(await gpu.sample(chat(), { buffer: upload(device, logits), offset: 4 * VOCAB_SIZE }), chat().sample(rows[1]));
   equal(
     [Object.hasOwn(navigator, "gpu"), Object.hasOwn(device, "createBuffer"), gpu.device === device],
     [false, false, true],
@@ -40,35 +24,20 @@ export async function adoptingLeavesNoStandInBehind() {
 export async function halfRowsNeedOnlyElementAlignment() {
   const halves = Float16Array.from(logits.subarray(0, 2 * 1001));
   const expected = chat(1001).sample(halves.subarray(1001));
-  equal(await gpu.sample(chat(1001), { buffer: upload(halves), offset: 2002, dtype: "f16" }), expected);
+  equal(await gpu.sample(chat(1001), { buffer: upload(device, halves), offset: 2002, dtype: "f16" }), expected);
   equal(await gpu.sample(chat(1001), halves.subarray(1001)), expected);
   equal(await gpu.sample(chat(1001), new Uint16Array(halves.buffer, 2002), { dtype: "f16" }), expected);
 }
 
 export async function aSteadyStepIsOneSubmitAndOneSmallReadBack() {
-  const [samplers, buffer] = [rows.map(() => chat()), upload(logits)];
+  const [samplers, buffer] = [rows.map(() => chat()), upload(device, logits)];
   equal(
     await gpu.sampleBatch(samplers, { buffer }),
     rows.map((row) => chat().sample(row)),
   );
-  // Counted at the browser's own API, not by the library.
-  const calls = [];
-  const watched = [
-    [GPUQueue, "submit"],
-    [GPUBuffer, "mapAsync"],
-    [GPUDevice, "createBuffer"],
-    [GPUDevice, "createComputePipeline"],
-  ];
-  const originals = watched.map(([kind, name]) => kind.prototype[name]);
-  watched.forEach(([kind, name], at) => {
-    kind.prototype[name] = function (...args) {
-      calls.push(name === "mapAsync" ? `${name} ${args[2] <= 64 * rows.length}` : name);
-      return originals[at].apply(this, args);
-    };
-  });
-  await gpu.sampleBatch(samplers, { buffer });
-  for (const [at, [kind, name]] of watched.entries()) kind.prototype[name] = originals[at];
-  equal(calls, ["submit", "mapAsync true"]);
+  const { submits, maps, created, pipelines } = await watchWebGpu(() => gpu.sampleBatch(samplers, { buffer }));
+  equal([submits, maps.length, created, pipelines], [1, 1, 0, 0]);
+  atMost(maps[0], 64 * rows.length);
 }
 
 export async function shardsArePenalisedEachOnItsOwnDevice() {
@@ -76,10 +45,10 @@ export async function shardsArePenalisedEachOnItsOwnDevice() {
   const shards = [
     [gpu, 0, 3],
     [other, 3, 10],
-  ].map(([on, firstToken, end]) => ({ on, firstToken, buffer: upload(row.subarray(firstToken, end), on.device) }));
+  ].map(([on, firstToken, end]) => ({ on, firstToken, buffer: upload(on.device, row.subarray(firstToken, end)) }));
   await Promise.all(shards.map(({ on, ...logits }) => on.applyPenalties(sampler, logits)));
   const parts = await Promise.all(
-    shards.map(async ({ on, buffer }) => [...new Float32Array(await download(buffer, on.device))]),
+    shards.map(async ({ on, buffer }) => [...new Float32Array(await download(on.device, buffer))]),
   );
   sampler.applyPenalties(row);
   equal(parts.flat(), [...row]);
@@ -112,11 +81,11 @@ export async function faultsAreTypedAndTheCpuGoesOn() {
   doomed.device.destroy();
   const attempts = {
     invalid_buffer: [
-      { buffer: upload(row), offset: 4 },
-      { buffer: upload(row, device, GPUBufferUsage.STORAGE) },
-      { buffer: upload(row, await newDevice()) },
+      { buffer: upload(device, row), offset: 4 },
+      { buffer: upload(device, row, GPUBufferUsage.UNIFORM) },
+      { buffer: upload(await newDevice(), row) },
     ],
-    invalid_logit: [{ buffer: upload(new Float32Array([1, Number.NaN, 2, 3])) }],
+    invalid_logit: [{ buffer: upload(device, new Float32Array([1, Number.NaN, 2, 3])) }],
     invalid_type: [{ buffer: row }, [1, 2, 3, 4]],
     wrong_length: [new Float32Array(8)],
   };
@@ -125,6 +94,70 @@ export async function faultsAreTypedAndTheCpuGoesOn() {
   }
   equal(await failure(() => doomed.sample(sampler, row)), "device_lost");
   equal(sampler.sample(row), chat(4).sample(row));
+}
+
+export async function spareBytesAreNotTakenForPartOfAShard() {
+  const samplers = [0, 1].map(() => new Sampler({ logit_bias: { 5: 1 } }, { vocabSize: 16 }));
+  const buffer = upload(device, new Float32Array(12));
+  equal(await failure(() => gpu.applyPenaltiesBatch(samplers, { buffer, firstToken: 4 })), "missing_requirement");
+  await gpu.applyPenaltiesBatch(samplers, { buffer, firstToken: 4, length: 4 });
+  equal([...new Float32Array(await download(device, buffer))], [0, 1, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0]);
+}
+
+export async function aDeviceInCompatibilityModeWorks() {
+  const limited = await Gpu.create({ device: await newDevice({ featureLevel: "compatibility" }) });
+  equal(limited.device.limits.maxComputeInvocationsPerWorkgroup, 128);
+  equal(await limited.sample(chat(), { buffer: upload(limited.device, rows[0]) }), chat().sample(rows[0]));
+  equal(limited.stats.dispatches, 3);
+}
+
+export async function aDeviceFromAnIframeGivesTypedErrors() {
+  const { contentWindow } = document.body.appendChild(document.createElement("iframe"));
+  const framedDevice = async () => (await contentWindow.navigator.gpu.requestAdapter()).requestDevice();
+  const [framed, other] = [await Gpu.create({ device: await framedDevice() }), await framedDevice()];
+  equal(await failure(() => framed.sample(chat(), { buffer: upload(other, rows[0]) })), "invalid_buffer");
+  equal(await framed.sample(chat(), { buffer: upload(framed.device, rows[0]) }), chat().sample(rows[0]));
+}
+
+export async function aProcessorCannotEnterItsOwnSampler() {
+  const row = new Float32Array([1, 9]);
+  for (const input of [row, { buffer: upload(device, row) }]) {
+    const codes = [];
+    const meddle = () => {
+      for (const call of [() => sampler.accept(0), () => sampler.output, () => sampler.fork()])
+        codes.push(failure(call));
+    };
+    const sampler = new Sampler({ temperature: 0 }, { vocabSize: 2, processors: [meddle] });
+    equal([(await gpu.sample(sampler, input)).token, await Promise.all(codes)], [1, ["busy", "busy", "busy"]]);
+  }
+}
+
+export async function anAdapterThatRoundsOtherwiseHasItsRowsReadBack() {
+  const faulty = await newDevice();
+  const { createShaderModule } = faulty;
+  let wasSpoiled = false;
+  faulty.createShaderModule = ({ code, ...rest }) => {
+    const spoiled = code.replace("^ call.zero", "| 1u");
+    wasSpoiled ||= spoiled !== code;
+    return createShaderModule.call(faulty, { ...rest, code: spoiled });
+  };
+  const cautious = await Gpu.create({ device: faulty });
+  const buffer = upload(faulty, rows[0]);
+  equal([wasSpoiled, await cautious.sample(chat(), { buffer })], [true, chat().sample(rows[0])]);
+  equal([cautious.stats.dispatches, cautious.runAhead([chat()]).depth], [0, 1]);
+  equal(await failure(() => cautious.applyPenalties(chat(), { buffer })), "gpu_failed");
+}
+
+export async function hundredsOfWideRowsComeFromTheHost() {
+  const [width, batch] = [151936, 442];
+  const wide = new Float32Array(width * batch);
+  const best = Array.from({ length: batch }, (_, row) => row * 331);
+  for (const [row, token] of best.entries()) wide[row * width + token] = 1;
+  const samplers = best.map(() => new Sampler({ temperature: 0 }, { vocabSize: width }));
+  equal(
+    (await gpu.sampleBatch(samplers, wide)).map(({ token }) => token),
+    best,
+  );
 }
 
 export async function releaseLeavesAnAdoptedDeviceAlone() {

@@ -1,73 +1,83 @@
-// Writes a tiny random model in the layout that transformers.js reads. Its logits depend on the
-// whole KV cache, so that a wrongly kept or reordered cache changes its tokens.
+// Writes a tiny random Llama in the layout that transformers.js reads. It has the operators of a
+// real export, with causal attention and rotary positions, so a wrong cache changes its tokens.
 
 import { mkdirSync, mkdtempSync, writeFileSync } from "node:fs";
-import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { FLOAT, Graph, INT32, INT64 } from "./onnx.js";
+import { TOKENIZER, TOKENS } from "./tiny-tokenizer.js";
 
-const { onnx } = createRequire(import.meta.url)(
-  "../node_modules/onnxruntime-web/lib/onnxjs/ort-schema/protobuf/onnx.js",
-);
-
-const [FLOAT, INT64, HIDDEN] = [1, 7, 16];
-const TOKENS = ["<pad>", "</s>", "Ġ", "Ċ", ...Array.from({ length: 94 }, (_, at) => String.fromCharCode(33 + at))];
+const [LAYERS, HEADS, HEAD_SIZE, CONTEXT] = [2, 2, 16, 512];
+const HIDDEN = HEADS * HEAD_SIZE;
 // Two more logits than tokens, as padding.
 const WIDTH = TOKENS.length + 2;
 
-function graph() {
-  const value = (name, elemType, dims) => {
-    const dim = dims.map((size) => (typeof size === "string" ? { dimParam: size } : { dimValue: size }));
-    return { name, type: { tensorType: { elemType, shape: { dim } } } };
-  };
-  const weights = (name, dims, scale) => {
-    const floatData = Array.from({ length: dims[0] * dims[1] }, (_, at) => scale * Math.sin(at * at * 0.37 + dims[0]));
-    return { name, dims, dataType: FLOAT, floatData };
-  };
-  const node = (opType, input, output, attribute = []) => ({ opType, input, output: [output], attribute });
-  const cache = (prefix, length) =>
-    ["key", "value"].map((part) => value(`${prefix}.0.${part}`, FLOAT, ["batch_size", 1, length, HIDDEN]));
-  return {
-    name: "tiny",
-    input: [
-      value("input_ids", INT64, ["batch_size", "length"]),
-      value("attention_mask", INT64, ["batch_size", "total"]),
-      ...cache("past_key_values", "past"),
-    ],
-    output: [value("logits", FLOAT, ["batch_size", "length", WIDTH]), ...cache("present", "total")],
-    initializer: [
-      weights("embeddings", [WIDTH, HIDDEN], 2),
-      weights("head", [HIDDEN, WIDTH], 1.2),
-      ...[1, 2].map((axis) => ({ name: `axis${axis}`, dims: [1], dataType: INT64, int64Data: [axis] })),
-    ],
-    node: [
-      node("Gather", ["embeddings", "input_ids"], "embedded"),
-      node("Unsqueeze", ["embedded", "axis1"], "entries"),
-      ...["key", "value"].map((part) =>
-        node("Concat", [`past_key_values.0.${part}`, "entries"], `present.0.${part}`, [
-          { name: "axis", type: 2, i: 2 },
-        ]),
-      ),
-      node("ReduceSum", ["present.0.key", "axis2"], "context", [{ name: "keepdims", type: 2, i: 0 }]),
-      node("Add", ["embedded", "context"], "mixed"),
-      node("Sin", ["mixed"], "hidden"),
-      node("MatMul", ["hidden", "head"], "logits"),
-    ],
-  };
+function llama({ keepsLastLogits }) {
+  const graph = new Graph();
+  const linear = (value, from, to, gain = 2) =>
+    graph.apply("MatMul", [value, graph.weights([from, to], gain / from ** 0.5)]);
+  const normalised = (value) =>
+    graph.apply("SimplifiedLayerNormalization", [value, graph.floats([HIDDEN], () => 1)], { axis: -1, epsilon: 1e-5 });
+  const angle = (at) => Math.floor(at / (HEAD_SIZE / 2)) * 100 ** (-(at % (HEAD_SIZE / 2)) / (HEAD_SIZE / 2));
+  const rotations = [Math.cos, Math.sin].map((wave) => graph.floats([CONTEXT, HEAD_SIZE / 2], (at) => wave(angle(at))));
+
+  const ids = graph.input("input_ids", INT64, ["batch_size", "sequence_length"]);
+  const mask = graph.input("attention_mask", INT64, ["batch_size", "total_sequence_length"]);
+  const attended = graph.apply("ReduceSum", [mask, graph.integers([1])], { keepdims: 0 });
+  const lengths = [
+    graph.apply("Sub", [attended, graph.integers([1])]),
+    graph.apply("Gather", [graph.apply("Shape", [mask]), graph.integers([1], [])]),
+  ].map((length) => graph.apply("Cast", [length], { to: INT32 }));
+
+  let hidden = graph.apply("Gather", [graph.weights([WIDTH, HIDDEN], 1), ids]);
+  for (let layer = 0; layer < LAYERS; layer++) {
+    const cache = (side, prefix, length) =>
+      ["key", "value"].map((part) =>
+        graph[side](`${prefix}.${layer}.${part}`, FLOAT, ["batch_size", 1, length, HEAD_SIZE]),
+      );
+    const packed = linear(normalised(hidden), HIDDEN, HIDDEN + 2 * HEAD_SIZE);
+    const past = cache("input", "past_key_values", "past_sequence_length");
+    const attention = graph.apply("GroupQueryAttention", [packed, "", "", ...past, ...lengths, ...rotations], {
+      domain: "com.microsoft",
+      output: [`attention${layer}`, ...cache("output", "present", "total_sequence_length")],
+      num_heads: HEADS,
+      kv_num_heads: 1,
+      do_rotary: 1,
+    });
+    hidden = graph.apply("Add", [hidden, linear(attention, HIDDEN, HIDDEN)]);
+    const gate = linear(normalised(hidden), HIDDEN, HIDDEN);
+    hidden = graph.apply("Add", [
+      hidden,
+      linear(graph.apply("Mul", [gate, graph.apply("Sigmoid", [gate])]), HIDDEN, HIDDEN),
+    ]);
+  }
+  if (keepsLastLogits) {
+    const kept = graph.apply("Reshape", [graph.input("num_logits_to_keep", INT64, []), graph.integers([1])]);
+    hidden = graph.apply("Slice", [hidden, graph.apply("Neg", [kept]), graph.integers([CONTEXT]), graph.integers([1])]);
+  }
+  // Bytes that are no whole character are unlikely, as in a real model.
+  const bias = graph.floats([WIDTH], (id) => (/^[!-~ĠĊ]+$/.test(TOKENS[id] ?? "") ? 0 : -30));
+  const logits = graph.output("logits", FLOAT, [
+    "batch_size",
+    keepsLastLogits ? "num_logits_to_keep" : "sequence_length",
+    WIDTH,
+  ]);
+  graph.apply("Add", [linear(normalised(hidden), HIDDEN, WIDTH, 4), bias], { output: [logits] });
+  return graph.encode();
 }
 
-export function writeTinyModel() {
+/** With `keepsLastLogits`, the graph has the input `num_logits_to_keep`. */
+export function writeTinyModel({ keepsLastLogits = false } = {}) {
   const folder = mkdtempSync(join(tmpdir(), "logitwise-tiny-"));
-  const byteLevel = { type: "ByteLevel", add_prefix_space: false, trim_offsets: true, use_regex: true };
   const files = {
     config: {
       model_type: "llama",
-      num_hidden_layers: 1,
-      num_attention_heads: 1,
+      num_hidden_layers: LAYERS,
+      num_attention_heads: HEADS,
       num_key_value_heads: 1,
       hidden_size: HIDDEN,
       vocab_size: WIDTH,
-      max_position_embeddings: 512,
+      max_position_embeddings: CONTEXT,
     },
     // A penalty of the model's own shows whether anything applies it twice.
     generation_config: {
@@ -81,18 +91,10 @@ export function writeTinyModel() {
       eos_token: "</s>",
       chat_template: "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}bot:",
     },
-    tokenizer: {
-      added_tokens: TOKENS.slice(0, 2).map((content, id) => ({ id, content, special: true })),
-      normalizer: null,
-      pre_tokenizer: byteLevel,
-      post_processor: null,
-      decoder: byteLevel,
-      model: { type: "BPE", vocab: Object.fromEntries(TOKENS.map((token, id) => [token, id])), merges: [] },
-    },
+    tokenizer: TOKENIZER,
   };
   for (const [name, json] of Object.entries(files)) writeFileSync(join(folder, `${name}.json`), JSON.stringify(json));
   mkdirSync(join(folder, "onnx"));
-  const model = onnx.ModelProto.fromObject({ irVersion: 8, opsetImport: [{ version: 17 }], graph: graph() });
-  writeFileSync(join(folder, "onnx/model.onnx"), onnx.ModelProto.encode(model).finish());
+  writeFileSync(join(folder, "onnx/model.onnx"), llama({ keepsLastLogits }));
   return folder;
 }

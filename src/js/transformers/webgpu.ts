@@ -1,0 +1,160 @@
+// Keeps a model's logits, and the token that follows from them, on onnxruntime's WebGPU device.
+//
+// transformers.js downloads every output but the cache, and has no option against that. But
+// onnxruntime leaves an output in a buffer that it is handed, so we add one to our own passes.
+
+import { env, Tensor, topk } from "@huggingface/transformers";
+import { Gpu } from "../gpu.js";
+import type { GpuIds } from "../run-ahead.js";
+import type { HostTensor, Model, OrtTensor, Session } from "./host.js";
+
+/** A graph with only these inputs needs nothing of a token but its id. */
+const PLAIN_INPUT = /^(input_ids|attention_mask|position_ids|num_logits_to_keep|use_cache_branch|past_.*)$/;
+
+const gpuByDevice = new WeakMap<object, Promise<Gpu>>();
+
+/** In Node, and behind onnxruntime's proxy worker, the device is out of JavaScript's reach. */
+async function runtimeDevice(): Promise<GPUDevice | undefined> {
+  return env.backends.onnx.wasm?.proxy ? undefined : await env.backends.onnx.webgpu?.device;
+}
+
+/** A `Gpu` on the device on which onnxruntime keeps its tensors. */
+export async function runtimeGpu(): Promise<Gpu> {
+  const device = (await runtimeDevice()) as GPUDevice;
+  const gpu = gpuByDevice.get(device) ?? Gpu.create({ device });
+  gpuByDevice.set(device, gpu);
+  return gpu;
+}
+
+interface TensorClass {
+  fromGpuBuffer(buffer: GPUBuffer, options: { dataType: string; dims: number[] }): OrtTensor;
+}
+
+let tensorClass: Promise<TensorClass> | undefined;
+
+/**
+ * A page holds two copies of onnxruntime's `Tensor`, and a session ignores outputs of the one that
+ * transformers.js makes inputs with. So the class is taken from the result of a tiny operation.
+ */
+async function runtimeTensorClass(): Promise<TensorClass> {
+  const [values] = (await topk(new Tensor("float32", [0], [1]), 1)) as [HostTensor];
+  return values.ort_tensor.constructor as unknown as TensorClass;
+}
+
+/** For each session that is running a pass of ours: its outputs, by the pass's `input_ids`. */
+const passesBySession = new WeakMap<Session, { passes: Map<OrtTensor, () => object>; unhook(): void }>();
+
+/** Lets `work` run with `fetches` for the pass on `ids`. Others who share the session see no change. */
+async function withFetches<T>(
+  session: Session,
+  ids: OrtTensor,
+  fetches: () => object,
+  work: () => Promise<T>,
+): Promise<T> {
+  let hook = passesBySession.get(session);
+  if (!hook) {
+    const [passes, { run }, wasOwn] = [new Map(), session, Object.hasOwn(session, "run")];
+    session.run = (feeds, ...rest) => {
+      const ours = passes.get(feeds.input_ids);
+      return run.call(session, feeds, ...(ours ? [ours()] : rest));
+    };
+    hook = {
+      passes,
+      unhook: () => (wasOwn ? Object.assign(session, { run }) : Reflect.deleteProperty(session, "run")),
+    };
+    passesBySession.set(session, hook);
+  }
+  hook.passes.set(ids, fetches);
+  try {
+    return await work();
+  } finally {
+    hook.passes.delete(ids);
+    if (hook.passes.size === 0) {
+      hook.unhook();
+      passesBySession.delete(session);
+    }
+  }
+}
+
+/** The buffers of one generation. */
+export class DeviceBuffers {
+  readonly #device: GPUDevice;
+  readonly #session: Session;
+  readonly #tensors: TensorClass;
+  #logits: GPUBuffer | undefined;
+  #ids: GPUBuffer | undefined;
+
+  private constructor(device: GPUDevice, session: Session, tensors: TensorClass) {
+    this.#tensors = tensors;
+    this.#device = device;
+    this.#session = session;
+  }
+
+  /** Undefined unless the model is one graph on a WebGPU device that we can reach. */
+  static async of(model: Model): Promise<DeviceBuffers | undefined> {
+    const session = model.sessions?.model;
+    const isPlain =
+      session?.inputNames.includes("input_ids") && session.inputNames.every((name) => PLAIN_INPUT.test(name));
+    const device = isPlain ? await runtimeDevice() : undefined;
+    if (!session || typeof device?.createBuffer !== "function") return undefined;
+    tensorClass ??= runtimeTensorClass();
+    return new DeviceBuffers(device, session, await tensorClass);
+  }
+
+  #create(bytes: number): GPUBuffer {
+    // STORAGE, COPY_DST and COPY_SRC, whose global is missing where a device comes from an add-on.
+    const usage = 128 | 8 | 4;
+    return this.#device.createBuffer({ label: "logitwise", size: Math.ceil(bytes / 16) * 16, usage });
+  }
+
+  /** The logits' shape for a pass on `length` tokens, if the graph leaves no doubt about it. */
+  #logitsShape(length: number, vocabSize: number | undefined): number[] | undefined {
+    const { inputMetadata, inputNames, outputMetadata } = this.#session;
+    const [, positions, width] = outputMetadata.find(({ name }) => name === "logits")?.shape ?? [];
+    const symbol = inputMetadata.find(({ name }) => name === "input_ids")?.shape[1];
+    const columns = vocabSize ?? width;
+    if (typeof columns !== "number") return undefined;
+    if (length === 1 || positions === 1 || inputNames.includes("num_logits_to_keep")) return [1, 1, columns];
+    return positions && positions === symbol ? [1, length, columns] : undefined;
+  }
+
+  /**
+   * Runs a pass on `ids` so that its logits stay on the device, if the model was loaded with
+   * `device: "webgpu"`. `vocabSize` is known after the first pass.
+   */
+  keepingLogits<T>(ids: HostTensor, vocabSize: number | undefined, pass: () => Promise<T>): Promise<T> {
+    const session = this.#session;
+    const dims = session.config?.device === "webgpu" && this.#logitsShape(ids.dims[1] as number, vocabSize);
+    const dataType = session.outputMetadata.find(({ name }) => name === "logits")?.type;
+    if (!dims || (dataType !== "float32" && dataType !== "float16")) return pass();
+    const bytes = dims.reduce((product, extent) => product * extent, dataType === "float32" ? 4 : 2);
+    if (bytes > this.#device.limits.maxBufferSize) return pass();
+
+    const fetches = () => {
+      // A prompt's logits can be hundreds of megabytes, so their buffer is not kept for single rows.
+      if (this.#logits?.size !== Math.ceil(bytes / 16) * 16) {
+        this.#logits?.destroy();
+        this.#logits = this.#create(bytes);
+      }
+      const logits = this.#tensors.fromGpuBuffer(this.#logits, { dataType, dims });
+      return { ...Object.fromEntries(session.outputNames.map((name) => [name, null])), logits };
+    };
+    return withFetches(session, ids.ort_tensor, fetches, pass);
+  }
+
+  /** Where a run is to write each token. */
+  get ids(): GpuIds {
+    this.#ids ??= this.#create(8);
+    return { buffer: this.#ids, dtype: "i64" };
+  }
+
+  /** That token as the input of a pass. */
+  get inputIds(): HostTensor {
+    return new Tensor(this.#tensors.fromGpuBuffer(this.ids.buffer, { dataType: "int64", dims: [1, 1] })) as HostTensor;
+  }
+
+  dispose(): void {
+    this.#logits?.destroy();
+    this.#ids?.destroy();
+  }
+}
