@@ -2,6 +2,7 @@
 
 use super::Meter;
 use super::layout::{self, Mode, Pass};
+use crate::kernels::Dtype;
 
 #[derive(Default)]
 pub(super) struct Pipelines {
@@ -10,6 +11,8 @@ pub(super) struct Pipelines {
     layouts: [Option<wgpu::BindGroupLayout>; 2],
     /// By pass.
     compiled: [Option<wgpu::ComputePipeline>; Pass::ALL.len()],
+    /// The one pass that reads every logit is worth compiling again, without the 16-bit formats.
+    find_f32_maxima: Option<wgpu::ComputePipeline>,
 }
 
 impl Pipelines {
@@ -36,9 +39,11 @@ impl Pipelines {
         &mut self,
         device: &wgpu::Device,
         pass: Pass,
+        dtype: Dtype,
         meter: &Meter,
     ) -> wgpu::ComputePipeline {
-        if let Some(pipeline) = &self.compiled[pass as usize] {
+        let is_only_f32 = matches!((pass, dtype), (Pass::FindMaxima, Dtype::F32));
+        if let Some(pipeline) = self.slot(pass, is_only_f32) {
             return pipeline.clone();
         }
         let layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
@@ -60,10 +65,14 @@ impl Pipelines {
             // The shaders clear what they use, with all threads at once.
             compilation_options: wgpu::PipelineCompilationOptions {
                 zero_initialize_workgroup_memory: false,
-                ..Default::default()
+                constants: if is_only_f32 { &[("IS_ONLY_F32", 1.0)] } else { &[] },
             },
             cache: None,
         });
-        self.compiled[pass as usize].insert(pipeline).clone()
+        self.slot(pass, is_only_f32).insert(pipeline).clone()
+    }
+
+    fn slot(&mut self, pass: Pass, is_only_f32: bool) -> &mut Option<wgpu::ComputePipeline> {
+        if is_only_f32 { &mut self.find_f32_maxima } else { &mut self.compiled[pass as usize] }
     }
 }

@@ -110,7 +110,7 @@ impl Preparer<'_> {
                 Mode::Sample => self.bind_for_sampling(group, &logits.region, plan, &results)?,
                 Mode::PenaliseInPlace => vec![(Binding::LogitsInPlace, logits.region.clone())],
             });
-            self.dispatch(work.mode, group, bindings);
+            self.dispatch(work, group, bindings);
             if let (Mode::PenaliseInPlace, Some(Region { buffer, bytes })) =
                 (work.mode, logits.copy_of)
             {
@@ -176,10 +176,10 @@ impl Preparer<'_> {
         ])
     }
 
-    fn dispatch(&mut self, mode: Mode, group: &Group, bindings: Vec<(Binding, Region)>) {
-        let device = self.gpu.device();
+    fn dispatch(&mut self, work: &Work<'_>, group: &Group, bindings: Vec<(Binding, Region)>) {
+        let (device, mode) = (self.gpu.device(), work.mode);
         let passes = group.passes().map(|(pass, width)| Dispatch {
-            pipeline: self.pipelines.get(device, pass, &self.gpu.0.meter),
+            pipeline: self.pipelines.get(device, pass, work.logits.dtype, &self.gpu.0.meter),
             workgroups: [width, group.jobs.len() as u32],
         });
         let passes = passes.collect();

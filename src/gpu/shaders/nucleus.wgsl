@@ -11,6 +11,15 @@ fn bin_of(key: u32) -> u32 {
     return u32(float(min(depth(key, job.bins_per_logit), bitcast<u32>(f32(LAST_BIN)))));
 }
 
+fn has_own_bin(key: u32) -> bool {
+    return depth(key, job.bins_per_logit) < bitcast<u32>(f32(LAST_BIN));
+}
+
+// A whole chunk of weights below this fits one word, and so one atomic for each.
+const NEVER_CARRIES = ~0u / (THREADS * BLOCK);
+
+var<workgroup> small_amounts: array<atomic<u32>, THREADS>;
+
 // The lowest key of a bin.
 fn bottom_of(bin: u32) -> u32 {
     let limit = select(bitcast<u32>(f32(bin + 1u)) - 1u, ~0u, bin == LAST_BIN);
@@ -25,26 +34,34 @@ fn fill_bins(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_inde
     }
     peak = note(PEAK);
     set_bin(thread, vec2u());
+    atomicStore(&small_amounts[thread], 0u);
     workgroupBarrier();
     let index = group.x * THREADS + thread;
     if has_weight(index, job.nucleus_scale) {
         let block = open(index);
         var light = vec2u();
+        var binned = 0u;
         var heavy = 0u;
         for (var quad = 0u; quad < QUADS; quad++) {
             let keys = plain_keys(block, quad, raw_quad(block, quad));
-            let is_heavy = vec4u(bin_of(keys.x), bin_of(keys.y), bin_of(keys.z), bin_of(keys.w)) != vec4u(LAST_BIN);
-            light = add_weights(light, select(weights(keys, job.nucleus_scale), vec4u(), is_heavy));
-            heavy |= set_of(quad, is_heavy);
+            let amounts = weights(keys, job.nucleus_scale);
+            let is_binned = vec4(has_own_bin(keys.x), has_own_bin(keys.y), has_own_bin(keys.z), has_own_bin(keys.w));
+            light = add_weights(light, select(amounts, vec4u(), is_binned));
+            binned |= set_of(quad, is_binned);
+            heavy |= set_of(quad, is_binned & (amounts >= vec4u(NEVER_CARRIES)));
         }
         add_to_bin(LAST_BIN, light);
-        for (var rest = (heavy & block.plain) | block.touched; rest != 0u; rest &= rest - 1u) {
+        for (var rest = binned & block.plain & ~heavy; rest != 0u; rest &= rest - 1u) {
+            let key = plain_key(block.first_place + firstTrailingBit(rest));
+            atomicAdd(&small_amounts[bin_of(key)], weight(key, job.nucleus_scale));
+        }
+        for (var rest = heavy | block.touched; rest != 0u; rest &= rest - 1u) {
             let key = first_of(block, rest).y;
             add_to_bin(bin_of(key), vec2u(weight(key, job.nucleus_scale), 0u));
         }
     }
     workgroupBarrier();
-    let mass = amount_in_bin(thread);
+    let mass = wide_add(amount_in_bin(thread), vec2u(atomicLoad(&small_amounts[thread]), 0u));
     if any(mass != vec2u()) {
         let at = job.board_at + BINS + 2u * thread;
         let carry = u32(atomicAdd(&board[at], mass.x) > ~mass.x);

@@ -43,7 +43,7 @@ fn settle(bits: u32) -> u32 {
 }
 
 fn key_of(bits: u32) -> u32 {
-    return select(~bits, bits | SIGN, bits < SIGN);
+    return bits ^ (bitcast<u32>(bitcast<i32>(bits) >> 31u) | SIGN);
 }
 
 fn bits_of(key: u32) -> u32 {

@@ -87,8 +87,13 @@ fn raw_quad(block: Block, quad: u32) -> vec4u {
     return load_quad((first_element() + block.first_place) / 4u + quad);
 }
 
+// The first pass makes every invalid logit touched, so a plain one is valid.
 fn raw_key(logit: u32) -> u32 {
-    return key_of(flush(made_valid(logit)));
+    return key_of(flush(logit));
+}
+
+fn plain_key(place: u32) -> u32 {
+    return raw_key(load_logit(first_element() - skew() + place));
 }
 
 // Any place that is not plain gets the key of a mask.
@@ -109,7 +114,7 @@ fn first_of(block: Block, places: u32) -> vec2u {
     if ((block.touched >> lane) & 1u) != 0u {
         return rank_of(place, tables[edited_at(place)]);
     }
-    return rank_of(place, raw_key(load_logit(first_element() - skew() + place)));
+    return rank_of(place, plain_key(place));
 }
 
 // The plain places whose keys lie from `low` to `high`, and all the touched ones.
@@ -122,21 +127,17 @@ fn suspects(block: Block, low: u32, high: u32) -> u32 {
     return (found & block.plain) | block.touched;
 }
 
-fn invalid_in(raw: vec4u) -> vec4<bool> {
-    return ((raw & vec4u(INFINITY)) == vec4u(INFINITY)) & (raw != vec4u(MASKED));
-}
-
-// Reads the places that no vector holds, and makes them touched, so that no other pass need know
-// of them. Returns those that are invalid.
-fn touch_ragged(block: ptr<function, Block>, ragged: u32) -> u32 {
+// Reads some places one by one, and makes them touched, so that no other pass need look at them
+// twice. Returns those that hold NaN or positive infinity.
+fn touch(block: ptr<function, Block>, places: u32) -> u32 {
     var invalid = 0u;
-    for (var rest = ragged; rest != 0u; rest &= rest - 1u) {
+    for (var rest = places; rest != 0u; rest &= rest - 1u) {
         let bit = 1u << firstTrailingBit(rest);
         let place = (*block).first_place + firstTrailingBit(rest);
         let logit = load_logit(first_element() - skew() + place);
-        invalid |= select(0u, bit, invalid_in(vec4u(logit)).x);
+        invalid |= select(bit, 0u, made_valid(logit) == logit);
         if ((*block).plain & bit) != 0u {
-            tables[edited_at(place)] = raw_key(logit);
+            tables[edited_at(place)] = raw_key(made_valid(logit));
             atomicOr(&board[touched_at(place / BLOCK)], bit);
             (*block).plain ^= bit;
             (*block).touched |= bit;
@@ -147,10 +148,16 @@ fn touch_ragged(block: ptr<function, Block>, ragged: u32) -> u32 {
 
 var<workgroup> chunk_peak: atomic<u32>;
 
+// Lets the compiler drop the code for 16-bit logits.
+override IS_ONLY_F32 = false;
+
 // Leaves each block's highest key and the row's peak, and notices NaN and positive infinity.
 @compute @workgroup_size(THREADS)
 fn find_maxima(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
     begin(group);
+    if IS_ONLY_F32 {
+        call.dtype = F32;
+    }
     if thread == 0u {
         atomicStore(&chunk_peak, 0u);
     }
@@ -158,22 +165,27 @@ fn find_maxima(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_in
     let index = group.x * THREADS + thread;
     if index < job.blocks {
         var block = open(index);
-        let place_zero = first_element() - skew();
-        let in_vectors = below(index, max(ragged_element(), place_zero) - place_zero);
-        var invalid = touch_ragged(&block, tokens_in(index) & ~in_vectors);
-        var highest = vec4u(MASKED_KEY);
+        // Keys sort as their floats do, with NaN and positive infinity beyond the valid ones.
+        var highest_plain = vec4u(MASKED_KEY);
+        var beyond_masked = vec4u();
         for (var quad = 0u; quad < QUADS; quad++) {
             let raw = raw_quad(block, quad);
-            highest = max(highest, plain_keys(block, quad, raw));
-            invalid |= set_of(quad, invalid_in(raw)) & in_vectors;
+            let keys = vec4u(key_of(raw.x), key_of(raw.y), key_of(raw.z), key_of(raw.w));
+            highest_plain = max(highest_plain, select(vec4u(), keys, (lanes(quad) & vec4u(block.plain)) != vec4u()));
+            beyond_masked = max(beyond_masked, keys - MASKED_KEY);
         }
-        var maximum = max(max(highest.x, highest.y), max(highest.z, highest.w));
+        // No vector holds the ragged end of a buffer, and a rare invalid logit is not worth a test for each.
+        let place_zero = first_element() - skew();
+        let in_vectors = below(index, max(ragged_element(), place_zero) - place_zero);
+        let is_usual = all(beyond_masked <= vec4u(key_of(LARGEST) - MASKED_KEY)) && (tokens_in(index) & ~in_vectors) == 0u;
+        let invalid = touch(&block, select(tokens_in(index), 0u, is_usual));
+        let highest = max(max(highest_plain.x, highest_plain.y), max(highest_plain.z, highest_plain.w));
+        var maximum = select(MASKED_KEY, raw_key(bits_of(highest)), is_usual);
         for (var rest = block.touched; rest != 0u; rest &= rest - 1u) {
             maximum = max(maximum, tables[edited_at(block.first_place + firstTrailingBit(rest))]);
         }
         tables[maximum_at(index)] = maximum;
         atomicMax(&chunk_peak, maximum);
-        invalid &= tokens_in(index);
         if invalid != 0u {
             atomicMax(&board[job.board_at + INVALID], ~(block.first_place + firstTrailingBit(invalid) - skew()));
         }
