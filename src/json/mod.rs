@@ -12,4 +12,4 @@ mod value;
 pub(crate) use encoding::decode;
 pub(crate) use numbers::{parse_float, parse_integer};
 pub(crate) use reader::{Reader, parse};
-pub(crate) use value::{Json, excerpt};
+pub(crate) use value::{Json, excerpt, pointer_to};

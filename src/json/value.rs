@@ -42,6 +42,11 @@ impl Json {
         if let Self::List(items) = self { items } else { std::slice::from_ref(self) }
     }
 
+    /// The members of an object, and none of anything else.
+    pub fn members(&self) -> &[(String, Json)] {
+        if let Self::Object(members) = self { members } else { &[] }
+    }
+
     /// Whether this is null or an empty placeholder.
     pub fn is_blank(&self) -> bool {
         match self {
@@ -67,6 +72,11 @@ impl Json {
     pub fn quoted(&self) -> String {
         excerpt(&self.to_string())
     }
+}
+
+/// The JSON pointer of what lies under `key` at `path`.
+pub(crate) fn pointer_to(path: &str, key: &str) -> String {
+    format!("{path}/{}", excerpt(key).replace('~', "~0").replace('/', "~1"))
 }
 
 /// The start of a text that may be too long for a message.

@@ -96,6 +96,7 @@ impl Draft {
         for &other in others {
             self.conflict(other, first, "give only one grammar");
         }
+        self.check_schemas(first);
         if self.settings.ignore_eos {
             self.conflict(Field::IgnoreEos, first, "a finished grammar can only end with EOS");
         }

@@ -21,6 +21,7 @@ mod read;
 #[cfg(all(test, not(target_arch = "wasm32")))]
 mod reference;
 mod samplers;
+pub(crate) mod schema_keywords;
 mod setting;
 #[cfg(all(test, not(target_arch = "wasm32")))]
 mod shape;

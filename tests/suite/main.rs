@@ -7,6 +7,7 @@ mod support;
 
 mod batches;
 mod beams;
+mod call_sequences;
 mod dialects;
 mod differential;
 mod exactness;

@@ -1,85 +1,158 @@
 //! One sequence's place in a compiled grammar.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::panic::AssertUnwindSafe;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use llguidance::Matcher;
+use llguidance::earley::{BiasComputer, ParserRecognizer};
+use llguidance::panic_utils::catch_unwind;
+use llguidance::toktrie::{SimpleVob, TokEnv, TokTrie};
+use llguidance::{ParserFactory, TokenParser};
 
-use super::engine_error;
+use super::cfg::Finished;
+use super::faults;
 use crate::constraint::Constraint;
 use crate::error::Result;
 
+/// About a tenth of a second.
+const MOST_AMBIGUOUS_WORK: f64 = 1e9;
+
+/// A grammar before any token.
+pub(super) struct Compiled {
+    /// The mutexes here are only to make a parser `Sync`.
+    unused: Mutex<TokenParser>,
+    size: usize,
+    /// A bit for each token that has text or is special, which leaves out the engine's own EOS.
+    real_tokens: Arc<[u32]>,
+}
+
+fn lock(parser: &Mutex<TokenParser>) -> MutexGuard<'_, TokenParser> {
+    parser.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn without_panics<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(|| Ok(work()))).map_err(faults::of_engine)?
+}
+
+impl Compiled {
+    pub fn new(factory: &ParserFactory, grammar: Finished, real: Arc<[u32]>) -> Result<Self> {
+        let parser = factory.create_parser_from_init_default(grammar.init);
+        let mut parser = parser.map_err(faults::of_engine)?;
+        parser.start_without_prompt();
+        // Some faults show only in a mask, and they must show before the first token.
+        without_panics(|| mask(&mut parser, grammar.size))?;
+        Ok(Self { unused: Mutex::new(parser), size: grammar.size, real_tokens: real })
+    }
+}
+
+fn mask(parser: &mut TokenParser, grammar_size: usize) -> Result<SimpleVob> {
+    let allowed = parser.compute_mask().map_err(faults::of_engine)?;
+    // The engine counts items, but a row of an ambiguous grammar costs the cube of its length.
+    let stats = parser.last_step_stats();
+    let surplus = (stats.all_items / stats.rows.max(1)).saturating_sub(grammar_size);
+    if stats.rows as f64 * (surplus as f64).powi(3) > MOST_AMBIGUOUS_WORK {
+        return Err(faults::too_ambiguous());
+    }
+    Ok(allowed)
+}
+
+/// The engine renews its lexer's budget only when it computes a mask, so tokens that come without
+/// masks would use it up. This is a mask that costs nothing.
+struct Renewal(TokEnv);
+
+impl BiasComputer for Renewal {
+    fn compute_bias(&self, _: &mut ParserRecognizer<'_>, _: &[u8]) -> SimpleVob {
+        self.trie().alloc_token_set()
+    }
+
+    fn trie(&self) -> &TokTrie {
+        self.0.tok_trie()
+    }
+}
+
+fn check(parser: &TokenParser) -> Result<()> {
+    parser.parser.get_error().map_or(Ok(()), |fault| Err(faults::of_engine(fault.message())))
+}
+
+fn advance(parser: &mut TokenParser, token: u32) -> Result<bool> {
+    // With a prefix, the result stays out of the engine's cache of masks.
+    parser.parser.compute_bias(&Renewal(parser.token_env.clone()), b" ");
+    let is_allowed = parser.validate_token(token).map_err(faults::of_engine)?;
+    // A lexer that has given up forbids everything, and says so only when asked.
+    check(parser)?;
+    if is_allowed {
+        parser.consume_token(token).map_err(faults::of_engine)?;
+    }
+    Ok(is_allowed)
+}
+
 pub(crate) struct GrammarState {
-    /// The grammar before any token. The mutexes are there only to make a matcher `Sync`.
-    unused: Arc<Mutex<Matcher>>,
-    matcher: Mutex<Matcher>,
+    grammar: Arc<Compiled>,
+    /// None after a failure, which breaks a parser for good.
+    parser: Option<Mutex<TokenParser>>,
     tokens: Vec<u32>,
 }
 
-fn fresh(unused: &Mutex<Matcher>) -> Matcher {
-    unused.lock().unwrap_or_else(PoisonError::into_inner).deep_clone()
-}
-
 impl GrammarState {
-    pub(super) fn new(unused: Arc<Mutex<Matcher>>) -> Self {
-        Self { matcher: Mutex::new(fresh(&unused)), unused, tokens: Vec::new() }
+    pub(super) fn new(grammar: Arc<Compiled>) -> Self {
+        let parser = Some(Mutex::new(lock(&grammar.unused).deep_clone()));
+        Self { grammar, parser, tokens: Vec::new() }
     }
 
-    /// An error breaks a matcher for good, so after one the tokens are replayed into a new one.
-    fn attempt<T, E: std::fmt::Display>(
-        &mut self,
-        work: impl FnOnce(&mut Matcher) -> Result<T, E>,
-    ) -> Result<T> {
-        let matcher = self.matcher.get_mut().unwrap_or_else(PoisonError::into_inner);
-        if matcher.is_error() {
-            *matcher = fresh(&self.unused);
-            matcher.consume_tokens(&self.tokens).map_err(|fault| engine_error(&fault))?;
+    /// Forks share their lexer's tables, and so its failures. What fails is therefore tried again
+    /// on a parser that shares nothing, and only a failure there is this sequence's own.
+    fn attempt<T>(&mut self, work: impl Fn(&mut TokenParser) -> Result<T>) -> Result<T> {
+        let checked = |parser: &mut TokenParser| {
+            without_panics(|| work(parser).and_then(|result| check(parser).map(|()| result)))
+        };
+        if let Some(Ok(result)) = self.parser.as_ref().map(|parser| checked(&mut lock(parser))) {
+            return Ok(result);
         }
-        work(matcher)
-            .map_err(|fault| engine_error(&fault).within(format_args!("the grammar failed")))
+        self.parser = None;
+        let mut parser = lock(&self.grammar.unused).deep_clone();
+        let replay = || self.tokens.iter().try_for_each(|&t| advance(&mut parser, t).map(drop));
+        let result = without_panics(replay).and_then(|()| checked(&mut parser));
+        self.parser = result.is_ok().then(|| Mutex::new(parser));
+        result.map_err(|error| error.within(format_args!("the grammar failed")))
     }
 }
 
 impl Clone for GrammarState {
     fn clone(&self) -> Self {
-        let matcher = self.matcher.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        Self {
-            unused: self.unused.clone(),
-            matcher: Mutex::new(matcher),
-            tokens: self.tokens.clone(),
-        }
+        let parser = self.parser.as_ref().map(|parser| Mutex::new(lock(parser).clone()));
+        Self { grammar: self.grammar.clone(), parser, tokens: self.tokens.clone() }
     }
 }
 
 impl Constraint for GrammarState {
-    fn fill_mask(&mut self, mask: &mut [u32]) -> Result<()> {
-        let mut allowed = self.attempt(Matcher::compute_mask_or_eos)?;
-        let own_eos = self.attempt(|matcher| matcher.tok_env())?.eos_token();
-        allowed.disallow_token(own_eos);
-        let words = mask.len().min(allowed.as_slice().len());
-        mask[..words].copy_from_slice(&allowed.as_slice()[..words]);
+    fn fill_mask(&mut self, words: &mut [u32]) -> Result<()> {
+        let size = self.grammar.size;
+        let allowed = self.attempt(|parser| mask(parser, size))?;
+        let allowed = allowed.as_slice().iter().zip(&*self.grammar.real_tokens);
+        words.iter_mut().zip(allowed).for_each(|(word, (allowed, real))| *word = allowed & real);
         Ok(())
     }
 
     fn is_complete(&mut self) -> Result<bool> {
-        self.attempt(Matcher::is_accepting)
+        self.attempt(|parser| Ok(parser.is_accepting()))
     }
 
     fn accept(&mut self, token: u32) -> Result<bool> {
-        let tokens = self.attempt(|matcher| matcher.tok_env())?;
-        let has_text = token < tokens.eos_token() && !tokens.tok_trie().token(token).is_empty();
-        let is_allowed = has_text
-            && self.attempt(|matcher| match matcher.is_stopped() {
-                true => Ok(0),
-                false => matcher.try_consume_tokens(&[token]),
-            })? == 1;
+        let word = self.grammar.real_tokens.get(token as usize / 32);
+        let is_real = word.is_some_and(|word| word >> (token % 32) & 1 == 1);
+        let is_allowed = is_real && self.attempt(|parser| advance(parser, token))?;
         self.tokens.extend(is_allowed.then_some(token));
         Ok(is_allowed)
     }
 
     fn rollback(&mut self, tokens: usize) -> Result<()> {
-        // If this fails, the next call replays the shorter list.
-        let _ = self.attempt(|matcher| matcher.rollback(tokens));
         self.tokens.truncate(self.tokens.len().saturating_sub(tokens));
+        // If this fails, the next call replays the shorter list.
+        self.parser = self.parser.take().filter(|parser| {
+            let mut parser = lock(parser);
+            // The cache knows a row by its number, which another row may now get.
+            parser.invalidate_bias_cache();
+            without_panics(|| parser.rollback(tokens).map_err(faults::of_engine)).is_ok()
+        });
         Ok(())
     }
 

@@ -1,30 +1,34 @@
 //! JSON Schema, regular expressions, GBNF and structural tags, with llguidance as the engine.
 //!
-//! Each of them is first written in llguidance's dialect of Lark.
+//! Each of them is translated to one typed grammar (`cfg.rs`), so users' text is never parsed twice.
+//! No translation recurses deeper than a stated limit, however its rules refer to each other.
 
+mod cfg;
+mod faults;
 mod gbnf;
-mod gbnf_to_lark;
-mod lark;
 mod matcher;
+mod regexes;
 mod schema;
-mod tag_node;
 mod tags;
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use llguidance::api::TopLevelGrammar;
+use cfg::{Cfg, Symbol};
+use llguidance::ParserFactory;
 use llguidance::toktrie::{ApproximateTokEnv, TokEnv, TokRxInfo, TokTrie};
-use llguidance::{Matcher, ParserFactory};
+use matcher::Compiled;
 pub(crate) use matcher::GrammarState;
+use regexes::Regex;
 
-use crate::error::{Code, Error, Result};
+use crate::error::Result;
 use crate::json::Json;
 use crate::limits;
 use crate::params::{Field, Params};
 use crate::sampler::{GrammarEngine, SamplerOptions};
 use crate::text::Vocabulary;
 
+const MOST_LABELS: usize = 65_536;
 const CACHED_GRAMMARS: usize = 32;
 
 /// Compiles grammars for one vocabulary, and caches them. Costly to make and cheap to clone, so
@@ -49,38 +53,33 @@ pub struct Grammars(Arc<Engine>);
 struct Engine {
     vocabulary: Vocabulary,
     factory: ParserFactory,
-    /// Unused matchers by their Lark source, the most recently wanted last.
-    cache: Mutex<Vec<(String, Arc<Mutex<Matcher>>)>>,
+    /// A bit for each token that a grammar can allow.
+    real_tokens: Arc<[u32]>,
+    /// The most recently wanted last.
+    cache: Mutex<Vec<Arc<Entry>>>,
 }
 
-/// The engine's own failure, in our terms.
-fn engine_error(fault: &dyn fmt::Display) -> Error {
-    let fault =
-        fault.to_string().replace("NoExtensionBias", "no text in this vocabulary satisfies it");
-    // Past its first lines, a message dumps the translated grammar and the parser's state.
-    let lines = fault.lines().map(str::trim).filter(|line| !line.is_empty());
-    let summary: Vec<&str> =
-        lines.take_while(|line| !line.contains(" | ") && !line.starts_with('<')).collect();
-    let summary = summary.join(" ");
-    let summary =
-        summary.split_once("): ").filter(|_| summary.starts_with("at ")).map_or(&*summary, |s| s.1);
-    let summary = &summary[..summary.floor_char_boundary(400)];
-    let signs = [
-        "fuel",
-        "too many",
-        "too big",
-        "too large",
-        "too deep",
-        "too expensive",
-        "too complex",
-        "max is",
-    ];
-    match signs.iter().any(|sign| summary.to_lowercase().contains(sign)) {
-        true => Error::new(
-            Code::LimitExceeded,
-            format!("it is past the limits on grammar work: {summary}"),
-        ),
-        false => Error::new(Code::InvalidGrammar, summary),
+struct Entry {
+    field: Field,
+    source: Json,
+    /// Filled outside the cache's lock, so that only those who want this grammar wait for it.
+    compiled: OnceLock<Result<Arc<Compiled>>>,
+}
+
+/// A translated grammar, or a part of one.
+#[derive(Clone, Copy)]
+enum Piece {
+    /// It can still be joined to other text in one lexeme.
+    Regular(Regex),
+    Symbol(Symbol),
+}
+
+impl Piece {
+    fn symbol(self, cfg: &mut Cfg) -> Symbol {
+        match self {
+            Self::Regular(regex) => cfg.lexeme(regex),
+            Self::Symbol(symbol) => symbol,
+        }
     }
 }
 
@@ -104,62 +103,66 @@ impl Grammars {
             piece => piece.to_vec(),
         };
         let mut words: Vec<Vec<u8>> = (0..size).map(word).collect();
+        let bits = |words: &[Vec<u8>]| {
+            words.iter().rev().fold(0, |bits, word| bits << 1 | u32::from(!word.is_empty()))
+        };
+        let real_tokens = words.chunks(32).map(bits).collect();
         // The sampler knows the real EOS ids, so the engine gets one that nobody sees.
         words.push(b"\xFF<end>".to_vec());
         let trie = TokTrie::from(&TokRxInfo::new(size + 1, size), &words);
         let tokens: TokEnv = Arc::new(ApproximateTokEnv::new(trie));
-        let mut factory =
-            ParserFactory::new_simple(&tokens).map_err(|fault| engine_error(&fault))?;
-        factory.quiet().limits_mut().verbose_errors = false;
-        Ok(Self(Arc::new(Engine {
-            vocabulary: vocabulary.clone(),
-            factory,
-            cache: Mutex::default(),
-        })))
+        let mut factory = ParserFactory::new_simple(&tokens).map_err(faults::of_engine)?;
+        *factory.quiet().limits_mut() = faults::limits();
+        let (vocabulary, cache) = (vocabulary.clone(), Mutex::default());
+        Ok(Self(Arc::new(Engine { vocabulary, factory, real_tokens, cache })))
     }
 
     /// The first state of the grammar that `source` is the canonical value of `field` for.
     pub(crate) fn compile(&self, field: Field, source: &Json) -> Result<GrammarState> {
-        let vocabulary = &self.0.vocabulary;
-        let text = source.as_str().unwrap_or_default();
-        schema::check_constants(source, field)?;
-        let mut rules = lark::Rules::default();
-        let start = match field {
-            Field::JsonSchema => schema::to_lark(source),
-            Field::Regex => lark::regex(text)?,
-            Field::Ebnf => gbnf_to_lark::translate(text, &mut rules)?,
-            Field::StructuralTag => tags::translate(source, vocabulary, &mut rules)?,
-            _ => lark::one_of(source.items().iter().filter_map(Json::as_str).map(lark::literal)),
-        };
-        let lark = rules.with_start(&start);
+        let entry = self.0.entry(field, source);
+        let compiled = entry.compiled.get_or_init(|| self.0.compile(field, source).map(Arc::new));
+        if compiled.is_err() {
+            self.0.cache().retain(|other| !Arc::ptr_eq(other, &entry));
+        }
+        compiled.clone().map(GrammarState::new)
+    }
+}
 
-        let mut cache = self.0.cache.lock().unwrap_or_else(PoisonError::into_inner);
-        let entry = match cache.iter().position(|entry| entry.0 == lark) {
+impl Engine {
+    fn cache(&self) -> MutexGuard<'_, Vec<Arc<Entry>>> {
+        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn entry(&self, field: Field, source: &Json) -> Arc<Entry> {
+        let mut cache = self.cache();
+        let entry = match cache.iter().position(|e| e.field == field && e.source == *source) {
             Some(index) => cache.remove(index),
-            None => {
-                let matcher = self.matcher(&lark).map_err(|error| match field {
-                    Field::JsonSchema | Field::StructuralTag => {
-                        schema::locate(source, field, error, &|lark| self.matcher(lark).map(drop))
-                    }
-                    _ => error,
-                })?;
-                (lark, Arc::new(Mutex::new(matcher)))
-            }
+            None => Arc::new(Entry { field, source: source.clone(), compiled: OnceLock::new() }),
         };
-        let state = GrammarState::new(entry.1.clone());
         if cache.len() == CACHED_GRAMMARS {
             cache.remove(0);
         }
-        cache.push(entry);
-        Ok(state)
+        cache.push(entry.clone());
+        entry
     }
 
-    fn matcher(&self, lark: &str) -> Result<Matcher> {
-        let mut matcher =
-            Matcher::new(self.0.factory.create_parser(TopLevelGrammar::from_lark(lark.to_owned())));
-        // Some faults show only in a mask, and they must show before the first token.
-        matcher.compute_mask_or_eos().map_err(|fault| engine_error(&fault))?;
-        Ok(matcher)
+    fn compile(&self, field: Field, source: &Json) -> Result<Compiled> {
+        let (mut cfg, text) = (Cfg::new(), source.as_str().unwrap_or_default());
+        let start = match field {
+            Field::JsonSchema => Piece::Symbol(schema::translate(source, "#", &mut cfg)?),
+            Field::Regex => Piece::Regular(cfg.regexes.parse(text)?),
+            Field::Ebnf => gbnf::translate(text, &self.vocabulary, &mut cfg)?,
+            Field::StructuralTag => {
+                Piece::Symbol(tags::translate(source, &self.vocabulary, &mut cfg)?)
+            }
+            _ => {
+                let labels: Vec<&str> = source.items().iter().filter_map(Json::as_str).collect();
+                limits::check(field.name(), labels.len(), MOST_LABELS, "labels")?;
+                Piece::Regular(cfg.regexes.words(labels))
+            }
+        };
+        let start = start.symbol(&mut cfg);
+        Compiled::new(&self.factory, cfg.finish(start)?, self.real_tokens.clone())
     }
 }
 

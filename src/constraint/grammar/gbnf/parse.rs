@@ -1,18 +1,23 @@
 //! Parses GBNF, the grammar format of llama.cpp and XGrammar.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::error::{Code, Error, Result};
 use crate::json::excerpt;
+use crate::text::Vocabulary;
 
+#[derive(Clone)]
 pub(super) enum Expr {
     Text(String),
     Class {
         is_negated: bool,
         ranges: Vec<(char, char)>,
     },
-    /// `<[id]>`.
-    Token(u32),
+    /// `<[id]>` or `<name>`, and with `!` before it any other token.
+    Token {
+        is_negated: bool,
+        id: u32,
+    },
     Rule(usize),
     Sequence(Vec<Expr>),
     Choice(Vec<Expr>),
@@ -27,21 +32,26 @@ pub(super) enum Expr {
 const MOST_NESTING: usize = 24;
 const MOST_REPEATS: u32 = 100_000;
 const MOST_RULES: usize = 65_536;
+const LONGEST_DOTTED_NAME: usize = 256;
 
 struct Parser<'a> {
+    vocabulary: &'a Vocabulary,
     source: &'a str,
     rest: &'a str,
+    dotted_names: HashSet<&'a str>,
     indices: HashMap<&'a str, usize>,
     /// Each rule's name where it was first mentioned, and its body once defined.
     rules: Vec<(&'a str, Option<Expr>)>,
 }
 
 /// The bodies of the rules, with `root` first.
-pub(super) fn parse(source: &str) -> Result<Vec<Expr>> {
+pub(super) fn parse(source: &str, vocabulary: &Vocabulary) -> Result<Vec<Expr>> {
     let rest = source.trim_start_matches('\u{FEFF}');
     let mut parser = Parser {
+        vocabulary,
         source,
         rest,
+        dotted_names: dotted_names(rest),
         indices: HashMap::from([("root", 0)]),
         rules: vec![(&rest[..0], None)],
     };
@@ -66,6 +76,17 @@ pub(super) fn parse(source: &str) -> Result<Vec<Expr>> {
         ));
     }
     Ok(parser.rules.into_iter().filter_map(|rule| rule.1).collect())
+}
+
+fn is_letter(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '-' || c == '_'
+}
+
+/// The names with a dot that stand before a `::=`.
+fn dotted_names(source: &str) -> HashSet<&str> {
+    let before_definitions = source.rsplit("::=").skip(1).map(str::trim_end);
+    let names = before_definitions.filter_map(|s| s.rsplit(|c| !is_letter(c) && c != '.').next());
+    names.filter(|name| name.contains('.') && name.starts_with(is_letter)).collect()
 }
 
 impl<'a> Parser<'a> {
@@ -118,8 +139,15 @@ impl<'a> Parser<'a> {
     }
 
     fn name(&mut self) -> Option<&'a str> {
-        Some(self.take_while(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_'))
-            .filter(|name| !name.is_empty())
+        let start = &self.rest[..self.rest.floor_char_boundary(LONGEST_DOTTED_NAME)];
+        let run = start.find(|c| !is_letter(c) && c != '.').unwrap_or(start.len());
+        // XGrammar's names may have dots, while in llama.cpp `a.` is a rule and any character.
+        let dotted = &self.rest[..run];
+        if self.dotted_names.contains(dotted) {
+            self.rest = &self.rest[run..];
+            return Some(dotted);
+        }
+        Some(self.take_while(is_letter)).filter(|name| !name.is_empty())
     }
 
     fn index(&mut self, name: &'a str) -> Result<usize> {
@@ -226,18 +254,8 @@ impl<'a> Parser<'a> {
             let inner = self.choice(self.check_depth(depth)?)?;
             self.expect(")")?;
             if is_lookahead { Expr::Sequence(Vec::new()) } else { inner }
-        } else if self.take("<[") {
-            let id = self
-                .number(crate::limits::VOCABULARY as u32)?
-                .ok_or_else(|| self.expected("a token id"))?;
-            self.expect("]>")?;
-            Expr::Token(id)
-        } else if self.take("<") || self.take("!") {
-            return Err(self.fail_at(
-                start,
-                Code::Unsupported,
-                "of the token forms, only <[id]> is supported",
-            ));
+        } else if self.rest.starts_with(['<', '!']) {
+            Expr::Token { is_negated: self.take("!"), id: self.token()? }
         } else {
             let Some(name) = self.name() else { return Ok(None) };
             if self.accept("::=") {
@@ -247,6 +265,27 @@ impl<'a> Parser<'a> {
             Expr::Rule(self.index(name)?)
         };
         Ok(Some(atom))
+    }
+
+    fn token(&mut self) -> Result<u32> {
+        let (start, last_id) = (self.rest, self.vocabulary.size() as u32 - 1);
+        let id = if self.take("<[") {
+            let id = self.number(crate::limits::VOCABULARY as u32)?;
+            let id = id.ok_or_else(|| self.expected("a token id"))?;
+            self.expect("]>")?;
+            Some(id).filter(|&id| id <= last_id)
+        } else {
+            self.expect("<")?;
+            self.take_while(|c| c != '>' && c != '\n');
+            self.expect(">")?;
+            self.vocabulary.ids_of(&start[..start.len() - self.rest.len()]).first().copied()
+        };
+        id.ok_or_else(|| {
+            let token = excerpt(&start[..start.len() - self.rest.len()]);
+            let what =
+                format!("{token} is no token of this vocabulary, whose last id is {last_id}");
+            self.fail_at(start, Code::InvalidGrammar, &what)
+        })
     }
 
     fn class(&mut self, start: &str) -> Result<Expr> {
@@ -289,6 +328,12 @@ impl<'a> Parser<'a> {
             'n' => Some('\n'),
             'r' => Some('\r'),
             't' => Some('\t'),
+            '0' => Some('\0'),
+            'a' => Some('\x07'),
+            'b' => Some('\x08'),
+            'v' => Some('\x0B'),
+            'f' => Some('\x0C'),
+            'e' => Some('\x1B'),
             'x' => code_point(2),
             'u' => code_point(4),
             'U' => code_point(8),

@@ -1,16 +1,18 @@
-//! Translates structural tags to Lark: XGrammar's `format` tree, and the legacy `structures` form.
+//! Translates structural tags: XGrammar's `format` tree, and the legacy `structures` form.
 //!
 //! Free text must know what ends it, because the engine's lexer would otherwise swallow that too.
 //! So each node is translated together with the literal text that follows it.
 
-use super::lark::{self, Rules};
-use super::tag_node::Node;
-use super::{gbnf_to_lark, schema};
+mod node;
+
+use node::Node;
+
+use super::cfg::{Cfg, EMPTY, Symbol};
+use super::regexes::Regex;
+use super::{Piece, gbnf, schema};
 use crate::error::{Code, Result};
 use crate::json::Json;
 use crate::text::Vocabulary;
-
-const ANY_TEXT: &str = "/(?s:.*)/";
 
 /// Nodes are translated once for each way in which they can end, which could multiply.
 const MOST_NODES: usize = 16_384;
@@ -24,29 +26,30 @@ enum Then<'a> {
     Unknown,
 }
 
-fn sign_of(repeat: &str) -> &'static str {
+/// The least and the most times that a node of this type has its content.
+fn counts_of(repeat: &str) -> (u32, Option<u32>) {
     match repeat {
-        "optional" => "?",
-        "star" => "*",
-        _ => "+",
+        "optional" => (0, Some(1)),
+        "star" => (0, None),
+        _ => (1, None),
     }
 }
 
 struct Translation<'a> {
-    out: &'a mut Rules,
+    cfg: &'a mut Cfg,
+    vocabulary: &'a Vocabulary,
     /// The special tokens' names with their ids, the longest first.
     specials: Vec<(&'a str, u32)>,
     nodes: usize,
 }
 
-/// Adds the tag's definitions to `out`, and returns what to start with.
-pub(super) fn translate(source: &Json, vocabulary: &Vocabulary, out: &mut Rules) -> Result<String> {
+pub(super) fn translate(source: &Json, vocabulary: &Vocabulary, cfg: &mut Cfg) -> Result<Symbol> {
     let named =
         |id| Some((str::from_utf8(vocabulary.piece(id)).ok().filter(|name| !name.is_empty())?, id));
     let ids = (0..vocabulary.size() as u32).filter(|&id| vocabulary.is_special(id));
     let mut specials: Vec<(&str, u32)> = ids.filter_map(named).collect();
     specials.sort_by_key(|special| usize::MAX - special.0.len());
-    let mut translation = Translation { out, specials, nodes: 0 };
+    let mut translation = Translation { cfg, vocabulary, specials, nodes: 0 };
     let root = Node { json: source, path: "#".into() };
     if source.get("structures").is_some() {
         root.allow(&["structures", "triggers"])?;
@@ -68,38 +71,41 @@ impl Translation<'_> {
     }
 
     /// Literal text, in which a special token's name stands for that token.
-    fn literal(&self, mut text: &str) -> String {
+    fn literal(&mut self, mut text: &str) -> Symbol {
         let mut parts = Vec::new();
         while !text.is_empty() {
             let (plain, special, rest) = self.split_special(text);
-            parts.extend((!plain.is_empty()).then(|| lark::literal(plain)));
-            parts.extend(special.map(|id| format!("<[{id}]>")));
+            parts.push(self.cfg.literal(plain));
+            parts.extend(special.map(|id| self.cfg.token(vec![id..=id])));
             text = rest;
         }
-        if parts.is_empty() { lark::literal("") } else { parts.join(" ") }
+        self.cfg.sequence(&parts)
     }
 
-    fn closed(&self, body: &str, then: Then<'_>) -> String {
-        match then {
-            Then::Text(text) => format!("{body} {}", self.literal(text)),
-            _ => body.to_owned(),
-        }
+    fn closed(&mut self, body: Symbol, then: Then<'_>) -> Symbol {
+        let Then::Text(text) = then else { return body };
+        let end = self.literal(text);
+        self.cfg.sequence(&[body, end])
     }
 
-    /// A match of `lexeme` up to the first place where `end` can follow it, with that.
-    fn until(&mut self, lexeme: &str, end: &str) -> String {
+    /// A match of `regex` up to the first place where `end` can follow it, with that.
+    fn until(&mut self, regex: Regex, end: &str) -> Symbol {
         let plain = self.split_special(end).0;
-        let text = match plain {
-            "" => lexeme.to_owned(),
-            _ => self.out.lazy(&format!("{lexeme} {}", lark::literal(plain))),
+        let text = if plain.is_empty() {
+            self.cfg.lexeme(regex)
+        } else {
+            let parts = [regex, self.cfg.regexes.literal(plain)];
+            let whole = self.cfg.regexes.sequence(&parts);
+            self.cfg.lazy(whole)
         };
-        format!("{text} {}", self.literal(&end[plain.len()..]))
+        self.closed(text, Then::Text(&end[plain.len()..]))
     }
 
-    fn free_text(&mut self, node: &Node<'_>, then: Then<'_>) -> Result<String> {
+    fn free_text(&mut self, node: &Node<'_>, then: Then<'_>) -> Result<Symbol> {
+        let any_text = self.cfg.regexes.any_text(0, None);
         match then {
-            Then::Nothing => Ok(ANY_TEXT.into()),
-            Then::Text(end) => Ok(self.until(ANY_TEXT, end)),
+            Then::Nothing => Ok(self.cfg.lexeme(any_text)),
+            Then::Text(end) => Ok(self.until(any_text, end)),
             Then::Unknown => Err(node.fail(
                 Code::Unsupported,
                 "free text must come last, or before a const_string or a tag's begin or end",
@@ -126,32 +132,45 @@ impl Translation<'_> {
     }
 
     /// Regular nodes as one lexeme. Apart, each would take all that it can from the next.
-    fn lexeme(&mut self, nodes: &[Node<'_>], separator: &str) -> Result<String> {
+    fn regular(&mut self, nodes: &[Node<'_>]) -> Result<Regex> {
+        self.each_regular(nodes).map(|parts| self.cfg.regexes.sequence(&parts))
+    }
+
+    fn each_regular(&mut self, nodes: &[Node<'_>]) -> Result<Vec<Regex>> {
         let mut parts = Vec::new();
         for node in nodes {
             self.count(node)?;
             let member = |key| node.allow(&[key]).and_then(|()| node.member(key));
+            let elements = || node.allow(&["elements"]).and_then(|()| node.items("elements"));
             parts.push(match node.kind()? {
-                "const_string" => lark::literal(member("value")?.text()?),
+                "const_string" => self.cfg.regexes.literal(member("value")?.text()?),
                 "regex" => {
-                    lark::regex(member("pattern")?.text()?).map_err(|error| node.locate(error))?
+                    let pattern = member("pattern")?.text()?;
+                    self.cfg.regexes.parse(pattern).map_err(|error| node.locate(error))?
                 }
-                kind @ ("or" | "sequence") => {
-                    node.allow(&["elements"])?;
-                    self.lexeme(&node.items("elements")?, if kind == "or" { " | " } else { " " })?
+                "sequence" => self.regular(&elements()?)?,
+                "or" => self.each_regular(&elements()?).map(|all| self.cfg.regexes.any_of(&all))?,
+                kind => {
+                    let (content, (min, max)) =
+                        (self.regular(&[member("content")?])?, counts_of(kind));
+                    self.cfg.regexes.repeat(content, min, max)
                 }
-                kind => self.lexeme(&[member("content")?], " ")? + sign_of(kind),
             });
         }
-        Ok(self.out.lexeme(&parts.join(separator)))
+        Ok(parts)
     }
 
     /// [`closed`](Self::closed), for a body that may be a lexeme.
-    fn ended(&mut self, body: &str, then: Then<'_>) -> String {
-        match then {
-            Then::Text(end) if lark::is_lexeme(body) => self.until(body, end),
-            _ => self.closed(body, then),
+    fn ended(&mut self, body: Piece, then: Then<'_>) -> Symbol {
+        if let (Piece::Regular(regex), Then::Text(end)) = (body, then) {
+            return self.until(regex, end);
         }
+        let body = body.symbol(self.cfg);
+        self.closed(body, then)
+    }
+
+    fn schema(&mut self, node: &Node<'_>) -> Result<Symbol> {
+        schema::translate(node.json, &node.path, self.cfg)
     }
 
     fn count(&mut self, node: &Node<'_>) -> Result<()> {
@@ -161,24 +180,27 @@ impl Translation<'_> {
                 node.fail(Code::LimitExceeded, "the tag unfolds into more than 16384 nodes")
             );
         }
-        Ok(())
+        self.cfg.spend(1)
     }
 
-    fn node(&mut self, node: &Node<'_>, then: Then<'_>) -> Result<String> {
+    fn node(&mut self, node: &Node<'_>, then: Then<'_>) -> Result<Symbol> {
         self.count(node)?;
         let kind = node.kind()?;
         let member = |key| node.allow(&[key]).and_then(|()| node.member(key));
         let body = match kind {
-            _ if self.is_regular(node.json) => self.lexeme(std::slice::from_ref(node), " ")?,
-            "const_string" => self.literal(member("value")?.text()?),
-            "json_schema" => self.out.rule(&schema::to_lark(member("json_schema")?.json)),
-            "grammar" => gbnf_to_lark::translate(member("grammar")?.text()?, self.out)
+            _ if self.is_regular(node.json) => {
+                Piece::Regular(self.regular(std::slice::from_ref(node))?)
+            }
+            "const_string" => Piece::Symbol(self.literal(member("value")?.text()?)),
+            "json_schema" => Piece::Symbol(self.schema(&member("json_schema")?)?),
+            "grammar" => gbnf::translate(member("grammar")?.text()?, self.vocabulary, self.cfg)
                 .map_err(|error| node.locate(error))?,
             "optional" | "star" | "plus" => {
-                let inner = self.node(&member("content")?, Then::Unknown)?;
-                self.out.rule(&inner) + sign_of(kind)
+                let content = self.node(&member("content")?, Then::Unknown)?;
+                let (min, max) = counts_of(kind);
+                Piece::Symbol(self.cfg.repeat(content, min, max))
             }
-            "tags_with_separator" => self.separated(node)?,
+            "tags_with_separator" => Piece::Symbol(self.separated(node)?),
             "any_text" => return node.allow(&[]).and_then(|()| self.free_text(node, then)),
             "tag" => return self.tag(node, 0, then),
             "sequence" => return self.sequence(node, then),
@@ -186,7 +208,7 @@ impl Translation<'_> {
                 node.allow(&["elements"])?;
                 let options: Result<Vec<_>> =
                     node.items("elements")?.iter().map(|option| self.node(option, then)).collect();
-                return Ok(self.any(options?));
+                return Ok(self.cfg.any_of(&options?));
             }
             "triggered_tags" => {
                 node.allow(&["triggers", "tags", "at_least_one", "stop_after_first"])?;
@@ -199,37 +221,28 @@ impl Translation<'_> {
                 ));
             }
         };
-        Ok(self.ended(&body, then))
-    }
-
-    fn any(&mut self, options: Vec<String>) -> String {
-        self.out.rule(&options.join(" | "))
+        Ok(self.ended(body, then))
     }
 
     /// A tag without the first `begun` bytes of its begin.
-    fn tag(&mut self, tag: &Node<'_>, begun: usize, then: Then<'_>) -> Result<String> {
+    fn tag(&mut self, tag: &Node<'_>, begun: usize, then: Then<'_>) -> Result<Symbol> {
         tag.allow(&["begin", "content", "schema", "end"])?;
         let mut endings = Vec::new();
         for end in tag.items("end")? {
             let end = end.text()?;
             let content_then = if end.is_empty() { then } else { Then::Text(end) };
-            let content = match tag.json.get("schema") {
-                Some(schema) => {
-                    let json = self.out.rule(&schema::to_lark(schema));
-                    self.closed(&json, content_then)
-                }
-                None => self.node(&tag.member("content")?, content_then)?,
+            let content = match tag.member("schema") {
+                Ok(schema) => self.schema(&schema).map(|json| self.closed(json, content_then))?,
+                Err(_) => self.node(&tag.member("content")?, content_then)?,
             };
-            endings.push(if end.is_empty() { content } else { self.closed(&content, then) });
+            endings.push(if end.is_empty() { content } else { self.closed(content, then) });
         }
-        Ok(format!(
-            "{} {}",
-            self.literal(&tag.member("begin")?.text()?[begun..]),
-            self.any(endings)
-        ))
+        let parts =
+            [self.literal(&tag.member("begin")?.text()?[begun..]), self.cfg.any_of(&endings)];
+        Ok(self.cfg.sequence(&parts))
     }
 
-    fn sequence(&mut self, node: &Node<'_>, then: Then<'_>) -> Result<String> {
+    fn sequence(&mut self, node: &Node<'_>, then: Then<'_>) -> Result<Symbol> {
         node.allow(&["elements"])?;
         let elements = node.items("elements")?;
         // The opening text of an element goes with the element before it.
@@ -252,35 +265,33 @@ impl Translation<'_> {
             });
             let rest = &run[usize::from(run[0].kind()? == "const_string")..];
             parts.push(match rest {
-                [] => self.closed("", then),
+                [] => self.closed(EMPTY, then),
                 [tag] if tag.kind()? == "tag" => self.tag(tag, openings[index].len(), then)?,
                 [only] => self.node(only, then)?,
-                _ => self.lexeme(rest, " ").map(|lexeme| self.ended(&lexeme, then))?,
+                _ => self.regular(rest).map(|regex| self.ended(Piece::Regular(regex), then))?,
             });
         }
-        Ok(parts.join(" "))
+        Ok(self.cfg.sequence(&parts))
     }
 
-    fn any_tag(&mut self, tags: &[Node<'_>]) -> Result<String> {
+    fn any_tag(&mut self, tags: &[Node<'_>]) -> Result<Symbol> {
         let options: Result<Vec<_>> =
             tags.iter().map(|tag| self.tag(tag, 0, Then::Unknown)).collect();
-        Ok(self.any(options?))
+        Ok(self.cfg.any_of(&options?))
     }
 
-    fn separated(&mut self, node: &Node<'_>) -> Result<String> {
+    fn separated(&mut self, node: &Node<'_>) -> Result<Symbol> {
         node.allow(&["tags", "separator", "at_least_one", "stop_after_first"])?;
         let tag = self.any_tag(&node.items("tags")?)?;
         let separator = self.literal(node.member("separator")?.text()?);
-        let more = if node.flag("stop_after_first")? {
-            String::new()
-        } else {
-            format!("({separator} {tag})*")
-        };
-        Ok(format!("({tag} {more}){}", if node.flag("at_least_one")? { "" } else { "?" }))
+        let next = self.cfg.sequence(&[separator, tag]);
+        let more = self.cfg.repeat(next, 0, node.flag("stop_after_first")?.then_some(0));
+        let some = self.cfg.sequence(&[tag, more]);
+        Ok(if node.flag("at_least_one")? { some } else { self.cfg.any_of(&[EMPTY, some]) })
     }
 
     /// Free text in which each trigger opens one of the tags that begin with it.
-    fn triggered(&mut self, node: &Node<'_>, tags_key: &str, then: Then<'_>) -> Result<String> {
+    fn triggered(&mut self, node: &Node<'_>, tags_key: &str, then: Then<'_>) -> Result<Symbol> {
         let (tags, triggers) = (node.items(tags_key)?, node.items("triggers")?);
         let texts = triggers.iter().map(Node::text).collect::<Result<Vec<_>>>()?;
         let mut by_trigger = vec![Vec::new(); texts.len()];
@@ -311,21 +322,24 @@ impl Translation<'_> {
                 } else {
                     text.len()
                 };
-                calls.push(format!(
-                    "{} {}",
-                    self.until(ANY_TEXT, &begin[..begun]),
-                    self.tag(tag, begun, Then::Unknown)?
-                ));
+                let any_text = self.cfg.regexes.any_text(0, None);
+                let parts =
+                    [self.until(any_text, &begin[..begun]), self.tag(tag, begun, Then::Unknown)?];
+                calls.push(self.cfg.sequence(&parts));
             }
         }
-        let call = self.any(calls);
-        let first = if node.flag("at_least_one")? { self.any_tag(&tags)? } else { String::new() };
-        Ok(match (first.is_empty(), node.flag("stop_after_first")?) {
-            (false, true) => self.closed(&first, then),
-            (true, true) => {
-                format!("({} | {})", self.closed(&call, then), self.free_text(node, then)?)
+        let call = self.cfg.any_of(&calls);
+        let first = node.flag("at_least_one")?.then(|| self.any_tag(&tags)).transpose()?;
+        Ok(match (first, node.flag("stop_after_first")?) {
+            (Some(first), true) => self.closed(first, then),
+            (None, true) => {
+                let options = [self.closed(call, then), self.free_text(node, then)?];
+                self.cfg.any_of(&options)
             }
-            (_, false) => format!("{first} {call}* {}", self.free_text(node, then)?),
+            (_, false) => {
+                let (calls, rest) = (self.cfg.repeat(call, 0, None), self.free_text(node, then)?);
+                self.cfg.sequence(&[first.unwrap_or(EMPTY), calls, rest])
+            }
         })
     }
 }

@@ -1,0 +1,153 @@
+//! Regular languages, as the engine's lexer holds them: shared, and closed under `and` and `not`.
+
+use llguidance::derivre::{ExprRef, JsonQuoteOptions, RegexAst, RegexBuilder};
+
+use crate::error::{Code, Error, Result};
+
+/// A language that belongs to one [`Regexes`].
+pub(super) type Regex = ExprRef;
+
+pub(super) const NO_TEXT: Regex = ExprRef::NO_MATCH;
+pub(super) const EMPTY_TEXT: Regex = ExprRef::EMPTY_STRING;
+
+/// In the engine's own units, each about one node of an expression.
+const MOST_COST: u64 = 4_000_000;
+const MOST_COST_OF_A_QUESTION: u64 = 50_000;
+
+#[derive(Default)]
+pub(super) struct Regexes(pub RegexBuilder);
+
+impl Regexes {
+    /// Past its limit this makes only empty languages, so ask before trusting any.
+    pub fn check(&self) -> Result<()> {
+        if self.0.exprset().cost() <= MOST_COST {
+            return Ok(());
+        }
+        let message = format!("its texts and patterns are past the limit of {MOST_COST} nodes");
+        Err(Error::new(Code::LimitExceeded, message))
+    }
+
+    /// Whether a language is known to hold no text. If that is hard to tell, the answer is no.
+    pub fn is_empty(build: impl FnOnce(&mut Self) -> Result<Regex>) -> Result<bool> {
+        let mut regexes = Self::default();
+        let regex = build(&mut regexes)?;
+        regexes.check()?;
+        if regexes.0.exprset().is_positive(regex) {
+            return Ok(false);
+        }
+        let automaton = regexes.0.into_regex_limited(regex, MOST_COST_OF_A_QUESTION);
+        Ok(automaton.is_ok_and(|mut automaton| automaton.always_empty()))
+    }
+
+    /// For a node that needs no parsing, or whose pattern is our own.
+    pub fn make(&mut self, node: &RegexAst) -> Regex {
+        if self.0.exprset().cost() > MOST_COST {
+            return NO_TEXT;
+        }
+        let regex = self.0.mk(node);
+        debug_assert!(regex.is_ok());
+        regex.unwrap_or(NO_TEXT)
+    }
+
+    /// One of our own patterns.
+    pub fn known(&mut self, pattern: &str) -> Regex {
+        self.make(&RegexAst::Regex(pattern.to_owned()))
+    }
+
+    /// A user's pattern, which must match a whole text.
+    pub fn parse(&mut self, pattern: &str) -> Result<Regex> {
+        regex_syntax::parse(pattern).map_err(|fault| syntax_error(&fault))?;
+        self.check()?;
+        self.0.mk_regex(&with_ascii_classes(pattern)).map_err(|_| {
+            let message = "a pattern may have ^ and $ only at its ends, and no \\b or other anchor";
+            Error::new(Code::InvalidGrammar, message)
+        })
+    }
+
+    pub fn literal(&mut self, text: &str) -> Regex {
+        self.make(&RegexAst::Literal(text.to_owned()))
+    }
+
+    /// From `min` to `max` characters.
+    pub fn any_text(&mut self, min: u32, max: Option<u32>) -> Regex {
+        let character = self.known("(?s:.)");
+        self.repeat(character, min, max)
+    }
+
+    pub fn any_of(&mut self, options: &[Regex]) -> Regex {
+        self.make(&RegexAst::Or(nodes(options)))
+    }
+
+    pub fn all_of(&mut self, demands: &[Regex]) -> Regex {
+        self.make(&RegexAst::And(nodes(demands)))
+    }
+
+    pub fn except(&mut self, regex: Regex, excluded: Regex) -> Regex {
+        let others = self.make(&RegexAst::Not(Box::new(RegexAst::ExprRef(excluded))));
+        self.all_of(&[regex, others])
+    }
+
+    pub fn sequence(&mut self, parts: &[Regex]) -> Regex {
+        // Joining copies the left part, so the cost is looked at after each one.
+        let join = |rest, &part| self.make(&RegexAst::Concat(nodes(&[part, rest])));
+        parts.iter().rev().fold(EMPTY_TEXT, join)
+    }
+
+    pub fn repeat(&mut self, regex: Regex, min: u32, max: Option<u32>) -> Regex {
+        let regex = Box::new(RegexAst::ExprRef(regex));
+        self.make(&RegexAst::Repeat(regex, min, max.unwrap_or(u32::MAX)))
+    }
+
+    /// The texts with JSON's escapes, but without the quotes around them.
+    pub fn escaped(&mut self, regex: Regex, allowed_escapes: &str) -> Regex {
+        let options = JsonQuoteOptions { allowed_escapes: allowed_escapes.into(), raw_mode: true };
+        self.make(&RegexAst::JsonQuote(Box::new(RegexAst::ExprRef(regex)), options))
+    }
+
+    pub fn words(&mut self, words: Vec<&str>) -> Regex {
+        self.spelled_words(words, |regexes, c| regexes.literal(c.encode_utf8(&mut [0; 4])))
+    }
+
+    /// Any of `words`, as a prefix tree, so that a step costs no more for many words than for few.
+    pub fn spelled_words(
+        &mut self,
+        mut words: Vec<&str>,
+        mut spell: impl FnMut(&mut Self, char) -> Regex,
+    ) -> Regex {
+        words.sort_unstable();
+        // The characters of the last word, each with the finished branches that stand beside it.
+        let mut path: Vec<(char, Vec<Regex>)> = Vec::new();
+        let mut branches = Vec::new();
+        for word in words.into_iter().map(Some).chain([None]) {
+            let characters = word.unwrap_or_default().chars();
+            let shared = path.iter().zip(characters.clone()).take_while(|(a, b)| a.0 == *b).count();
+            for (character, siblings) in path.drain(shared..).rev() {
+                let parts = [spell(self, character), self.any_of(&branches)];
+                branches = siblings;
+                branches.push(self.sequence(&parts));
+            }
+            path.extend(characters.skip(shared).map(|c| (c, std::mem::take(&mut branches))));
+            branches.extend(word.map(|_| EMPTY_TEXT));
+        }
+        self.any_of(&branches)
+    }
+}
+
+fn nodes(regexes: &[Regex]) -> Vec<RegexAst> {
+    regexes.iter().copied().map(RegexAst::ExprRef).collect()
+}
+
+/// Makes `\d` and `\w` ASCII, as in JavaScript and JSON Schema.
+pub(super) fn with_ascii_classes(pattern: &str) -> String {
+    llguidance::regex_to_lark(pattern, "dw")
+}
+
+pub(super) fn syntax_error(fault: &regex_syntax::Error) -> Error {
+    let (what, start) = match fault {
+        regex_syntax::Error::Parse(fault) => (fault.kind().to_string(), fault.span().start),
+        regex_syntax::Error::Translate(fault) => (fault.kind().to_string(), fault.span().start),
+        other => return Error::new(Code::InvalidGrammar, other.to_string()),
+    };
+    let message = format!("line {}, column {}: {what}", start.line, start.column);
+    Error::new(Code::InvalidGrammar, message)
+}

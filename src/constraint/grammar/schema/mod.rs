@@ -1,0 +1,121 @@
+//! Translates JSON Schema, exactly: what cannot be enforced is refused by keyword and place.
+//!
+//! A schema is a set of values. `keywords.rs` reads it as a union of shapes, each of one type, and
+//! `sets.rs` intersects and subtracts those, which gives `allOf`, `oneOf`, `not` and `if`. A shape
+//! names the sets of its members without looking into them, so recursion needs no special case.
+//! This file then gives each set that a value can reach a symbol.
+
+mod arrays;
+mod document;
+mod formats;
+mod keywords;
+mod list;
+mod numbers;
+mod objects;
+mod pattern;
+mod sets;
+mod shape;
+mod spelling;
+mod strings;
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use sets::{Set, Sets};
+use shape::{Shape, Shapes};
+use spelling::Spelling;
+
+use super::cfg::{Cfg, NOTHING, Symbol};
+use super::regexes::Regexes;
+use crate::error::Result;
+use crate::json::Json;
+
+/// `path` is where the schema lies in the request's field.
+pub(super) fn translate(schema: &Json, path: &str, cfg: &mut Cfg) -> Result<Symbol> {
+    let spelling = Spelling::new(schema, cfg).map_err(|e| e.within(format_args!("at {path}")))?;
+    let mut sets = Sets::new(schema, path, spelling.leniency);
+    let root = sets.root();
+    let (symbols, containers, pending) = Default::default();
+    let mut translation = Translation { sets, spelling, cfg, symbols, containers, pending };
+    let start = translation.symbol(root)?;
+    while let Some((set, shapes, symbol)) = translation.pending.pop() {
+        let defined = translation.define(symbol, &shapes);
+        defined.map_err(|error| translation.sets.locate(set, error))?;
+    }
+    cfg.require(start, path);
+    Ok(start)
+}
+
+struct Translation<'a, 'c> {
+    sets: Sets<'a>,
+    spelling: Spelling,
+    cfg: &'c mut Cfg,
+    /// By address, since many references lead to one union. `sets` keeps them all alive.
+    symbols: HashMap<*const (), Symbol>,
+    /// The same for single arrays and objects.
+    containers: HashMap<*const (), Symbol>,
+    pending: Vec<(Set, Shapes<'a>, Symbol)>,
+}
+
+impl<'a> Translation<'a, '_> {
+    fn symbol(&mut self, set: Set) -> Result<Symbol> {
+        let shapes = self.sets.shapes(set)?;
+        if shapes.is_empty() {
+            return Ok(NOTHING);
+        }
+        Ok(*self.symbols.entry(Rc::as_ptr(&shapes).cast()).or_insert_with(|| {
+            let symbol = self.cfg.declare();
+            self.pending.push((set, shapes, symbol));
+            symbol
+        }))
+    }
+
+    /// All values without members are one lexeme, which keeps a long `enum` cheap.
+    fn define(&mut self, symbol: Symbol, shapes: &[Shape<'a>]) -> Result<()> {
+        let (mut words, mut texts) = (Vec::new(), Vec::new());
+        let (mut scalars, mut options) = (Vec::new(), Vec::new());
+        for shape in shapes {
+            self.cfg.spend(1)?;
+            let regexes = &mut self.cfg.regexes;
+            match shape {
+                Shape::Null => words.push("null".to_owned()),
+                Shape::Boolean(value) => words.push(value.to_string()),
+                Shape::Number(numbers) => {
+                    if let Some(only) = numbers.only_spelling() {
+                        words.push(only);
+                    } else if !Regexes::is_empty(|scratch| numbers.spellings(scratch))? {
+                        scalars.push(numbers.spellings(regexes)?);
+                    }
+                }
+                Shape::Text(text) => texts.push(*text),
+                Shape::String(strings) if strings.is_empty()? => {}
+                Shape::String(strings) => scalars.push(self.spelling.strings(strings, regexes)?),
+                Shape::Array(arrays) => options.push(self.once(arrays, Self::array)?),
+                Shape::Object(objects) => options.push(self.once(objects, Self::object)?),
+            }
+        }
+        let regexes = &mut self.cfg.regexes;
+        scalars.push(regexes.words(words.iter().map(String::as_str).collect()));
+        let texts = regexes.words(texts);
+        scalars.push(self.spelling.quoted(texts, regexes));
+        let scalars = regexes.any_of(&scalars);
+        options.push(self.cfg.lexeme(scalars));
+        let any = self.cfg.any_of(&options);
+        self.cfg.add_rule(symbol, &[any]);
+        self.cfg.spend(0)
+    }
+
+    fn once<T>(
+        &mut self,
+        container: &Rc<T>,
+        translate: fn(&mut Self, &T) -> Result<Symbol>,
+    ) -> Result<Symbol> {
+        let address = Rc::as_ptr(container).cast();
+        if let Some(&symbol) = self.containers.get(&address) {
+            return Ok(symbol);
+        }
+        let symbol = translate(self, container)?;
+        self.containers.insert(address, symbol);
+        Ok(symbol)
+    }
+}

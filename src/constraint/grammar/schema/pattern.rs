@@ -1,0 +1,163 @@
+//! A schema's `pattern`, which may match anywhere in a text, and may look ahead.
+//!
+//! The lexer knows no anchors, but it can intersect and negate. So a pattern is built from its end
+//! backwards, as the language of all that is left of the text; an anchor or a look-ahead then
+//! narrows that language.
+
+use std::cell::RefCell;
+
+use llguidance::derivre;
+use regex_syntax::ast::ErrorKind;
+use regex_syntax::hir::{Hir, HirKind, Look};
+
+use super::super::regexes::{
+    EMPTY_TEXT, NO_TEXT, Regex, Regexes, syntax_error, with_ascii_classes,
+};
+use crate::error::{Code, Error, Result};
+
+/// The parser has no look-ahead, so each is renamed to a group whose name begins like this.
+const AHEAD: &str = "__ahead";
+const NOT_AHEAD: &str = "__not_ahead";
+const MOST_LOOK_AHEADS: usize = 64;
+const MOST_COST: u64 = 1_000_000;
+
+pub(super) struct Pattern {
+    hir: Hir,
+    automaton: RefCell<derivre::Regex>,
+}
+
+/// What may be left of the text.
+#[derive(Clone, Copy, PartialEq)]
+struct Rest {
+    at_start: Regex,
+    later: Regex,
+}
+
+fn refuse(what: &str) -> Error {
+    Error::new(Code::InvalidGrammar, format!("{what} cannot be enforced"))
+}
+
+fn parse(pattern: &str) -> Result<Hir> {
+    let mut source = with_ascii_classes(pattern);
+    for count in 0..=MOST_LOOK_AHEADS {
+        let fault = match regex_syntax::parse(&source) {
+            Ok(hir) => return Ok(hir),
+            Err(fault) => fault,
+        };
+        let span = match &fault {
+            regex_syntax::Error::Parse(fault)
+                if *fault.kind() == ErrorKind::UnsupportedLookAround =>
+            {
+                fault.span().start.offset..fault.span().end.offset
+            }
+            // The text as it was written has the right columns.
+            _ if count == 0 => {
+                return Err(syntax_error(&regex_syntax::parse(pattern).err().unwrap_or(fault)));
+            }
+            _ => return Err(syntax_error(&fault)),
+        };
+        let name = match &source[span.clone()] {
+            "(?=" => AHEAD,
+            "(?!" => NOT_AHEAD,
+            _ => return Err(refuse("a look-behind")),
+        };
+        source.replace_range(span, &format!("(?<{name}{count}>"));
+    }
+    let message = format!("it is past the limit of {MOST_LOOK_AHEADS} look-aheads");
+    Err(Error::new(Code::LimitExceeded, message))
+}
+
+fn is_group(hir: &Hir, prefix: &str) -> bool {
+    let HirKind::Capture(group) = hir.kind() else { return false };
+    group.name.as_ref().is_some_and(|name| name.starts_with(prefix))
+}
+
+/// Whether it has neither anchor nor look-ahead.
+fn is_plain(hir: &Hir) -> bool {
+    let looks = matches!(hir.kind(), HirKind::Look(_));
+    !(looks || is_group(hir, AHEAD) || is_group(hir, NOT_AHEAD))
+        && hir.kind().subs().iter().all(is_plain)
+}
+
+impl Rest {
+    fn everywhere(regex: Regex) -> Self {
+        Self { at_start: regex, later: regex }
+    }
+
+    fn with(self, other: Self, mut join: impl FnMut(Regex, Regex) -> Regex) -> Self {
+        Self { at_start: join(self.at_start, other.at_start), later: join(self.later, other.later) }
+    }
+
+    fn after_text(self, text: Regex, regexes: &mut Regexes) -> Self {
+        let later = regexes.sequence(&[text, self.later]);
+        if self.at_start == self.later || !regexes.0.is_nullable(text) {
+            return Self::everywhere(later);
+        }
+        let some_text = regexes.except(text, EMPTY_TEXT);
+        let moved_on = regexes.sequence(&[some_text, self.later]);
+        Self { at_start: regexes.any_of(&[self.at_start, moved_on]), later }
+    }
+
+    fn after(self, hir: &Hir, regexes: &mut Regexes) -> Result<Self> {
+        regexes.check()?;
+        if is_plain(hir) {
+            let text = regexes.0.mk_regex(&hir.to_string()).map_err(|_| refuse("this pattern"))?;
+            return Ok(self.after_text(text, regexes));
+        }
+        match hir.kind() {
+            HirKind::Look(Look::Start) => Ok(Self { later: NO_TEXT, ..self }),
+            HirKind::Look(Look::End) => {
+                Ok(self.with(Self::everywhere(EMPTY_TEXT), |a, b| regexes.all_of(&[a, b])))
+            }
+            HirKind::Capture(group) if is_group(hir, AHEAD) || is_group(hir, NOT_AHEAD) => {
+                let seen =
+                    Self::everywhere(regexes.any_text(0, None)).after(&group.sub, regexes)?;
+                Ok(match is_group(hir, AHEAD) {
+                    true => self.with(seen, |a, b| regexes.all_of(&[a, b])),
+                    false => self.with(seen, |a, b| regexes.except(a, b)),
+                })
+            }
+            HirKind::Capture(group) => self.after(&group.sub, regexes),
+            HirKind::Concat(parts) => {
+                parts.iter().rev().try_fold(self, |rest, part| rest.after(part, regexes))
+            }
+            HirKind::Alternation(options) => {
+                options.iter().try_fold(Self::everywhere(NO_TEXT), |so_far, option| {
+                    let option = self.after(option, regexes)?;
+                    Ok(so_far.with(option, |a, b| regexes.any_of(&[a, b])))
+                })
+            }
+            HirKind::Repetition(repeat) if repeat.max == Some(1) => {
+                let once = self.after(&repeat.sub, regexes)?;
+                Ok(self.with(once, |a, b| regexes.any_of(&[a, b])))
+            }
+            HirKind::Repetition(_) => Err(refuse("a repeat around ^, $ or a look-ahead")),
+            _ => Err(refuse("\\b, or an anchor other than ^ and $,")),
+        }
+    }
+}
+
+fn language(hir: &Hir, regexes: &mut Regexes) -> Result<Regex> {
+    let any_text = regexes.any_text(0, None);
+    let from_match = Rest::everywhere(any_text).after(hir, regexes)?;
+    Ok(from_match.after_text(any_text, regexes).at_start)
+}
+
+impl Pattern {
+    pub fn new(pattern: &str) -> Result<Self> {
+        let (hir, mut regexes) = (parse(pattern)?, Regexes::default());
+        let regex = language(&hir, &mut regexes)?;
+        let automaton = regexes.0.into_regex_limited(regex, MOST_COST).map_err(|_| {
+            Error::new(Code::LimitExceeded, format!("it is past the limit of {MOST_COST} nodes"))
+        })?;
+        Ok(Self { hir, automaton: RefCell::new(automaton) })
+    }
+
+    pub fn is_match(&self, text: &str) -> bool {
+        self.automaton.borrow_mut().is_match(text)
+    }
+
+    pub fn language(&self, regexes: &mut Regexes) -> Result<Regex> {
+        language(&self.hir, regexes)
+    }
+}

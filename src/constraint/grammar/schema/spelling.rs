@@ -1,0 +1,155 @@
+//! How values are written: whitespace, punctuation and the escapes in strings.
+
+use llguidance::JsonCompileOptions;
+
+use super::super::cfg::{Cfg, Symbol};
+use super::super::regexes::{EMPTY_TEXT, Regex, Regexes};
+use super::shape::{Counts, Except};
+use super::strings::Strings;
+use crate::error::{Code, Error, Result};
+use crate::json::Json;
+
+/// Left unbounded, a weak model pads its JSON with whitespace until the length limit.
+const WHITESPACE: &str = r"\x20|\x0A[\x20\x09]{0,32}";
+const ANY_WHITESPACE: &str = r"[\x20\x09\x0A\x0D]+";
+const ALL_ESCAPES: &str = "nrbtf\\\"u";
+
+/// What a schema's `x-guidance` lets go unenforced.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Leniency {
+    None,
+    /// `oneOf` is read as `anyOf`.
+    OneOf,
+    Anything,
+}
+
+/// The lexemes around a list's members. Each takes the whitespace on its inner side.
+#[derive(Clone, Copy)]
+pub(super) struct Brackets {
+    pub open: Symbol,
+    pub close: Symbol,
+    /// Both, with nothing between them.
+    pub empty: Symbol,
+}
+
+pub(super) struct Spelling {
+    pub leniency: Leniency,
+    pub array: Brackets,
+    pub object: Brackets,
+    pub comma: Symbol,
+    pub colon: Symbol,
+    escapes: String,
+    /// Whether free strings may escape any character, and not only those that need it.
+    escapes_anything: bool,
+}
+
+/// llguidance's own options, which a schema may carry.
+fn options(schema: &Json) -> Result<JsonCompileOptions> {
+    let Some(given) = schema.get("x-guidance") else {
+        let whitespace_pattern = Some(WHITESPACE.to_owned());
+        return Ok(JsonCompileOptions { whitespace_pattern, ..JsonCompileOptions::default() });
+    };
+    serde_json::from_str(&given.to_string())
+        .map_err(|fault| Error::new(Code::InvalidGrammar, format!("x-guidance: {fault}")))
+}
+
+impl Spelling {
+    pub fn new(schema: &Json, cfg: &mut Cfg) -> Result<Self> {
+        let options = options(schema)?;
+        let escapes = options.json_allowed_escapes.unwrap_or(ALL_ESCAPES.to_owned());
+        if let Some(escape) = escapes.chars().find(|&escape| !ALL_ESCAPES.contains(escape)) {
+            let message = format!("x-guidance: {escape} is none of the escapes {ALL_ESCAPES}");
+            return Err(Error::new(Code::InvalidGrammar, message));
+        }
+        let whitespace = options.whitespace_pattern.as_deref();
+        let whitespace = whitespace.or(options.whitespace_flexible.then_some(ANY_WHITESPACE));
+        let whitespace = cfg.regexes.parse(whitespace.unwrap_or_default())?;
+        let gap = cfg.regexes.any_of(&[EMPTY_TEXT, whitespace]);
+        let mut lexeme = |patterns: &[&str]| -> Result<Symbol> {
+            let part =
+                |&pattern: &&str| if pattern == " " { Ok(gap) } else { cfg.regexes.parse(pattern) };
+            let parts = patterns.iter().map(part).collect::<Result<Vec<_>>>()?;
+            let whole = cfg.regexes.sequence(&parts);
+            Ok(cfg.lexeme(whole))
+        };
+        let mut brackets = |open, close| -> Result<Brackets> {
+            let empty = lexeme(&[open, " ", close])?;
+            Ok(Brackets { open: lexeme(&[open, " "])?, close: lexeme(&[" ", close])?, empty })
+        };
+        Ok(Self {
+            leniency: match (options.lenient, options.coerce_one_of) {
+                (true, _) => Leniency::Anything,
+                (false, true) => Leniency::OneOf,
+                (false, false) => Leniency::None,
+            },
+            array: brackets(r"\[", r"\]")?,
+            object: brackets(r"\{", r"\}")?,
+            comma: lexeme(&[" ", &format!("({})", options.item_separator), " "])?,
+            colon: lexeme(&[" ", &format!("({})", options.key_separator), " "])?,
+            escapes,
+            escapes_anything: options.json_allow_general_unicode_escapes,
+        })
+    }
+
+    /// Escapes only what must be escaped.
+    pub fn quoted(&self, texts: Regex, regexes: &mut Regexes) -> Regex {
+        let escaped = regexes.escaped(texts, &self.escapes);
+        in_quotes(escaped, regexes)
+    }
+
+    pub fn strings(&self, strings: &Except<Strings<'_>>, regexes: &mut Regexes) -> Result<Regex> {
+        if self.escapes_anything && strings.base.is_free() && strings.excluded.is_empty() {
+            return Ok(self.with_any_escapes(strings.base.lengths, regexes));
+        }
+        strings.language(regexes).map(|texts| self.quoted(texts, regexes))
+    }
+
+    /// The one spelling of a listed property's name.
+    pub fn key(&self, key: &str, cfg: &mut Cfg) -> Symbol {
+        cfg.literal(&serde_json::Value::from(key).to_string())
+    }
+
+    /// Any key that does not read as one of `listed`, however it is escaped.
+    pub fn other_keys(&self, listed: Vec<&str>, regexes: &mut Regexes) -> Regex {
+        if listed.is_empty() && !self.escapes_anything {
+            let any_text = regexes.any_text(0, None);
+            return self.quoted(any_text, regexes);
+        }
+        let mut spellings = std::collections::HashMap::new();
+        let listed = regexes.spelled_words(listed, |regexes, character| {
+            *spellings.entry(character).or_insert_with(|| all_spellings(character, regexes))
+        });
+        let parts = (self.with_any_escapes(Counts::default(), regexes), in_quotes(listed, regexes));
+        regexes.except(parts.0, parts.1)
+    }
+
+    fn with_any_escapes(&self, lengths: Counts, regexes: &mut Regexes) -> Regex {
+        let any = regexes.any_text(1, Some(1));
+        let mut character = vec![regexes.escaped(any, &self.escapes)];
+        if self.escapes.contains('u') {
+            let [unit, surrogate, pair] = [
+                r"\\u(?i-u:[0-9a-f]{4})",
+                r"\\u(?i-u:d[89a-f][0-9a-f]{2})",
+                r"\\u(?i-u:d[89ab][0-9a-f]{2})\\u(?i-u:d[c-f][0-9a-f]{2})",
+            ]
+            .map(|pattern| regexes.known(pattern));
+            character.extend([regexes.except(unit, surrogate), pair]);
+        }
+        let character = regexes.any_of(&character);
+        let text = regexes.repeat(character, lengths.min, lengths.max);
+        in_quotes(text, regexes)
+    }
+}
+
+fn in_quotes(text: Regex, regexes: &mut Regexes) -> Regex {
+    let quote = regexes.literal("\"");
+    regexes.sequence(&[quote, text, quote])
+}
+
+fn all_spellings(character: char, regexes: &mut Regexes) -> Regex {
+    let escape = |unit: &mut u16| format!(r"\\u(?i-u:{unit:04x})");
+    let by_number: String = character.encode_utf16(&mut [0; 2]).iter_mut().map(escape).collect();
+    let plain = regexes.literal(character.encode_utf8(&mut [0; 4]));
+    let options = [regexes.escaped(plain, ALL_ESCAPES), regexes.known(&by_number)];
+    regexes.any_of(&options)
+}

@@ -1,0 +1,120 @@
+//! Sets of strings.
+
+use std::rc::Rc;
+
+use super::super::regexes::{NO_TEXT, Regex, Regexes};
+use super::document::Place;
+use super::formats;
+use super::pattern::Pattern;
+use super::sets::{Kind, Sets};
+use super::shape::{Counts, Except};
+use crate::error::Result;
+
+/// A question to the lexer costs about as much as this many other steps.
+pub(super) const STEPS_OF_A_QUESTION: usize = 200;
+
+#[derive(Clone, Default)]
+pub(super) struct Strings<'a> {
+    pub lengths: Counts,
+    patterns: Vec<Rc<Pattern>>,
+    /// A string must equal each of these.
+    texts: Vec<&'a str>,
+}
+
+impl<'a> Sets<'a> {
+    pub fn pattern(&mut self, source: &str, place: Place) -> Result<Rc<Pattern>> {
+        if let Some(pattern) = self.patterns.get(source) {
+            return Ok(pattern.clone());
+        }
+        self.spend(STEPS_OF_A_QUESTION)?;
+        let pattern =
+            Pattern::new(source).map_err(|e| self.fail(e.code(), place, &e.to_string()))?;
+        Ok(self.patterns.entry(source.to_owned()).or_insert(Rc::new(pattern)).clone())
+    }
+}
+
+impl<'a> Strings<'a> {
+    pub fn only(text: &'a str) -> Self {
+        Self { texts: vec![text], ..Self::default() }
+    }
+
+    pub fn matching(pattern: Rc<Pattern>) -> Self {
+        Self { patterns: vec![pattern], ..Self::default() }
+    }
+
+    pub fn read(sets: &mut Sets<'a>, place: Place) -> Result<Self> {
+        let mut patterns = Vec::new();
+        if let Some(at) = sets.document.member(place, "pattern") {
+            patterns.push(sets.pattern(sets.text(at)?, at)?);
+        }
+        // The request's validation has warned of any other format.
+        if let Some(at) = sets.document.member(place, "format") {
+            let format = formats::pattern(sets.text(at)?);
+            patterns.extend(format.map(|source| sets.pattern(&source, at)).transpose()?);
+        }
+        let lengths = sets.counts(place, ["minLength", "maxLength"])?;
+        Ok(Self { lengths, patterns, texts: Vec::new() })
+    }
+
+    /// Whether the lengths are all that it asks for.
+    pub fn is_free(&self) -> bool {
+        self.patterns.is_empty() && self.texts.is_empty()
+    }
+
+    fn contains(&self, text: &str) -> bool {
+        self.texts.iter().all(|&only| only == text)
+            && self.lengths.contains(text.chars().count() as u32)
+            && self.patterns.iter().all(|pattern| pattern.is_match(text))
+    }
+
+    fn language(&self, regexes: &mut Regexes) -> Result<Regex> {
+        let patterns = self.patterns.iter().map(|pattern| pattern.language(regexes));
+        let mut demands = patterns.collect::<Result<Vec<_>>>()?;
+        demands.extend(self.texts.iter().map(|text| regexes.literal(text)));
+        if self.lengths.is_empty() {
+            demands.push(NO_TEXT);
+        } else if demands.is_empty() || self.lengths != Counts::default() {
+            demands.push(regexes.any_text(self.lengths.min, self.lengths.max));
+        }
+        Ok(regexes.all_of(&demands))
+    }
+}
+
+impl<'a> Kind<'a> for Strings<'a> {
+    fn and(&self, other: &Self, _: &mut Sets<'a>) -> Result<Self> {
+        Ok(Self {
+            lengths: self.lengths.and(other.lengths),
+            patterns: [&self.patterns[..], &other.patterns].concat(),
+            texts: [&self.texts[..], &other.texts].concat(),
+        })
+    }
+
+    fn are_disjoint(&self, other: &Self, _: &mut Sets<'a>, _: usize) -> Result<bool> {
+        Ok(self.lengths.and(other.lengths).is_empty())
+    }
+
+    fn is_whole(&self) -> bool {
+        self.is_free() && self.lengths == Counts::default()
+    }
+}
+
+impl Except<Strings<'_>> {
+    pub fn contains(&self, text: &str) -> bool {
+        self.base.contains(text) && !self.excluded.iter().any(|excluded| excluded.contains(text))
+    }
+
+    /// Of characters, which have yet to be escaped.
+    pub fn language(&self, regexes: &mut Regexes) -> Result<Regex> {
+        let excluded = self.excluded.iter().map(|excluded| excluded.language(regexes));
+        let excluded = excluded.collect::<Result<Vec<_>>>()?;
+        let (base, excluded) = (self.base.language(regexes)?, regexes.any_of(&excluded));
+        Ok(regexes.except(base, excluded))
+    }
+
+    pub fn is_empty(&self) -> Result<bool> {
+        if self.base.is_free() && self.excluded.is_empty() {
+            return Ok(self.base.lengths.is_empty());
+        }
+        Regexes::is_empty(|scratch| self.language(scratch))
+    }
+}
