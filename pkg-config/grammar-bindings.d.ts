@@ -9,13 +9,14 @@ export interface Matcher {
   free(): void;
 }
 
-export interface Bindings {
-  (options: { module_or_path: WebAssembly.Module }): Promise<unknown>;
-  Engine: new (
-    bytes: Uint8Array,
-    ends: Uint32Array,
-    special: Uint32Array,
-  ) => { compile(field: string, source: string): Matcher };
+export interface Compiler {
+  compile(field: string, source: string): Matcher;
 }
 
-export function createBindings(): Bindings;
+export interface Bindings {
+  (options: { module_or_path: WebAssembly.Module }): Promise<unknown>;
+  initSync(options: { module: WebAssembly.Module }): unknown;
+  Engine: new (bytes: Uint8Array, ends: Uint32Array, special: Uint32Array) => Compiler;
+}
+
+export function createBindings(registry: new (free: (held: unknown) => void) => object): Bindings;

@@ -46,9 +46,7 @@ pub(crate) fn record_all(
         match samplers[row].borrow_mut().record(choice) {
             Ok(step) => steps.push(step),
             Err(error) => {
-                samplers[..row]
-                    .iter_mut()
-                    .try_for_each(|done| done.borrow_mut().rollback(1).map(drop))?;
+                samplers[..row].iter_mut().for_each(|done| done.borrow_mut().abandon(1));
                 return in_row(row, Err(error));
             }
         }

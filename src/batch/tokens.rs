@@ -54,7 +54,7 @@ pub(crate) fn accept_rows(
             Ok(recorded) => steps.push(recorded),
             Err(error) => {
                 for (done, ids) in samplers[..row].iter_mut().zip(rows) {
-                    done.borrow_mut().rollback(ids.len())?;
+                    done.borrow_mut().abandon(ids.len());
                 }
                 return in_row(row, Err(error));
             }

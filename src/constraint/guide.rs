@@ -10,9 +10,12 @@ pub(crate) struct Situation<'a> {
     pub settings: &'a Settings,
     pub output: &'a [u32],
     pub token_count: usize,
-    pub is_thinking: bool,
+    /// In a thinking block that the constraint does not cover.
+    pub is_free: bool,
     /// The marker with which the model may open a thinking block before it answers.
     pub opener: &'a [u32],
+    /// The tokens, sorted, that may come before the answer without being a part of it.
+    pub blanks: &'a [u32],
 }
 
 /// What the constraint makes of a step.
@@ -24,13 +27,17 @@ pub(crate) enum Guidance {
 
 pub(crate) struct Guide {
     constraint: Box<dyn Constraint>,
-    /// The constraint has accepted the output's tokens in this range.
-    answer: std::ops::Range<usize>,
+    /// The positions in the output of the tokens that the constraint has accepted.
+    answer: Vec<u32>,
+    /// The tokens that it has accepted before those, from the prompt.
+    lead: usize,
+    /// The tokens that it has yet to take back, having failed to.
+    owed: usize,
 }
 
 impl Clone for Guide {
     fn clone(&self) -> Self {
-        Self { constraint: self.constraint.fork(), answer: self.answer.clone() }
+        Self { constraint: self.constraint.fork(), answer: self.answer.clone(), ..*self }
     }
 }
 
@@ -42,7 +49,32 @@ fn set(mask: &mut [u32], token: u32, is_allowed: bool) {
 
 impl Guide {
     pub fn new(constraint: Box<dyn Constraint>) -> Self {
-        Self { constraint, answer: 0..0 }
+        Self { constraint, answer: Vec::new(), lead: 0, owed: 0 }
+    }
+
+    /// The constraint, once it is where the output is.
+    fn constraint(&mut self) -> Result<&mut dyn Constraint> {
+        if self.owed > 0 {
+            let why =
+                format_args!("the constraint is still ahead of the output, after a failed call");
+            self.constraint.rollback(self.owed).map_err(|error| error.within(why))?;
+            self.owed = 0;
+        }
+        Ok(&mut *self.constraint)
+    }
+
+    /// Starts again. The constraint is first given `lead`, if it takes all of it.
+    pub fn restart(&mut self, lead: &[u32]) -> Result<()> {
+        self.abandon(0);
+        self.owed += std::mem::take(&mut self.lead);
+        for &token in lead {
+            if !self.constraint()?.accept(token)? {
+                self.owed = std::mem::take(&mut self.lead);
+                break;
+            }
+            self.lead += 1;
+        }
+        self.constraint().map(drop)
     }
 
     pub fn is_answering(&self) -> bool {
@@ -50,12 +82,12 @@ impl Guide {
     }
 
     pub fn is_complete(&mut self) -> Result<bool> {
-        self.constraint.is_complete()
+        self.constraint()?.is_complete()
     }
 
     /// The rest of a start marker whose beginning is all that the output holds.
     fn rest_of_opener<'a>(&self, now: Situation<'a>) -> &'a [u32] {
-        let may_open = !self.is_answering() && !now.is_thinking;
+        let may_open = !self.is_answering() && !now.is_free;
         now.opener.strip_prefix(now.output).filter(|_| may_open).unwrap_or_default()
     }
 
@@ -67,15 +99,17 @@ impl Guide {
         }
         let mask = &mut mask[..now.token_count.div_ceil(32)];
         let mut is_complete = false;
-        if now.is_thinking {
+        if now.is_free {
             mask.fill(u32::MAX);
             now.settings.stop_token_ids.0.iter().for_each(|&stop| set(mask, stop, false));
         } else {
-            self.constraint.fill_mask(mask)?;
-            is_complete = self.constraint.is_complete()?;
+            self.constraint()?.fill_mask(mask)?;
+            is_complete = self.is_complete()?;
         }
+        let is_stop = |token: &u32| now.settings.stop_token_ids.0.binary_search(token).is_ok();
+        let blanks = now.blanks.iter().filter(|token| !is_stop(token));
         let stops = now.settings.stop_token_ids.0.iter().filter(|_| is_complete);
-        stops.chain(&opener).for_each(|&token| set(mask, token, true));
+        stops.chain(&opener).chain(blanks).for_each(|&token| set(mask, token, true));
         now.settings.eos_token_id.0.iter().for_each(|&eos| set(mask, eos, is_complete));
         (now.token_count..mask.len() * 32).for_each(|padding| set(mask, padding as u32, false));
         Ok(Guidance::Mask)
@@ -85,14 +119,16 @@ impl Guide {
     pub fn accept(&mut self, token: u32, now: Situation<'_>) -> Result<()> {
         let is_eos = now.settings.eos_token_id.0.binary_search(&token).is_ok();
         let is_stop = is_eos || now.settings.stop_token_ids.0.binary_search(&token).is_ok();
+        let is_blank = !is_stop && now.blanks.binary_search(&token).is_ok();
         let opens = self.rest_of_opener(now).first().map(|&next| next == token);
         let is_allowed = match opens {
-            _ if now.is_thinking => !is_stop,
+            _ if now.is_free => !is_stop,
             Some(opens) if !now.output.is_empty() => opens,
             Some(true) if now.opener.len() == 1 => true,
-            _ if is_stop && self.constraint.is_complete()? => true,
-            // The first token of a longer marker counts as the answer's if it can be.
-            _ => (!is_eos && self.answer_with(token, now.output.len())?) || opens == Some(true),
+            _ if is_stop && self.is_complete()? => true,
+            // A blank, or the first token of a longer marker, counts as the answer's if it can be.
+            _ if !is_eos && self.answer_with(token, now.output.len())? => true,
+            _ => is_blank || opens == Some(true),
         };
         if is_allowed {
             return Ok(());
@@ -103,20 +139,32 @@ impl Guide {
     }
 
     fn answer_with(&mut self, token: u32, position: usize) -> Result<bool> {
-        let is_allowed = self.constraint.accept(token)?;
-        if is_allowed {
-            let start = if self.is_answering() { self.answer.start } else { position };
-            self.answer = start..position + 1;
-        }
+        let is_allowed = self.constraint()?.accept(token)?;
+        self.answer.extend(is_allowed.then_some(position as u32));
         Ok(is_allowed)
     }
 
+    fn accepted_before(&self, output_length: usize) -> usize {
+        self.answer.partition_point(|&position| (position as usize) < output_length)
+    }
+
+    /// Goes back to an earlier output, or fails and stays put.
     pub fn truncate(&mut self, output_length: usize) -> Result<()> {
-        let end = output_length.clamp(self.answer.start, self.answer.end);
-        if end < self.answer.end {
-            self.constraint.rollback(self.answer.end - end)?;
-            self.answer.end = end;
+        let kept = self.accepted_before(output_length);
+        let taken_back = self.answer.len() - kept;
+        if taken_back > 0 {
+            self.constraint()?.rollback(taken_back)?;
+            self.answer.truncate(kept);
         }
         Ok(())
+    }
+
+    /// Goes back whatever the constraint says. If that cannot follow, its later uses fail.
+    pub fn abandon(&mut self, output_length: usize) {
+        if self.truncate(output_length).is_err() {
+            let kept = self.accepted_before(output_length);
+            self.owed += self.answer.len() - kept;
+            self.answer.truncate(kept);
+        }
     }
 }

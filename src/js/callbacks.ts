@@ -5,13 +5,13 @@ import { inCallback, invalid } from "./errors.js";
 export interface ProcessorContext {
   prompt: number[];
   output: number[];
-  /** The request's `custom_params`, or null. */
+  /** The request's `custom_params`, or null. Each sampler and each fork has a copy of its own. */
   customParams: unknown;
 }
 
 /** Edits a copy of the row, before the masks and penalties: in place, or by returning a new row. */
 // biome-ignore lint/suspicious/noConfusingVoidType: most processors have no return statement
-export type Processor = (logits: Float32Array, context: ProcessorContext) => Float32Array | void;
+export type Processor = (logits: Float32Array, context: ProcessorContext) => Float32Array | readonly number[] | void;
 
 /**
  * A grammar engine's state for one sequence. The sampler deals with EOS and thinking blocks, so a
@@ -32,24 +32,32 @@ export interface Constraint {
   free?(): void;
 }
 
-/** `constraint`, with every call made through `run`. */
-export function guarded(constraint: Constraint, run: <T>(call: () => T) => T, isOwned = true): Required<Constraint> {
+/** Refuses a promise, which would otherwise count as true, or be left to fail unseen. */
+function settled<T>(what: string, result: T): T {
+  if (typeof (result as PromiseLike<unknown> | undefined)?.then !== "function") return result;
+  Promise.resolve(result).catch(() => {});
+  throw invalid(what, "synchronous", result);
+}
+
+/** `constraint`, with what it throws and returns checked. */
+function guarded(constraint: Constraint, isOwned: boolean): Required<Constraint> {
+  const run = <T>(method: string, call: () => T) => inCallback("the constraint", () => settled(method, call()));
   return {
-    fillMask: (mask) => run(() => constraint.fillMask(mask)),
-    isComplete: () => run(() => Boolean(constraint.isComplete())),
+    fillMask: (mask) => run("fillMask", () => constraint.fillMask(mask)),
+    isComplete: () => Boolean(run("isComplete", () => constraint.isComplete())),
     accept: (token) =>
-      run(() => {
-        const isAllowed: unknown = constraint.accept(token);
+      run("accept", () => {
+        const isAllowed: unknown = settled("accept", constraint.accept(token));
         if (typeof isAllowed !== "boolean") throw invalid("the result of accept", "true or false", isAllowed);
         return isAllowed;
       }),
-    rollback: (tokens) => run(() => constraint.rollback(tokens)),
+    rollback: (tokens) => run("rollback", () => constraint.rollback(tokens)),
     fork: () =>
       guarded(
-        run(() => constraint.fork()),
-        run,
+        run("fork", () => constraint.fork()),
+        true,
       ),
-    free: () => run(() => (isOwned ? constraint.free?.() : undefined)),
+    free: () => run("free", () => (isOwned ? constraint.free?.() : undefined)),
   };
 }
 
@@ -58,13 +66,13 @@ export function callersConstraint(constraint: Constraint): Constraint {
   if (methods.some((method) => typeof constraint[method] !== "function")) {
     throw invalid("constraint", `an object with the methods ${methods.join(", ")}`, constraint);
   }
-  return guarded(constraint, (call) => inCallback("the constraint", call), false);
+  return guarded(constraint, false);
 }
 
-export function callersProcessor(processor: unknown, index: number, customParams: unknown): (...rows: never[]) => void {
+export function callersProcessor(processor: unknown, index: number): (...rows: never[]) => void {
   const name = `processors[${index}]`;
   if (typeof processor !== "function") throw invalid(name, "a function", processor);
-  return (logits: Float32Array, prompt: Uint32Array, output: Uint32Array) =>
+  return (logits: Float32Array, prompt: Uint32Array, output: Uint32Array, customParams: unknown) =>
     inCallback(name, () => {
       const { length } = logits;
       const result: unknown = processor(logits, {
@@ -72,8 +80,8 @@ export function callersProcessor(processor: unknown, index: number, customParams
         output: Array.from(output),
         customParams,
       });
-      if (result instanceof Promise) throw invalid("a processor", "synchronous", result);
-      const row = ArrayBuffer.isView(result) ? (result as Float32Array) : logits;
+      const isRow = ArrayBuffer.isView(settled("a processor", result)) || Array.isArray(result);
+      const row = isRow ? (result as Float32Array) : logits;
       if (row.length !== length || logits.length !== length)
         throw invalid("the row's length", String(length), row.length);
       if (row !== logits) logits.set(row);

@@ -95,6 +95,8 @@ export interface SamplingParams {
   thinking_start_ids?: number | bigint | ArrayLike<number | bigint> | null | undefined;
   /** The ids that close a thinking block. Default: the vocabulary's `</think>`. */
   thinking_end_ids?: number | bigint | ArrayLike<number | bigint> | null | undefined;
+  /** `false` makes the thinking markers ordinary tokens, in the prompt and the output. */
+  thinking_markers?: boolean | null | undefined;
   /** Masks NaN and lowers +Infinity to the largest finite value, in place of an error. */
   remove_invalid_values?: boolean | null | undefined;
   /** The output is JSON that this schema accepts. `{}` is any JSON. */
@@ -127,7 +129,7 @@ export interface SamplingParams {
   no_stop_trim?: boolean | null | undefined;
   /** Leaves special tokens out of the text. */
   skip_special_tokens?: boolean | null | undefined;
-  /** Sets special tokens that are kept apart from their neighbours with a space. */
+  /** `false` removes the space that some tokenizers put between two special tokens that are kept. */
   spaces_between_special_tokens?: boolean | null | undefined;
   /** Text is released on the first token, on each nth after it, and at the finish. */
   stream_interval?: number | null | undefined;
@@ -206,6 +208,7 @@ export interface CanonicalParams {
   thinking_budget: number | null;
   thinking_start_ids: Array<number>;
   thinking_end_ids: Array<number>;
+  thinking_markers: boolean;
   remove_invalid_values: boolean;
   json_schema: object | string | null;
   regex: string | null;

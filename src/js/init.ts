@@ -1,5 +1,5 @@
 import { LogitwiseError } from "./errors.js";
-import { compile, type WasmSource } from "./load.js";
+import { compile, compileOwn, type WasmSource } from "./load.js";
 import instantiate, { simd_level } from "./wasm/core.js";
 
 let loading: Promise<void> | undefined;
@@ -13,7 +13,7 @@ let memory: WebAssembly.Memory | undefined;
  */
 export function init(source?: WasmSource): Promise<void> {
   const remedy = "Serve logitwise/core.wasm yourself, and pass its URL or its bytes to init().";
-  loading ??= compile(source ?? new URL("./wasm/core.wasm", import.meta.url), remedy)
+  loading ??= (source ? compile(source, remedy) : compileOwn(new URL("./wasm/core.wasm", import.meta.url), "core", remedy))
     .then(async (module) => {
       memory = (await instantiate({ module_or_path: module })).memory;
     })

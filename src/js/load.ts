@@ -5,13 +5,21 @@ import { classOf, LogitwiseError, messageOf } from "./errors.js";
 /** Where a wasm file is, its bytes, or the compiled module. */
 export type WasmSource = string | URL | Response | Promise<Response> | BufferSource | WebAssembly.Module;
 
-interface NodeProcess {
-  getBuiltinModule?(name: "node:fs/promises"): { readFile(path: URL | string): Promise<BufferSource> };
+interface NodeModules {
+  "node:fs/promises": { readFile(path: URL | string): Promise<BufferSource> };
+  "node:module": { createRequire(from: string): { resolve(name: string): string } };
 }
 
+interface NodeProcess {
+  cwd(): string;
+  /** Asking for a module this way hides it from bundlers. */
+  getBuiltinModule?<Name extends keyof NodeModules>(name: Name): NodeModules[Name];
+}
+
+const node = (globalThis as { process?: NodeProcess }).process;
+
 async function fetchOrRead(place: string | URL): Promise<Response | BufferSource> {
-  // Asking for the module this way hides it from bundlers.
-  const files = (globalThis as { process?: NodeProcess }).process?.getBuiltinModule?.("node:fs/promises");
+  const files = node?.getBuiltinModule?.("node:fs/promises");
   const text = String(place);
   if (files && text.startsWith("file:")) return files.readFile(new URL(text));
   const isPath = !/^[a-z][a-z\d+.-]+:/i.test(text) && !("document" in globalThis);
@@ -38,5 +46,25 @@ export async function compile(source: WasmSource, remedy: string): Promise<WebAs
       `logitwise could not load its wasm${from}: ${messageOf(cause)}. ${remedy} ${needs}`,
       { cause },
     );
+  }
+}
+
+/** Compiles one of the package's own files, which a bundler may have moved this code away from. */
+export async function compileOwn(beside: URL, name: string, remedy: string): Promise<WebAssembly.Module> {
+  // The dev server of Vite 6 and 7 copies the code alone into a folder of its own.
+  const place = String(beside).replace(/\/\.vite\/deps\/wasm\//, "/logitwise/dist/wasm/");
+  const modules = node?.getBuiltinModule?.("node:module");
+  const line = modules
+    ? 'In Next.js, add `serverExternalPackages: ["logitwise"]` to its config.'
+    : 'In Vite, add `optimizeDeps: { exclude: ["logitwise"] }` to its config.';
+  try {
+    return await compile(place, `${line} ${remedy}`);
+  } catch (failure) {
+    // A server's bundle gives the file's address in the browser, but the package is still installed.
+    try {
+      const installed = modules?.createRequire(`${node?.cwd()}/`).resolve(`logitwise/${name}.wasm`);
+      if (installed) return await compile(installed, remedy);
+    } catch {}
+    throw failure;
   }
 }

@@ -132,10 +132,9 @@ export function build<T>(input: unknown, given: SamplerOptions, make: (request: 
       }
       if (constraint) request.set_constraint(callersConstraint(constraint));
       const functions = Array.from(list("processors", processors ?? [], "functions"));
-      const customParams =
-        functions.length > 0 ? (JSON.parse(request.validate()) as Report).params?.custom_params : null;
-      for (const [index, processor] of functions.entries())
-        request.add_processor(callersProcessor(processor, index, customParams));
+      if (functions.length > 0)
+        request.set_custom_params((JSON.parse(request.validate()) as Report).params?.custom_params ?? null);
+      for (const [index, processor] of functions.entries()) request.add_processor(callersProcessor(processor, index));
       return make(request);
     }),
   );

@@ -1,7 +1,7 @@
 // `logitwise/webllm`: an entry for WebLLM's `logitProcessorRegistry`.
 
 import type { TokenIds } from "./arguments.js";
-import { LogitwiseError } from "./errors.js";
+import { invalid, LogitwiseError } from "./errors.js";
 import { leaveOnly } from "./one-hot.js";
 import { type ParamsInput, type SamplerOptions, validateParams } from "./request.js";
 import { Sampler } from "./sampler.js";
@@ -13,6 +13,16 @@ export interface WebLlmProcessor {
   resetState(): void;
   /** Starts a new reply to this prompt. WebLLM never shows a processor the prompt. */
   setPrompt(ids: TokenIds): void;
+  /**
+   * Has an `MLCEngine` say when each reply begins, which it never tells a processor. Then a reply
+   * starts afresh however the last one ended, and a request's `n` choices differ.
+   */
+  attach(engine: object): void;
+}
+
+interface Engine {
+  /** Begins a reply. The choices of one request share their `config`. */
+  prefill(request: unknown, pipeline: { logitProcessor?: unknown }, chat: unknown, config: unknown): unknown;
 }
 
 /**
@@ -33,15 +43,21 @@ export function logitProcessor(params: ParamsInput, given: Omit<SamplerOptions, 
   let sampler: Sampler | undefined;
   /** The token that the sampler has recorded and WebLLM has yet to confirm. */
   let chosen: number | undefined;
+  /** Of the reply that comes next, unless an engine says otherwise. */
+  let choiceIndex = given.choiceIndex ?? 0;
+  const { n } = checked.params;
 
   function resetState(): void {
     sampler?.free();
     sampler = chosen = undefined;
   }
 
-  return {
+  const processor: WebLlmProcessor = {
     processLogits(logits) {
-      sampler ??= new Sampler(params, { ...given, prompt, vocabSize: logits.length });
+      if (!sampler) {
+        sampler = new Sampler(params, { ...given, prompt, choiceIndex, vocabSize: logits.length });
+        choiceIndex = given.choiceIndex ?? (choiceIndex + 1) % n;
+      }
       if (chosen !== undefined) sampler.rollback(1);
       chosen = undefined;
       if (sampler.finishReason === null) chosen = sampler.sample(logits).token;
@@ -62,5 +78,21 @@ export function logitProcessor(params: ParamsInput, given: Omit<SamplerOptions, 
       resetState();
       prompt = ids;
     },
+    attach(target) {
+      const engine = target as Engine;
+      if (typeof engine?.prefill !== "function")
+        throw invalid("engine", "an MLCEngine; with a worker, its handler's `engine`", target);
+      const prefill = engine.prefill.bind(engine);
+      let [latest, choice]: [unknown, number] = [undefined, 0];
+      engine.prefill = (request, pipeline, chat, config) => {
+        if (pipeline.logitProcessor === processor) {
+          resetState();
+          [latest, choice] = [config, config === latest ? choice + 1 : (given.choiceIndex ?? 0)];
+          choiceIndex = choice;
+        }
+        return prefill(request, pipeline, chat, config);
+      };
+    },
   };
+  return processor;
 }

@@ -134,6 +134,10 @@ impl Draft {
 
     /// Values that turn their whole stage off.
     fn settle_switches(&mut self) {
+        if !self.settings.thinking_markers {
+            let thinking = [Field::ThinkingBudget, Field::ThinkingStartIds, Field::ThinkingEndIds];
+            self.disable(&thinking, &format!("with {}", self.quote(Field::ThinkingMarkers)));
+        }
         if self.settings.penalty_window == Some(0) {
             let penalties =
                 [Field::PresencePenalty, Field::FrequencyPenalty, Field::RepetitionPenalty];

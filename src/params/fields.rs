@@ -211,6 +211,8 @@ fields! {
     Modifier ThinkingStartIds thinking_start_ids(&[u32]): Sequence = none();
     /// The ids that close a thinking block. Default: the vocabulary's `</think>`.
     Modifier ThinkingEndIds thinking_end_ids(&[u32]): Sequence = none();
+    /// `false` makes the thinking markers ordinary tokens, in the prompt and the output.
+    Modifier ThinkingMarkers thinking_markers(bool): bool = true;
     /// Masks NaN and lowers +Infinity to the largest finite value, in place of an error.
     Feature RemoveInvalidValues remove_invalid_values(bool): bool = false;
 
@@ -247,7 +249,7 @@ fields! {
     Feature NoStopTrim no_stop_trim(bool): bool = false, also "include_stop_str_in_output";
     /// Leaves special tokens out of the text.
     Feature SkipSpecialTokens skip_special_tokens(bool): bool = true;
-    /// Sets special tokens that are kept apart from their neighbours with a space.
+    /// `false` removes the space that some tokenizers put between two special tokens that are kept.
     Feature SpacesBetweenSpecialTokens spaces_between_special_tokens(bool): bool = true;
     /// Text is released on the first token, on each nth after it, and at the finish.
     Feature StreamInterval stream_interval(u32): i64 = 1, in POSITIVE;
@@ -288,6 +290,9 @@ fields! {
 impl Field {
     pub const GRAMMARS: [Field; 5] =
         [Field::JsonSchema, Field::Regex, Field::Ebnf, Field::StructuralTag, Field::Choice];
+
+    /// Requests older than these fields may have keys that look like them.
+    pub const NEWER: [Field; 1] = [Field::ThinkingMarkers];
 
     pub fn declaration(self) -> &'static Declaration {
         &DECLARATIONS[self as usize]

@@ -158,6 +158,7 @@ fn nearest(key: &str) -> Option<&'static str> {
     };
     // The short words among the aliases lie too near ordinary keys: `team`, `formats`.
     let names = spellings().filter(|(name, field)| *name == field.name() || name.len() > 6);
+    let names = names.filter(|(_, field)| !Field::NEWER.contains(field));
     let names = names.map(|entry| entry.0).chain(["dialect"]).chain(WRAPPERS.split(' '));
     names
         .map(|name| (strsim::osa_distance(&fold(name), &key), name))

@@ -1,6 +1,7 @@
 //! DRY ("don't repeat yourself"): penalises the tokens that would extend a repeat.
 
 use super::edits::{Adjustment, settle};
+use super::history::{Joined, Tokens};
 use crate::params::{Settings, count};
 use crate::text::Vocabulary;
 
@@ -24,6 +25,8 @@ pub(super) struct Dry {
 
 #[derive(Default)]
 pub(super) struct DryBuffers {
+    /// The window's tokens, side by side.
+    window: Vec<u32>,
     /// By distance back: how many tokens before that place equal the history's last ones.
     matches: Vec<u32>,
     /// By token: one more than the longest repeat that it would extend. Zero between steps.
@@ -43,17 +46,16 @@ impl Dry {
     }
 
     /// Looks for a breaker that ends in the last of `tokens`, wherever it began.
-    pub fn find_break(&self, tokens: &[u32], before: Option<&Break>) -> Break {
+    pub fn find_break(&self, tokens: Tokens<'_>, before: Option<Break>) -> Break {
         let mut found = Break { distance: before.map_or(0, |b| b.distance) + 1, is_breaker: false };
-        let (Some(vocabulary), Some((&last, earlier))) = (&self.vocabulary, tokens.split_last())
-        else {
+        let (Some(vocabulary), Some(last)) = (&self.vocabulary, tokens.last()) else {
             return found;
         };
         let piece = vocabulary.piece(last);
         for breaker in self.breakers.iter().map(String::as_bytes) {
             let spans_tokens = |split: usize| {
-                let recent = earlier.iter().rev().take(split);
-                let backwards = recent.flat_map(|&token| vocabulary.piece(token).iter().rev());
+                let recent = tokens.iter().rev().skip(1).take(split);
+                let backwards = recent.flat_map(|token| vocabulary.piece(token).iter().rev());
                 piece.starts_with(&breaker[split..])
                     && backwards.take(split).eq(breaker[..split].iter().rev())
             };
@@ -68,24 +70,27 @@ impl Dry {
     /// Adds an adjustment for each token that would extend a repeat, in linear time.
     pub fn penalise(
         &self,
-        tokens: &[u32],
-        breaks: &[Break],
+        tokens: Tokens<'_>,
+        breaks: Joined<'_, Break>,
         buffers: &mut DryBuffers,
         out: &mut Vec<Adjustment>,
     ) {
         let start = tokens.len().saturating_sub(self.window);
-        let (tokens, breaks) = (&tokens[start..], &breaks[start..]);
+        let (tokens, breaks) = (tokens.from(start), breaks.from(start));
         let limit = breaks.last().map_or(0, |last| last.distance as usize);
         if tokens.len() <= self.allowed_length || limit < self.allowed_length {
             return;
         }
         let first_added = out.len();
-        let DryBuffers { matches, longest } = buffers;
-        suffix_matches(tokens, limit, matches);
+        let DryBuffers { window, matches, longest } = buffers;
+        window.clear();
+        window.extend_from_slice(tokens.prompt);
+        window.extend_from_slice(tokens.output);
+        suffix_matches(window, limit, matches);
         for (back, &length) in matches.iter().enumerate().skip(1) {
             let next = tokens.len() - back;
-            if length as usize >= self.allowed_length && !breaks[next].is_breaker {
-                let token = tokens[next] as usize;
+            if length as usize >= self.allowed_length && !breaks.at(next).is_breaker {
+                let token = window[next] as usize;
                 if longest.len() <= token {
                     longest.resize((token + 1).next_power_of_two(), 0);
                 }

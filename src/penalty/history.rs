@@ -1,57 +1,104 @@
 //! The prompt and the output, with everything that is derived from them token by token.
+//!
+//! What follows from the prompt alone is shared, so a fork costs only as much as its output.
+
+use std::sync::Arc;
 
 use super::dry::Break;
 use super::ngrams::Ngrams;
 use super::rules::Rules;
 use super::tally::Tally;
-use super::thinking::Blocks;
 use crate::params::Params;
+
+/// A prompt's entries and then an output's, read as one list.
+#[derive(Clone, Copy)]
+pub(crate) struct Joined<'a, T> {
+    pub prompt: &'a [T],
+    pub output: &'a [T],
+}
+
+pub(crate) type Tokens<'a> = Joined<'a, u32>;
+
+impl<'a, T: Copy> Joined<'a, T> {
+    pub fn len(self) -> usize {
+        self.prompt.len() + self.output.len()
+    }
+
+    pub fn at(self, index: usize) -> T {
+        self.prompt.get(index).copied().unwrap_or_else(|| self.output[index - self.prompt.len()])
+    }
+
+    pub fn last(self) -> Option<T> {
+        self.output.last().or(self.prompt.last()).copied()
+    }
+
+    pub fn iter(self) -> impl DoubleEndedIterator<Item = T> + use<'a, T> {
+        self.prompt.iter().chain(self.output).copied()
+    }
+
+    /// The entries from `start` on.
+    pub fn from(self, start: usize) -> Self {
+        let in_prompt = start.min(self.prompt.len());
+        Self { prompt: &self.prompt[in_prompt..], output: &self.output[start - in_prompt..] }
+    }
+}
+
+impl Tokens<'_> {
+    pub fn ends_with(self, ending: &[u32]) -> bool {
+        let start = self.len().checked_sub(ending.len());
+        start.is_some_and(|start| self.from(start).iter().eq(ending.iter().copied()))
+    }
+}
+
+/// A run of tokens.
+#[derive(Clone, Default)]
+struct Part {
+    tokens: Vec<u32>,
+    /// One for each token while DRY is on.
+    breaks: Vec<Break>,
+}
 
 #[derive(Clone)]
 pub(crate) struct History {
-    tokens: Vec<u32>,
-    prompt_length: usize,
+    prompt: Arc<Part>,
+    output: Part,
     pub tally: Tally,
     /// The tally lags behind, until `recount`.
     is_uncounted: bool,
     pub(super) ngrams: Option<Ngrams>,
-    /// One for each token while DRY is on.
-    pub(super) breaks: Vec<Break>,
-    thinking: Blocks,
 }
 
 impl History {
-    pub fn new(params: &Params, rules: &Rules, prompt: &[u32], output: &[u32]) -> Self {
+    pub fn new(params: &Params, rules: &Rules, prompt: &[u32]) -> Self {
         let ngram_size = crate::params::count(params.settings().no_repeat_ngram_size);
         let mut history = Self {
-            tokens: Vec::with_capacity(prompt.len() + output.len()),
-            prompt_length: prompt.len(),
+            prompt: Arc::default(),
+            output: Part { tokens: Vec::with_capacity(prompt.len()), breaks: Vec::new() },
             tally: Tally::new(params),
             is_uncounted: true,
             ngrams: (ngram_size > 0).then(|| Ngrams::new(ngram_size)),
-            breaks: Vec::new(),
-            thinking: Blocks::default(),
         };
-        prompt.iter().chain(output).for_each(|&token| history.push(token, rules));
+        prompt.iter().for_each(|&token| history.push(token, rules));
+        history.prompt = Arc::new(std::mem::take(&mut history.output));
+        history.ngrams = history.ngrams.take().map(Ngrams::into_shared);
         history.recount();
         history
     }
 
-    pub fn tokens(&self) -> &[u32] {
-        &self.tokens
+    pub fn tokens(&self) -> Tokens<'_> {
+        Tokens { prompt: self.prompt(), output: self.output() }
+    }
+
+    pub(super) fn breaks(&self) -> Joined<'_, Break> {
+        Joined { prompt: &self.prompt.breaks, output: &self.output.breaks }
     }
 
     pub fn prompt(&self) -> &[u32] {
-        &self.tokens[..self.prompt_length]
+        &self.prompt.tokens
     }
 
     pub fn output(&self) -> &[u32] {
-        &self.tokens[self.prompt_length..]
-    }
-
-    /// The tokens of the thinking block, if one is open.
-    pub fn thoughts(&self) -> Option<&[u32]> {
-        self.thinking.open_at().map(|start| &self.tokens[start..])
+        &self.output.tokens
     }
 
     /// Announces `changes` pushes or pops, to be followed by [`recount`](Self::recount).
@@ -62,36 +109,37 @@ impl History {
 
     pub fn recount(&mut self) {
         if std::mem::take(&mut self.is_uncounted) {
-            self.tally.rebuild(&self.tokens, self.prompt_length);
+            self.tally.rebuild(Tokens { prompt: &self.prompt.tokens, output: &self.output.tokens });
+        }
+    }
+
+    /// Counts the last token (`change` 1), or takes that back (`change` -1).
+    fn count_last(&mut self, change: i32) {
+        if !self.is_uncounted {
+            let tokens = Tokens { prompt: &self.prompt.tokens, output: &self.output.tokens };
+            self.tally.record(tokens, change);
         }
     }
 
     pub fn push(&mut self, token: u32, rules: &Rules) {
-        self.tokens.push(token);
-        if !self.is_uncounted {
-            self.tally.record(&self.tokens, self.prompt_length, 1);
-        }
+        self.output.tokens.push(token);
+        self.count_last(1);
         if let Some(ngrams) = &mut self.ngrams {
             ngrams.push(token);
         }
         if let Some(dry) = &rules.dry {
-            self.breaks.push(dry.find_break(&self.tokens, self.breaks.last()));
-        }
-        if let Some(markers) = &rules.markers {
-            self.thinking.push(&self.tokens, markers);
+            let found = dry.find_break(self.tokens(), self.breaks().last());
+            self.output.breaks.push(found);
         }
     }
 
     /// Takes back the last token of the output.
     pub fn pop(&mut self) {
-        if !self.is_uncounted {
-            self.tally.record(&self.tokens, self.prompt_length, -1);
-        }
-        self.tokens.pop();
+        self.count_last(-1);
+        self.output.tokens.pop();
         if let Some(ngrams) = &mut self.ngrams {
             ngrams.pop();
         }
-        self.breaks.pop();
-        self.thinking.truncate(self.tokens.len());
+        self.output.breaks.pop();
     }
 }

@@ -6,11 +6,9 @@ mod history;
 mod ngrams;
 mod rules;
 mod tally;
-mod thinking;
 
 pub(crate) use edits::{Edit, Edits, Formula};
-pub(crate) use history::History;
+pub(crate) use history::{History, Tokens};
 pub(crate) use rules::{EditBuffers, Rules, Wanted};
 #[cfg(feature = "gpu")]
 pub(crate) use tally::{Slide, Windows};
-pub(crate) use thinking::Markers;

@@ -2,6 +2,9 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use super::history::Joined;
 
 /// Runs of tokens are known by a polynomial hash modulo this prime, which rolls in constant time.
 const PRIME: u64 = (1 << 61) - 1;
@@ -27,12 +30,10 @@ struct Follower {
     previous: Option<u32>,
 }
 
-#[derive(Clone)]
-pub(super) struct Ngrams {
-    size: usize,
-    /// `BASE` to the power of `size - 1`.
-    shift: u64,
-    /// The hash of each prefix of the history, from the empty one up.
+/// The n-grams that end within one run of the history.
+#[derive(Clone, Default)]
+struct Index {
+    /// The hash of the history up to each of the run's tokens.
     prefixes: Vec<u64>,
     followers: Vec<Follower>,
     /// From the hash of n - 1 tokens to their latest follower.
@@ -41,61 +42,85 @@ pub(super) struct Ngrams {
     known: HashMap<u64, u32>,
 }
 
+impl Index {
+    fn followers_of(&self, context: Option<u64>) -> impl Iterator<Item = u32> {
+        let latest = context.and_then(|context| self.latest.get(&context));
+        let at = |index: u32| self.followers[index as usize];
+        std::iter::successors(latest.copied().map(at), move |follower| follower.previous.map(at))
+            .map(|follower| follower.token)
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Ngrams {
+    size: usize,
+    /// `BASE` to the power of `size - 1`.
+    shift: u64,
+    prompt: Arc<Index>,
+    output: Index,
+}
+
 fn extend(hash: u64, token: u32) -> u64 {
     (multiply(hash, BASE) + u64::from(token) + 1) % PRIME
 }
 
 impl Ngrams {
     pub fn new(size: usize) -> Self {
-        let (latest, known) = Default::default();
-        Self {
-            size,
-            shift: power(size - 1),
-            prefixes: vec![0],
-            followers: Vec::new(),
-            latest,
-            known,
-        }
+        Self { size, shift: power(size - 1), prompt: Arc::default(), output: Index::default() }
+    }
+
+    /// Makes the tokens so far the prompt.
+    pub fn into_shared(self) -> Self {
+        debug_assert!(self.prompt.prefixes.is_empty());
+        Self { prompt: Arc::new(self.output), output: Index::default(), ..self }
+    }
+
+    fn prefixes(&self) -> Joined<'_, u64> {
+        Joined { prompt: &self.prompt.prefixes, output: &self.output.prefixes }
+    }
+
+    /// The hash of the first `length` tokens.
+    fn prefix(&self, length: usize) -> u64 {
+        length.checked_sub(1).map_or(0, |last| self.prefixes().at(last))
     }
 
     /// The hash of the last n - 1 tokens, if there are as many.
     fn context(&self) -> Option<u64> {
-        let length = self.prefixes.len() - 1;
+        let length = self.prefixes().len();
         let start = length.checked_sub(self.size - 1)?;
-        Some((self.prefixes[length] + PRIME - multiply(self.prefixes[start], self.shift)) % PRIME)
+        Some((self.prefix(length) + PRIME - multiply(self.prefix(start), self.shift)) % PRIME)
     }
 
     pub fn push(&mut self, token: u32) {
-        let end = self.prefixes.len();
+        let length = self.prefixes().len();
         if let Some(context) = self.context()
-            && let Entry::Vacant(entry) = self.known.entry(extend(context, token))
+            && !self.prompt.known.contains_key(&extend(context, token))
+            && let Entry::Vacant(entry) = self.output.known.entry(extend(context, token))
         {
-            let index = *entry.insert(self.followers.len() as u32);
-            let previous = self.latest.insert(context, index);
-            self.followers.push(Follower { token, end: end as u32, previous });
+            let index = *entry.insert(self.output.followers.len() as u32);
+            let previous = self.output.latest.insert(context, index);
+            self.output.followers.push(Follower { token, end: length as u32 + 1, previous });
         }
-        self.prefixes.push(extend(self.prefixes[end - 1], token));
+        self.output.prefixes.push(extend(self.prefix(length), token));
     }
 
     pub fn pop(&mut self) {
-        self.prefixes.pop();
-        let end = self.prefixes.len() as u32;
-        if let Some(follower) = self.followers.pop_if(|follower| follower.end == end)
+        let end = self.prefixes().len() as u32;
+        self.output.prefixes.pop();
+        if let Some(follower) = self.output.followers.pop_if(|follower| follower.end == end)
             && let Some(context) = self.context()
         {
-            self.known.remove(&extend(context, follower.token));
+            self.output.known.remove(&extend(context, follower.token));
             match follower.previous {
-                Some(previous) => self.latest.insert(context, previous),
-                None => self.latest.remove(&context),
+                Some(previous) => self.output.latest.insert(context, previous),
+                None => self.output.latest.remove(&context),
             };
         }
     }
 
     /// The tokens that would complete an n-gram a second time.
     pub fn bans(&self) -> impl Iterator<Item = u32> {
-        let latest = self.context().and_then(|context| self.latest.get(&context));
-        let at = |index: u32| self.followers[index as usize];
-        std::iter::successors(latest.copied().map(at), move |follower| follower.previous.map(at))
-            .map(|follower| follower.token)
+        let context = self.context();
+        self.output.followers_of(context).chain(self.prompt.followers_of(context))
     }
 }

@@ -2,8 +2,8 @@
 
 use super::dry::{Dry, DryBuffers};
 use super::edits::{Adjustment, Edits, Formula, settle};
-use super::history::History;
-use super::thinking::Markers;
+use super::history::{History, Tokens};
+use super::tally::Count;
 use crate::kernels::{MASKED, ordered};
 use crate::params::{Field, Params, Scope};
 use crate::sort::sort_by_key;
@@ -18,7 +18,6 @@ struct Conditional {
 
 pub(crate) struct Rules {
     pub formula: Formula,
-    pub markers: Option<Markers>,
     pub(super) dry: Option<Dry>,
     /// Those of every step, one for each token, sorted.
     constant: Vec<Adjustment>,
@@ -38,6 +37,7 @@ pub(crate) struct Wanted<'a> {
 pub(crate) struct EditBuffers {
     passing: Vec<Adjustment>,
     merged: Vec<Adjustment>,
+    counts: Vec<Count>,
     dry: DryBuffers,
 }
 
@@ -76,7 +76,7 @@ fn merge(mut sorted: &[Adjustment], unsorted: &mut [Adjustment], merged: &mut Ve
 }
 
 impl Rules {
-    pub fn new(params: &Params, markers: Option<Markers>, vocabulary: Option<&Vocabulary>) -> Self {
+    pub fn new(params: &Params, vocabulary: Option<&Vocabulary>) -> Self {
         let settings = params.settings();
         let mut always: Vec<Adjustment> = Vec::new();
         always.extend(settings.logit_bias.0.iter().map(|&(token, amount)| bias(token, amount)));
@@ -102,7 +102,7 @@ impl Rules {
         let mut constant = Vec::new();
         merge(&[], &mut always, &mut constant);
         let dry = params.is_on(Field::DryMultiplier).then(|| Dry::new(settings, vocabulary));
-        Self { formula: Formula::new(params), markers, dry, constant, conditional }
+        Self { formula: Formula::new(params), dry, constant, conditional }
     }
 
     /// Whether any edit follows from the order of the last tokens, and not only from their counts.
@@ -118,7 +118,7 @@ impl Rules {
         wanted: Wanted<'_>,
         buffers: &'a mut EditBuffers,
     ) -> Edits<'a> {
-        let EditBuffers { passing, merged, dry: dry_buffers } = buffers;
+        let EditBuffers { passing, merged, counts, dry: dry_buffers } = buffers;
         passing.clear();
         for &(by, tokens) in wanted.bans {
             passing.extend(tokens.iter().map(|&token| ban(token, by)));
@@ -127,19 +127,20 @@ impl Rules {
             passing.extend(ngrams.bans().map(|token| ban(token, Field::NoRepeatNgramSize)));
         }
         let last = history.tokens().last();
+        let last = last.as_ref();
         let first = self.conditional.partition_point(|rule| rule.context.last() < last);
         for rule in self.conditional[first..].iter().take_while(|rule| rule.context.last() == last)
         {
-            let seen = if rule.scope == Scope::All { history.tokens() } else { history.output() };
-            if seen.ends_with(&rule.context) {
+            let prompt = if rule.scope == Scope::All { history.prompt() } else { &[] };
+            if (Tokens { prompt, output: history.output() }).ends_with(&rule.context) {
                 passing.push(rule.adjustment);
             }
         }
         if let Some(dry) = self.dry.as_ref().filter(|_| wanted.penalties) {
-            dry.penalise(history.tokens(), &history.breaks, dry_buffers, passing);
+            dry.penalise(history.tokens(), history.breaks(), dry_buffers, passing);
         }
 
-        let counts = if wanted.penalties { history.tally.counts() } else { &[] };
+        let counts = if wanted.penalties { history.tally.counts(counts) } else { &[] };
         if passing.is_empty() {
             return Edits { counts, adjustments: &self.constant };
         }

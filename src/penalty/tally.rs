@@ -1,5 +1,8 @@
 //! How often each token occurs in the windows that the penalties see.
 
+use std::sync::Arc;
+
+use super::history::Tokens;
 use crate::params::{Params, Penalty, Scope, count};
 use crate::sort::sort_by;
 
@@ -58,7 +61,22 @@ pub(crate) struct Slide {
 #[derive(Clone)]
 pub(crate) struct Tally {
     windows: [Option<Window>; 2],
-    counts: Vec<Count>,
+    counts: Arc<Vec<Count>>,
+    /// While forks share `counts`, this one's entries that replace some of them. Also sorted.
+    changes: Vec<Count>,
+}
+
+/// Fewer counts than this, for each change, are cheaper to copy than to merge on every step.
+const COUNTS_WORTH_SHARING: usize = 16;
+
+impl Count {
+    fn is_zero(self) -> bool {
+        self.repeated == 0 && self.counted == 0
+    }
+}
+
+fn find(counts: &[Count], token: u32) -> Result<usize, usize> {
+    counts.binary_search_by_key(&token, |count| count.token)
 }
 
 impl Tally {
@@ -73,37 +91,51 @@ impl Tally {
             window(Penalty::Repetition, settings.repetition_scope),
             window(Penalty::PresenceFrequency, settings.presence_frequency_scope),
         ];
-        Self { windows, counts: Vec::new() }
+        Self { windows, counts: Arc::default(), changes: Vec::new() }
     }
 
-    pub fn counts(&self) -> &[Count] {
-        &self.counts
+    pub fn counts<'a>(&'a self, merged: &'a mut Vec<Count>) -> &'a [Count] {
+        if self.changes.is_empty() {
+            return &self.counts;
+        }
+        merged.clear();
+        let mut rest = &self.counts[..];
+        for &change in &self.changes {
+            let (before, after) =
+                find(rest, change.token).map_or_else(|at| (at, at), |at| (at, at + 1));
+            merged.extend_from_slice(&rest[..before]);
+            merged.extend((!change.is_zero()).then_some(change));
+            rest = &rest[after..];
+        }
+        merged.extend_from_slice(rest);
+        merged
     }
 
     /// Counts from scratch, which beats many single insertions.
-    pub fn rebuild(&mut self, tokens: &[u32], prompt_length: usize) {
+    pub fn rebuild(&mut self, tokens: Tokens<'_>) {
         // Ids have 22 bits, which leaves the lowest free to say which window an occurrence is in.
         let mut occurrences: Vec<u32> = Vec::new();
         for window in self.windows.into_iter().flatten() {
-            let seen = &tokens[window.start(prompt_length, tokens.len())..];
+            let seen = tokens.from(window.start(tokens.prompt.len(), tokens.len()));
             occurrences
                 .extend(seen.iter().map(|token| token << 1 | u32::from(window.is_repetition)));
         }
         sort_by(&mut occurrences, u32::cmp);
-        self.counts.clear();
-        self.counts.extend(occurrences.chunk_by(|a, b| a >> 1 == b >> 1).map(|run| {
+        let count = |run: &[u32]| {
             let repeated = run.iter().map(|occurrence| occurrence & 1).sum();
             Count { token: run[0] >> 1, repeated, counted: run.len() as u32 - repeated }
-        }));
+        };
+        self.counts = Arc::new(occurrences.chunk_by(|a, b| a >> 1 == b >> 1).map(count).collect());
+        self.changes.clear();
     }
 
     /// Counts the last of `tokens` (`change` 1), or takes that back (`change` -1).
-    pub fn record(&mut self, tokens: &[u32], prompt_length: usize, change: i32) {
+    pub fn record(&mut self, tokens: Tokens<'_>, change: i32) {
         let last = tokens.len() - 1;
         for window in self.windows.into_iter().flatten() {
-            self.add(window, tokens[last], change);
-            if let Some(leaving) = window.leaving(prompt_length, last) {
-                self.add(window, tokens[leaving], -change);
+            self.add(window, tokens.at(last), change);
+            if let Some(leaving) = window.leaving(tokens.prompt.len(), last) {
+                self.add(window, tokens.at(leaving), -change);
             }
         }
     }
@@ -126,16 +158,24 @@ impl Tally {
     }
 
     fn add(&mut self, window: Window, token: u32, change: i32) {
+        let is_worth_sharing = self.counts.len() > COUNTS_WORTH_SHARING * (self.changes.len() + 1);
+        let stays_shared = is_worth_sharing && Arc::strong_count(&self.counts) > 1;
+        if !stays_shared && !self.changes.is_empty() {
+            let mut merged = Vec::new();
+            self.counts(&mut merged);
+            (self.counts, self.changes) = (Arc::new(merged), Vec::new());
+        }
         let unseen = Count { token, ..Count::default() };
-        let at =
-            self.counts.binary_search_by_key(&token, |count| count.token).unwrap_or_else(|at| {
-                self.counts.insert(at, unseen);
-                at
-            });
-        let count = window.of(&mut self.counts[at]);
+        let before = find(&self.counts, token).map_or(unseen, |at| self.counts[at]);
+        let list = if stays_shared { &mut self.changes } else { Arc::make_mut(&mut self.counts) };
+        let at = find(list, token).unwrap_or_else(|at| {
+            list.insert(at, before);
+            at
+        });
+        let count = window.of(&mut list[at]);
         *count = count.saturating_add_signed(change);
-        if self.counts[at] == unseen {
-            self.counts.remove(at);
+        if list[at] == if stays_shared { before } else { unseen } {
+            list.remove(at);
         }
     }
 }

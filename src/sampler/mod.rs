@@ -7,11 +7,13 @@ mod dense;
 mod inspect;
 mod options;
 mod penalize;
+mod phase;
 mod plan;
 mod processor;
 mod record;
 mod setup;
 mod speculate;
+mod steer;
 mod step;
 
 use std::fmt;
@@ -22,6 +24,8 @@ pub use inspect::{Explanation, StageReport};
 #[cfg(any(feature = "grammar", all(target_arch = "wasm32", feature = "js")))]
 pub(crate) use options::GrammarEngine;
 pub use options::SamplerOptions;
+use phase::Phases;
+pub(crate) use processor::HostValue;
 pub use processor::{Processor, ProcessorContext};
 pub(crate) use setup::Setup;
 pub use step::{FinishReason, Step, StopReason, Text};
@@ -56,12 +60,14 @@ pub struct Sampler {
     pub(crate) setup: Arc<Setup>,
     choice_index: u32,
     history: History,
+    phases: Phases,
     text: TextStream,
     guide: Option<Guide>,
     /// Mirostat's limit on surprise after each token.
     mus: Vec<f64>,
     /// Ended by a stop or by `finish`. The length limit needs no state.
     is_stopped: bool,
+    host_value: HostValue,
 }
 
 fn check_choice_index(index: u32) -> Result<u32> {
@@ -104,15 +110,18 @@ impl Sampler {
         let choice_index = check_choice_index(options.choice_index.unwrap_or(0))?;
         let (setup, guide) = Setup::new(params, options)?;
         setup.check_prompt(&options.prompt, 0)?;
-        Ok(Self {
-            history: History::new(params, &setup.rules, &options.prompt, &[]),
+        let mut sampler = Self {
+            history: History::new(params, &setup.rules, &options.prompt),
+            phases: Phases::new(setup.markers.as_ref(), &options.prompt),
             setup: Arc::new(setup),
             choice_index,
             text: TextStream::default(),
             guide,
             mus: Vec::new(),
             is_stopped: false,
-        })
+            host_value: options.host_value.clone(),
+        };
+        sampler.restart_guide().map(|()| sampler)
     }
 
     /// One sampler for each of the request's `n` choices. Choice `i` does not depend on `n`.

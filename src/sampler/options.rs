@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::processor::Processor;
+use super::processor::{HostValue, Processor};
 use crate::constraint::Constraint;
 use crate::error::Result;
 use crate::params::{Field, Params};
@@ -24,6 +24,7 @@ pub struct SamplerOptions {
     pub(crate) choice_index: Option<u32>,
     pub(crate) vocabulary: Option<Vocabulary>,
     pub(crate) processors: Vec<Arc<dyn Processor>>,
+    pub(crate) host_value: HostValue,
     pub(crate) constraint: Option<Arc<dyn Constraint>>,
     /// With the vocabulary that it was made for.
     pub(crate) grammar_engine: Option<(GrammarEngine, Vocabulary)>,
@@ -40,6 +41,7 @@ impl SamplerOptions {
             choice_index: None,
             vocabulary: None,
             processors: Vec::new(),
+            host_value: HostValue::default(),
             constraint: None,
             grammar_engine: None,
         }

@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use super::Sampler;
 use super::processor::{Processor, ProcessorContext};
-use super::setup::mask_words;
-use crate::constraint::{Guidance, Situation};
+use super::steer::{Steering, is_set};
 use crate::error::Result;
 use crate::params::{Field, LogprobsMode, Scope, count};
-use crate::penalty::{EditBuffers, Edits, History, Wanted};
+use crate::penalty::{EditBuffers, Edits, Wanted};
 use crate::select::{Chance, Dice, Filters, Overlay, Stream};
 
 /// One step, as plain data.
@@ -63,21 +62,14 @@ impl Sampler {
     ) -> Result<Plan<'a>> {
         self.check_open()?;
         let PlanBuffers { edits, mask } = buffers;
-        let (position, forced) = (self.output().len(), self.forced());
-        let is_thinking = self.thoughts().is_some();
-        let mut guidance = None;
-        if let Some(guide) = self.guide.as_mut().filter(|_| forced.is_none()) {
-            mask.clear();
-            mask.resize(mask_words(self.setup.token_count), 0);
-            guidance = Some(guide.guide(situation(&self.setup, &self.history, is_thinking), mask)?);
-        }
+        let position = self.output().len();
+        let steering = self.steer(mask)?;
 
         let mut plan = self.plan_at(position, is_penalized);
         let [mut early_stops, first_tokens] = self.timed_bans(position);
-        plan.forced = forced.map(|(token, field)| (token, field.name()));
-        match guidance {
-            Some(Guidance::Force(token)) => plan.forced = Some((token, "grammar")),
-            Some(Guidance::Mask) => {
+        match steering {
+            Some(Steering::Force(token, by)) => plan.forced = Some((token, by)),
+            Some(Steering::Mask) => {
                 if let Some(fixed) = plan.fixed_mask {
                     mask.iter_mut().zip(fixed).for_each(|(word, fixed)| *word &= fixed);
                 }
@@ -104,7 +96,12 @@ impl Sampler {
             token_count: setup.token_count,
             remove_invalid: settings.remove_invalid_values,
             processors: &setup.processors,
-            context: ProcessorContext { setup, prompt: self.prompt(), output: self.output() },
+            context: ProcessorContext {
+                setup,
+                prompt: self.prompt(),
+                output: self.output(),
+                host_value: &self.host_value,
+            },
             forced: self.forced_at(position).map(|(token, field)| (token, field.name())),
             fixed_mask: setup.allowed.as_deref(),
             overlay: Overlay {
@@ -160,13 +157,6 @@ impl Sampler {
             && self.prompt().len() + position >= count(settings.min_length)
     }
 
-    /// The open thinking block. Markers inside a constrained answer are just text.
-    pub(super) fn thoughts(&self) -> Option<&[u32]> {
-        self.history
-            .thoughts()
-            .filter(|_| !self.guide.as_ref().is_some_and(|guide| guide.is_answering()))
-    }
-
     fn forces_bos_at(&self, position: usize) -> bool {
         let settings = self.setup.params.settings();
         settings.forced_bos_token_id.0.is_some()
@@ -177,7 +167,7 @@ impl Sampler {
     }
 
     /// The token that a setting forces at `position` of the output, whatever comes before it.
-    fn forced_at(&self, position: usize) -> Option<(u32, Field)> {
+    pub(super) fn forced_at(&self, position: usize) -> Option<(u32, Field)> {
         let settings = self.setup.params.settings();
         if let Some(&eos) = settings.forced_eos_token_id.0.first()
             && self.length_limit() == Some(position + 1)
@@ -187,44 +177,9 @@ impl Sampler {
         let bos = settings.forced_bos_token_id.0.filter(|_| self.forces_bos_at(position))?;
         Some((bos, Field::ForcedBosTokenId))
     }
-
-    /// The token that a setting forces next.
-    pub(super) fn forced(&self) -> Option<(u32, Field)> {
-        if let Some(forced) = self.forced_at(self.output().len()) {
-            return Some(forced);
-        }
-        let budget = count(self.params().settings().thinking_budget?);
-        let thoughts = self.thoughts().filter(|thoughts| thoughts.len() >= budget)?;
-        Some((self.setup.rules.markers.as_ref()?.next_of_end(thoughts), Field::ThinkingBudget))
-    }
-}
-
-pub(super) fn situation<'a>(
-    setup: &'a super::Setup,
-    history: &'a History,
-    is_thinking: bool,
-) -> Situation<'a> {
-    // A model that merely has the markers is not thereby invited to think.
-    let is_invited =
-        [Field::ThinkingBudget, Field::ThinkingStartIds].iter().any(|&f| setup.params.is_on(f));
-    Situation {
-        settings: setup.params.settings(),
-        output: history.output(),
-        token_count: setup.token_count,
-        is_thinking,
-        opener: setup
-            .rules
-            .markers
-            .as_ref()
-            .filter(|_| is_invited)
-            .map_or(&[], |markers| &markers.start),
-    }
 }
 
 fn allows_only(mask: &[u32], tokens: &[u32]) -> bool {
-    let is_set = |token: &&u32| {
-        mask.get(**token as usize / 32).is_some_and(|word| word >> (*token % 32) & 1 == 1)
-    };
     mask.iter().map(|word| word.count_ones() as usize).sum::<usize>()
-        == tokens.iter().filter(is_set).count()
+        == tokens.iter().filter(|&&token| is_set(mask, token)).count()
 }

@@ -40,11 +40,20 @@ where
     }
 }
 
+/// What a host language keeps for one sampler's processors. A fork clones it.
+#[derive(Clone, Default)]
+pub(crate) struct HostValue {
+    #[cfg(all(target_arch = "wasm32", feature = "js"))]
+    pub custom_params: crate::wasm::OwnCopy,
+}
+
 /// What a [`Processor`] may look at.
 pub struct ProcessorContext<'a> {
     pub(super) setup: &'a Setup,
     pub(super) prompt: &'a [u32],
     pub(super) output: &'a [u32],
+    #[cfg_attr(not(all(target_arch = "wasm32", feature = "js")), expect(dead_code))]
+    pub(crate) host_value: &'a HostValue,
 }
 
 impl ProcessorContext<'_> {

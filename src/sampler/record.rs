@@ -2,7 +2,7 @@
 
 use super::Sampler;
 use super::cpu::Choice;
-use super::plan::situation;
+use super::phase::Phases;
 use super::setup::check_ids;
 use super::step::{FinishReason, Step, StopReason, Text};
 use crate::error::{Code, Error, Result};
@@ -50,7 +50,7 @@ impl Sampler {
         if self.setup.params.is_on(Field::Mirostat) {
             self.mus.push(mu.unwrap_or(self.mu()));
         }
-        self.history.push(token, &self.setup.rules);
+        self.remember(token);
 
         let before = self.text().len();
         let stop_string = self
@@ -68,21 +68,6 @@ impl Sampler {
         }
         let text = Text::new(&self.text()[before..]);
         Ok(Step { token, text, finish_reason, stop_reason, logprob, top_logprobs })
-    }
-
-    /// Returns false if the token is an EOS that the length limit forces on an unfinished answer.
-    fn follow_guide(&mut self, token: u32) -> Result<bool> {
-        let forced_by = self.forced().filter(|forced| forced.0 == token).map(|forced| forced.1);
-        let is_thinking = self.thoughts().is_some();
-        match (&mut self.guide, forced_by) {
-            (Some(guide), None) => guide
-                .accept(token, situation(&self.setup, &self.history, is_thinking))
-                .map(|()| true),
-            (Some(guide), Some(Field::ForcedEosTokenId)) => {
-                Ok(!is_thinking && guide.is_complete()?)
-            }
-            _ => Ok(true),
-        }
     }
 
     /// Records each of `tokens` in turn, or none.
@@ -116,7 +101,35 @@ impl Sampler {
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
         let length = self.output().len();
-        work(self).or_else(|error| self.rollback(self.output().len() - length).and(Err(error)))
+        work(self).inspect_err(|_| self.abandon(self.output().len() - length))
+    }
+
+    /// Takes back the tokens of a call that has failed, even if the constraint cannot follow.
+    pub(crate) fn abandon(&mut self, tokens: usize) {
+        let length = self.output().len() - tokens;
+        if let Some(guide) = &mut self.guide {
+            guide.abandon(length);
+        }
+        self.truncate(length);
+    }
+
+    /// All of a rollback but the guide's part.
+    fn truncate(&mut self, length: usize) -> String {
+        let tokens = self.output().len() - length;
+        self.history.expect(tokens);
+        (0..tokens).for_each(|_| self.history.pop());
+        self.history.recount();
+        self.phases.truncate(self.history.tokens().len());
+        self.mus.truncate(length);
+        self.is_stopped &= tokens == 0;
+        let retracted = self.text.truncate(length);
+        self.settle_text();
+        retracted
+    }
+
+    /// A prompt can move the length limit, and so end the sequence or reopen it without a step.
+    fn settle_text(&mut self) {
+        self.text.set_cut_off(self.finish_reason() == Some(FinishReason::Length));
     }
 
     /// Takes back the last `tokens` tokens, and returns the released text that this retracts.
@@ -136,12 +149,7 @@ impl Sampler {
         if let Some(guide) = &mut self.guide {
             guide.truncate(length)?;
         }
-        self.history.expect(tokens);
-        (0..tokens).for_each(|_| self.history.pop());
-        self.history.recount();
-        self.mus.truncate(length);
-        self.is_stopped &= tokens == 0;
-        Ok(self.text.truncate(length))
+        Ok(self.truncate(length))
     }
 
     /// Starts the output again from `output`, which is usually empty. The prompt and the seed
@@ -160,26 +168,41 @@ impl Sampler {
         Ok(())
     }
 
-    /// Replaces the prompt, and keeps the output.
+    /// Replaces the prompt, and keeps the output and the text that was released.
+    ///
+    /// If that reaches `max_length`, [`finish`](Self::finish) returns the text that was held back.
     ///
     /// # Errors
     ///
-    /// Fails if an id is outside the row, or if the history would be past its limit.
+    /// Fails if an id is outside the row, if the history would be past its limit, or if the
+    /// grammar forbids the output after this prompt, as it may forbid what were thoughts.
     pub fn set_prompt(&mut self, prompt: &[u32]) -> Result<()> {
         self.setup.check_prompt(prompt, self.output().len())?;
-        self.history = History::new(&self.setup.params, &self.setup.rules, prompt, self.output());
-        if self.finish_reason() == Some(FinishReason::Length) {
-            self.text.finish();
+        let mut next = Self {
+            history: History::new(&self.setup.params, &self.setup.rules, prompt),
+            phases: Phases::new(self.setup.markers.as_ref(), prompt),
+            ..self.clone()
+        };
+        next.restart_guide()?;
+        next.history.expect(self.output().len());
+        for &token in self.output() {
+            let why = format_args!("the output cannot follow this prompt");
+            next.follow_guide(token).map_err(|error| error.within(why))?;
+            next.remember(token);
         }
+        next.history.recount();
+        next.settle_text();
+        *self = next;
         Ok(())
     }
 
-    /// Ends the sequence now, and returns the text that was still held back.
+    /// Ends the sequence now, and returns the text that no call has returned yet.
     pub fn finish(&mut self) -> String {
+        self.text.set_cut_off(false);
         let before = self.text().len();
-        if self.finish_reason().is_none() {
-            self.is_stopped = true;
+        if !self.is_stopped {
             self.text.finish();
+            self.is_stopped = self.finish_reason().is_none();
         }
         self.text()[before..].to_owned()
     }

@@ -5,16 +5,17 @@ use std::sync::{Arc, OnceLock};
 use crc::{CRC_32_ISO_HDLC, Crc, NoTable};
 
 use super::options::SamplerOptions;
+use super::phase::Markers;
 use super::processor::Processor;
 use crate::constraint::Guide;
 use crate::error::{Code, Diagnostic, Error, Result};
 use crate::kernels::BLOCK;
 use crate::limits;
 use crate::params::{Field, Params, check_vocab_size};
-use crate::penalty::{Markers, Rules};
+use crate::penalty::Rules;
 use crate::select::Filters;
 use crate::sort::sorted_set;
-use crate::text::TextRules;
+use crate::text::{TextRules, Vocabulary};
 
 /// Without a table, which would be 16 KB of wasm to hash a few bytes.
 const CRC_32: Crc<u32, NoTable> = Crc::<u32, NoTable>::new(&CRC_32_ISO_HDLC);
@@ -26,6 +27,7 @@ pub(crate) struct Setup {
     pub seed: u64,
     pub warnings: Vec<Diagnostic>,
     pub rules: Rules,
+    pub markers: Option<Markers>,
     pub filters: Filters,
     pub text: Option<TextRules>,
     /// The tokens that end the sequence, sorted.
@@ -47,9 +49,10 @@ impl Setup {
         let (settings, vocabulary) = (params.settings(), options.vocabulary.as_ref());
         let token_count = token_count(options)?;
         let is_constrained = params.grammar().is_some() || options.constraint.is_some();
-        let markers = markers(params, options, is_constrained);
-        let mut faults =
-            ids_out_of_range(params, options.vocab_size, token_count, markers.as_ref());
+        let markers = Markers::new(params, vocabulary);
+        let may_force = is_constrained || params.is_on(Field::ThinkingBudget);
+        let forcible = markers.as_ref().filter(|_| may_force);
+        let mut faults = ids_out_of_range(params, options.vocab_size, token_count, forcible);
         faults.extend(unmet_needs(params, options, markers.is_some()));
         Error::check(faults)?;
 
@@ -81,7 +84,8 @@ impl Setup {
             token_count,
             seed: seed(params, options)?,
             warnings: warnings(params, options),
-            rules: Rules::new(params, markers, vocabulary),
+            rules: Rules::new(params, vocabulary),
+            markers,
             filters: Filters::new(params),
             text: vocabulary.map(|vocabulary| TextRules::new(params, vocabulary, is_constrained)),
             stop_tokens: sorted_set(stop_tokens),
@@ -132,20 +136,6 @@ fn seed(params: &Params, options: &SamplerOptions) -> Result<u64> {
             Error::on(Code::NoEntropy, "seed", message)
         }),
     }
-}
-
-/// The thinking markers, if anything depends on them and both are known.
-fn markers(params: &Params, options: &SamplerOptions, is_constrained: bool) -> Option<Markers> {
-    let settings = params.settings();
-    let marker = |given: &[u32], text| match given {
-        [] => options.vocabulary.as_ref()?.ids_of(text).first().map(|&id| vec![id]),
-        _ => Some(given.to_vec()),
-    };
-    if !is_constrained && !params.is_on(Field::ThinkingBudget) {
-        return None;
-    }
-    let start = marker(&settings.thinking_start_ids.0, "<think>")?;
-    Some(Markers { start, end: marker(&settings.thinking_end_ids.0, "</think>")? })
 }
 
 fn ids_out_of_range(
@@ -223,7 +213,10 @@ fn warnings(params: &Params, options: &SamplerOptions) -> Vec<Diagnostic> {
     let has_limit = params.is_on(MaxNewTokens) || params.is_on(MaxLength);
     let thinks =
         params.is_on(ThinkingBudget) || params.grammar().is_some() || options.constraint.is_some();
-    let needs: [(&[Field], bool, &str); 4] = [
+    let has_spaces = params.is_on(SpacesBetweenSpecialTokens)
+        && options.vocabulary.as_ref().is_some_and(Vocabulary::spaces_special_tokens);
+    let needs: [(&[Field], bool, &str); 5] = [
+        (&[SpacesBetweenSpecialTokens], has_spaces, "a tokenizer that puts spaces between them"),
         (
             &[NoStopTrim, SkipSpecialTokens, StreamInterval],
             options.vocabulary.is_some(),

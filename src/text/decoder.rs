@@ -24,6 +24,8 @@ enum Rewrite {
 #[derive(Default)]
 pub(super) struct Decoder {
     rewrites: Vec<Rewrite>,
+    /// How many of them come before the tokens are turned into bytes.
+    early_rewrites: usize,
     is_byte_level: bool,
     has_byte_fallback: bool,
     is_fused: bool,
@@ -53,7 +55,8 @@ impl Decoder {
             Some(json) => decoder.add(json)?,
             // With no decoder, tokens are joined by spaces.
             None => {
-                decoder.rewrites.push(Rewrite::WordPiece { prefix: String::new(), cleanup: false })
+                decoder.rewrites.push(Rewrite::WordPiece { prefix: String::new(), cleanup: false });
+                decoder.early_rewrites = 1;
             }
         }
         Ok(decoder)
@@ -66,6 +69,8 @@ impl Decoder {
         };
         let unsupported =
             || refuse("is not supported; list the tokens' texts with fromTokens instead");
+        let out_of_order =
+            || refuse("cannot run one token at a time at this place in its sequence");
         let text = |json: Option<&Json>| json.and_then(Json::as_str).map(str::to_owned);
         let is_false = |key| json.get(key) == Some(&Json::Bool(false));
         let count = |key| json.get(key).cloned().unwrap_or(Json::Integer(0));
@@ -76,8 +81,15 @@ impl Decoder {
                     return decoders.items().iter().try_for_each(|decoder| self.add(decoder));
                 }
                 kind @ ("ByteLevel" | "ByteFallback" | "Fuse") => {
+                    // Once tokens are fused, none is left that could stand for a byte.
+                    let is_fallback = kind == "ByteFallback" && !self.is_fused;
+                    let has_bytes = self.is_byte_level || self.has_byte_fallback;
+                    if (kind == "ByteLevel" || is_fallback) && (has_bytes || self.has_late_steps())
+                    {
+                        return Err(out_of_order());
+                    }
                     self.is_byte_level |= kind == "ByteLevel";
-                    self.has_byte_fallback |= kind == "ByteFallback";
+                    self.has_byte_fallback |= is_fallback;
                     self.is_fused |= kind != "ByteFallback";
                     return Ok(());
                 }
@@ -114,8 +126,26 @@ impl Decoder {
         if self.rewrites.len() == MOST_REWRITES {
             return Err(refuse("is one too many; the limit is 16 in a sequence"));
         }
+        if !(self.is_fused || self.has_byte_fallback) {
+            self.early_rewrites += 1;
+        } else if self.stripped.is_some() || !rewrite.can_follow_bytes(self.is_fused) {
+            return Err(out_of_order());
+        }
         self.rewrites.push(rewrite);
         Ok(())
+    }
+
+    fn has_late_steps(&self) -> bool {
+        self.stripped.is_some() || self.early_rewrites < self.rewrites.len()
+    }
+
+    /// What the rewrites that come after the bytes make of single characters.
+    pub fn replacements(&self) -> Vec<(String, String)> {
+        let late = &self.rewrites[self.early_rewrites..];
+        let replaced = |from: &String| {
+            (from.clone(), late.iter().fold(from.clone(), |text, next| next.apply(&text, false)))
+        };
+        late.iter().filter_map(Rewrite::pattern).map(replaced).collect()
     }
 
     pub fn treats_first_token_apart(&self) -> bool {
@@ -125,7 +155,8 @@ impl Decoder {
 
     pub fn decode(&self, token: &str, is_first: bool, out: &mut Vec<u8>) {
         let mut token = Cow::Borrowed(token);
-        for rewrite in &self.rewrites {
+        let (early, late) = self.rewrites.split_at(self.early_rewrites);
+        for rewrite in early {
             token = Cow::Owned(rewrite.apply(&token, is_first));
         }
         let start = out.len();
@@ -138,6 +169,12 @@ impl Decoder {
             out.truncate(start);
             out.extend_from_slice(token.as_bytes());
         }
+        for rewrite in late {
+            for chunk in out.split_off(start).utf8_chunks() {
+                out.extend_from_slice(rewrite.apply(chunk.valid(), is_first).as_bytes());
+                out.extend_from_slice(chunk.invalid());
+            }
+        }
         if let Some(stripped) = self.stripped.as_ref().filter(|_| is_first)
             && out[start..].starts_with(stripped.as_bytes())
         {
@@ -147,6 +184,19 @@ impl Decoder {
 }
 
 impl Rewrite {
+    fn pattern(&self) -> Option<&String> {
+        match self {
+            Self::Replace { from, .. } | Self::Metaspace { mark: from, .. } => Some(from),
+            Self::WordPiece { .. } => None,
+        }
+    }
+
+    /// By then several tokens may have become one, so it must work on each character alone.
+    fn can_follow_bytes(&self, is_fused: bool) -> bool {
+        let needs_tokens = is_fused && matches!(self, Self::Metaspace { drops_first: true, .. });
+        !needs_tokens && self.pattern().is_some_and(|pattern| pattern.chars().count() == 1)
+    }
+
     fn apply(&self, token: &str, is_first: bool) -> String {
         match self {
             Self::Replace { from, to } => token.replace(from, to),

@@ -2,21 +2,35 @@
 
 use super::stops::Stops;
 use super::vocabulary::{Kind, Vocabulary};
-use crate::params::{Field, Params, count};
+use crate::params::{Params, count};
 
 /// How one request's text is made.
 pub(crate) struct TextRules {
     vocabulary: Vocabulary,
     params: Params,
     stops: Option<Stops>,
+    /// The stops that hold a special token's name. They are also looked for in the text as it
+    /// would be if such tokens were not skipped.
+    marked_stops: Option<Stops>,
     /// A grammar has fixed every byte, so the first token keeps its space too.
     is_verbatim: bool,
 }
 
 impl TextRules {
     pub fn new(params: &Params, vocabulary: &Vocabulary, is_verbatim: bool) -> Self {
-        let stops = params.is_on(Field::Stop).then(|| Stops::new(&params.settings().stop.0));
-        Self { vocabulary: vocabulary.clone(), params: params.clone(), stops, is_verbatim }
+        let settings = params.settings();
+        let automaton = |stops: &[String]| (!stops.is_empty()).then(|| Stops::new(stops));
+        let is_marked =
+            |stop: &&String| settings.skip_special_tokens && vocabulary.names_a_special_token(stop);
+        let marked: Vec<String> = settings.stop.0.iter().filter(is_marked).cloned().collect();
+        let (stops, marked_stops) = (automaton(&settings.stop.0), automaton(&marked));
+        Self {
+            vocabulary: vocabulary.clone(),
+            params: params.clone(),
+            stops,
+            marked_stops,
+            is_verbatim,
+        }
     }
 }
 
@@ -35,6 +49,8 @@ struct Mark {
     decoded: usize,
     released: usize,
     stop_state: u32,
+    marked_state: u32,
+    skipped: usize,
     /// The beginning of a character.
     partial: [u8; 3],
     partial_len: u8,
@@ -48,7 +64,23 @@ pub(crate) struct TextStream {
     now: Mark,
     /// The state before each token.
     marks: Vec<Mark>,
+    /// The state before the length limit released what was held, until a call returns that.
+    before_cut_off: Option<Mark>,
+    /// While there are marked stops: each skipped token, with its place in `decoded`.
+    skipped: Vec<(usize, u32)>,
     bytes: Vec<u8>,
+}
+
+/// A stop string, and where its visible part lies.
+struct Found {
+    stop: String,
+    start: usize,
+    end: usize,
+}
+
+fn is_cut_short(bytes: &[u8]) -> bool {
+    str::from_utf8(bytes)
+        .is_err_and(|fault| fault.valid_up_to() == 0 && fault.error_len().is_none())
 }
 
 impl TextStream {
@@ -67,7 +99,7 @@ impl TextStream {
         let settings = rules.params.settings();
         let is_due = self.marks.len().is_multiple_of(count(settings.stream_interval));
         let before = self.decoded.len();
-        self.marks.push(Mark { decoded: before, ..self.now });
+        self.marks.push(self.mark());
 
         let kind = rules.vocabulary.kind(token);
         let is_skipped = kind == Kind::Special && settings.skip_special_tokens;
@@ -76,34 +108,118 @@ impl TextStream {
             self.decode(token, rules, prompt);
         }
 
-        let mut held = 0;
-        if let Some(stops) = &rules.stops {
-            // Chat clients name a marker such as `<|im_end|>` as a stop, though it has no text.
-            if is_skipped && ending == Ending::IfStopString {
-                let piece = rules.vocabulary.piece(token);
-                if let Ok(index) =
-                    settings.stop.0.binary_search_by(|stop| stop.as_bytes().cmp(piece))
-                {
-                    self.finish();
-                    return Some(settings.stop.0[index].clone());
-                }
+        let may_stop = ending == Ending::IfStopString;
+        let found = [
+            self.find_stop(rules, before, may_stop),
+            self.find_marked_stop(rules, before, is_skipped.then_some(token), may_stop),
+        ];
+        if let Some(found) =
+            found.into_iter().flatten().min_by_key(|found| (found.end, found.start))
+        {
+            if is_skipped && found.start == self.decoded.len() {
+                self.finish();
             }
-            for (end, &byte) in (before + 1..).zip(&self.decoded.as_bytes()[before..]) {
-                self.now.stop_state = stops.step(self.now.stop_state, byte);
-                let start = end - stops.matched(self.now.stop_state);
-                if start < end && ending == Ending::IfStopString {
-                    self.now.released = if settings.no_stop_trim { end } else { start };
-                    return Some(self.decoded[start..end].to_owned());
-                }
-            }
-            if !settings.no_stop_trim {
-                held = stops.unsettled(self.now.stop_state);
-            }
+            self.release(if settings.no_stop_trim { found.end } else { found.start });
+            return Some(found.stop);
         }
         if is_due {
-            self.now.released = self.decoded.len() - held;
+            self.release(if settings.no_stop_trim {
+                self.decoded.len()
+            } else {
+                self.settled(rules)
+            });
         }
         None
+    }
+
+    fn mark(&self) -> Mark {
+        Mark { decoded: self.decoded.len(), skipped: self.skipped.len(), ..self.now }
+    }
+
+    /// What a length limit has released stays so, even if a new prompt has lifted that limit.
+    fn release(&mut self, end: usize) {
+        self.now.released = self.now.released.max(end);
+    }
+
+    /// How much of the text can no longer become part of a stop.
+    fn settled(&self, rules: &TextRules) -> usize {
+        let end = self.decoded.len();
+        let plain = rules.stops.as_ref().map_or(0, |stops| stops.unsettled(self.now.stop_state));
+        let marked = rules.marked_stops.as_ref().map_or(0, |s| s.unsettled(self.now.marked_state));
+        (end - plain).min(self.with_skipped(rules, end, marked).0)
+    }
+
+    /// Goes through the text from `start` on.
+    fn find_stop(&mut self, rules: &TextRules, start: usize, may_stop: bool) -> Option<Found> {
+        let stops = rules.stops.as_ref()?;
+        for (end, &byte) in (start + 1..).zip(&self.decoded.as_bytes()[start..]) {
+            self.now.stop_state = stops.step(self.now.stop_state, byte);
+            let start = end - stops.matched(self.now.stop_state);
+            if start < end && may_stop {
+                return Some(Found { stop: self.decoded[start..end].to_owned(), start, end });
+            }
+        }
+        None
+    }
+
+    /// Goes through the text from `start` on, or else through the name of a `skipped` token.
+    /// Chat clients name a marker such as `<|im_end|>` in a stop, though it has no text.
+    fn find_marked_stop(
+        &mut self,
+        rules: &TextRules,
+        start: usize,
+        skipped: Option<u32>,
+        may_stop: bool,
+    ) -> Option<Found> {
+        let stops = rules.marked_stops.as_ref()?;
+        self.skipped.extend(skipped.map(|token| (start, token)));
+        let name = skipped.map_or(&[][..], |token| rules.vocabulary.piece(token));
+        let bytes = if skipped.is_some() { name } else { &self.decoded.as_bytes()[start..] };
+        for (count, &byte) in (1..).zip(bytes) {
+            self.now.marked_state = stops.step(self.now.marked_state, byte);
+            let length = stops.matched(self.now.marked_state);
+            if length > 0 && may_stop {
+                let (end, unread) = match skipped {
+                    Some(_) => (start, name.len() - count),
+                    None => (start + count, 0),
+                };
+                let (start, stop) = self.with_skipped(rules, end, length + unread);
+                return Some(Found {
+                    stop: String::from_utf8_lossy(&stop[..length]).into(),
+                    start,
+                    end,
+                });
+            }
+        }
+        None
+    }
+
+    /// The last `length` bytes before `end`, counting skipped tokens, and where in the text they start.
+    fn with_skipped(&self, rules: &TextRules, end: usize, length: usize) -> (usize, Vec<u8>) {
+        let (mut start, mut backwards) = (end, Vec::new());
+        let mut skipped = self.skipped.iter().rev().peekable();
+        while backwards.len() < length {
+            if let Some(&(_, token)) = skipped.next_if(|entry| entry.0 == start) {
+                backwards.extend(
+                    rules.vocabulary.piece(token).iter().rev().take(length - backwards.len()),
+                );
+            } else {
+                start -= 1;
+                backwards.push(self.decoded.as_bytes()[start]);
+            }
+        }
+        backwards.reverse();
+        (self.decoded.floor_char_boundary(start), backwards)
+    }
+
+    /// The tokens that go on with an unfinished character, and begin no other unfinished one.
+    pub fn character_endings<'a>(&'a self, rules: &'a TextRules) -> impl Iterator<Item = u32> {
+        let partial = &self.now.partial[..self.now.partial_len.into()];
+        let candidates = if partial.is_empty() { &[] } else { rules.vocabulary.continuations() };
+        candidates.iter().copied().filter(move |&token| {
+            let bytes = [partial, rules.vocabulary.piece(token)].concat();
+            is_cut_short(&bytes) || str::from_utf8(&bytes).is_ok()
+        })
     }
 
     fn decode(&mut self, token: u32, rules: &TextRules, prompt: &[u32]) {
@@ -113,28 +229,32 @@ impl TextStream {
         let is_first = self.now.last_kind.is_none()
             && !rules.is_verbatim
             && prompt.last().is_none_or(|&last| vocabulary.kind(last) != Kind::Text);
-        let piece = if is_first { vocabulary.opening(token) } else { vocabulary.piece(token) };
+        let joins_special = kind == Kind::Special
+            && self.now.last_kind == Some(Kind::Special)
+            && !rules.params.settings().spaces_between_special_tokens;
+        let has_no_space = is_first || joins_special;
+        let piece = if has_no_space { vocabulary.opening(token) } else { vocabulary.piece(token) };
 
         self.bytes.clear();
         self.bytes.extend_from_slice(&self.now.partial[..self.now.partial_len.into()]);
-        let meets_special =
-            self.now.last_kind.is_some_and(|last| [last, kind].contains(&Kind::Special));
-        let has_space =
-            piece.starts_with(b" ") || (self.bytes.is_empty() && self.decoded.ends_with(' '));
-        if meets_special && !has_space && rules.params.settings().spaces_between_special_tokens {
-            self.bytes.push(b' ');
-        }
+        let mut is_assembled = !self.bytes.is_empty();
         self.bytes.extend_from_slice(piece);
         self.now.last_kind = Some(kind);
         self.now.partial_len = 0;
 
         let mut chunks = self.bytes.utf8_chunks().peekable();
         while let Some(chunk) = chunks.next() {
-            self.decoded.push_str(chunk.valid());
+            let mut text = chunk.valid();
+            if std::mem::take(&mut is_assembled)
+                && let Some((from, to)) =
+                    vocabulary.replacements().iter().find(|r| text.starts_with(&r.0))
+            {
+                self.decoded.push_str(to);
+                text = &text[from.len()..];
+            }
+            self.decoded.push_str(text);
             let rest = chunk.invalid();
-            let is_cut_short =
-                || str::from_utf8(rest).is_err_and(|fault| fault.error_len().is_none());
-            if chunks.peek().is_none() && is_cut_short() {
+            if chunks.peek().is_none() && is_cut_short(rest) {
                 self.now.partial[..rest.len()].copy_from_slice(rest);
                 self.now.partial_len = rest.len() as u8;
             } else if !rest.is_empty() {
@@ -151,13 +271,30 @@ impl TextStream {
         self.now.released = self.decoded.len();
     }
 
+    /// Releases all that is held back, in a way that can be undone; or undoes that.
+    pub fn set_cut_off(&mut self, is_cut_off: bool) {
+        if let Some(mark) = self.before_cut_off.take() {
+            self.restore(mark);
+        }
+        if is_cut_off {
+            self.before_cut_off = Some(self.mark());
+            self.finish();
+        }
+    }
+
+    fn restore(&mut self, mark: Mark) {
+        self.decoded.truncate(mark.decoded);
+        self.skipped.truncate(mark.skipped);
+        self.now = mark;
+    }
+
     /// Goes back to when there were `tokens` tokens, and returns the text that this retracts.
     pub fn truncate(&mut self, tokens: usize) -> String {
+        self.set_cut_off(false);
         let Some(&mark) = self.marks.get(tokens) else { return String::new() };
         let retracted = self.decoded[mark.released..self.now.released].to_owned();
-        self.decoded.truncate(mark.decoded);
         self.marks.truncate(tokens);
-        self.now = mark;
+        self.restore(mark);
         retracted
     }
 }

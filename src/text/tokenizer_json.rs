@@ -12,10 +12,48 @@ use crate::limits;
 struct File<'a> {
     /// By id.
     tokens: Vec<Option<Cow<'a, str>>>,
-    /// Each with its id, and whether it is special.
-    added: Vec<(usize, Cow<'a, str>, bool)>,
+    added: Vec<Added<'a>>,
+    normalizer: Option<Json>,
     decoder: Option<Json>,
     has_vocab: bool,
+}
+
+struct Added<'a> {
+    id: usize,
+    content: Cow<'a, str>,
+    is_special: bool,
+    is_normalized: bool,
+}
+
+/// An added token that is `normalized` is decoded in the form in which the tokenizer looks for it.
+/// Unicode's normal forms are left out, since they do not change a token in ASCII.
+fn normalized(normalizer: &Json, token: String) -> Result<String> {
+    let text = |key| normalizer.get(key).and_then(Json::as_str).unwrap_or_default();
+    let is_on = |key| normalizer.get(key) == Some(&Json::Bool(true));
+    let replaced = normalizer.get("pattern").and_then(|pattern| pattern.get("String")?.as_str());
+    // A few replacements could otherwise make a token of any size.
+    const MOST_GROWTH: usize = 1 << 20;
+    limits::check(
+        "normalizer",
+        token.len().saturating_mul(text("content").len()),
+        MOST_GROWTH,
+        "bytes in one token",
+    )?;
+    Ok(match (text("type"), replaced) {
+        ("Sequence", _) => {
+            let mut steps = normalizer.get("normalizers").into_iter().flat_map(Json::items);
+            steps.try_fold(token, |token, step| normalized(step, token))?
+        }
+        ("Prepend", _) => format!("{}{token}", text("prepend")),
+        ("Replace", Some(from)) if !from.is_empty() => token.replace(from, text("content")),
+        ("Lowercase", _) => token.to_lowercase(),
+        ("BertNormalizer", _) if is_on("lowercase") => token.to_lowercase(),
+        ("Strip", _) => {
+            let rest = if is_on("strip_left") { token.trim_start() } else { &token };
+            if is_on("strip_right") { rest.trim_end() } else { rest }.to_owned()
+        }
+        _ => token,
+    })
 }
 
 fn check_id(reader: &Reader<'_>, id: &Json) -> Result<usize> {
@@ -46,6 +84,7 @@ impl<'a> File<'a> {
             _ if reader.peek() == Some(b'n') => reader.skip(),
             "added_tokens" => reader.items(&mut |reader| self.read_added(reader)),
             "decoder" => reader.value().map(|decoder| self.decoder = Some(decoder)),
+            "normalizer" => reader.value().map(|normalizer| self.normalizer = Some(normalizer)),
             "model" => reader.members(&mut |reader, key| {
                 if key == "vocab" { self.read_vocab(reader) } else { reader.skip() }
             }),
@@ -54,16 +93,18 @@ impl<'a> File<'a> {
     }
 
     fn read_added(&mut self, reader: &mut Reader<'a>) -> Result<()> {
-        let (mut id, mut content, mut is_special) = (Json::Null, None, false);
+        let (mut id, mut content) = (Json::Null, None);
+        let (mut is_special, mut is_normalized) = (false, false);
         reader.members(&mut |reader, key| match &*key {
             "id" => reader.value().map(|value| id = value),
             "content" => reader.string().map(|text| content = Some(text)),
             "special" => reader.value().map(|value| is_special = value == Json::Bool(true)),
+            "normalized" => reader.value().map(|value| is_normalized = value == Json::Bool(true)),
             _ => reader.skip(),
         })?;
         let content = content
             .ok_or_else(|| reader.fail(Code::InvalidTokenizer, "an added token has no content"))?;
-        self.added.push((check_id(reader, &id)?, content, is_special));
+        self.added.push(Added { id: check_id(reader, &id)?, content, is_special, is_normalized });
         Ok(())
     }
 
@@ -110,7 +151,15 @@ pub(super) fn read(bytes: &[u8]) -> Result<Vocabulary> {
 
     let decoder = Decoder::new(file.decoder.as_ref())?;
     let mut special = Vec::new();
-    for (id, content, is_special) in std::mem::take(&mut file.added) {
+    let mut added_bytes = 0;
+    for Added { id, mut content, is_special, is_normalized } in std::mem::take(&mut file.added) {
+        // A special token keeps its name, by which stops and grammars know it.
+        if let Some(normalizer) = file.normalizer.as_ref().filter(|_| is_normalized && !is_special)
+        {
+            content = normalized(normalizer, content.into_owned())?.into();
+            added_bytes += content.len();
+            limits::check("vocabulary", added_bytes, limits::TOKENIZER_BYTES, "bytes or more")?;
+        }
         file.place(id, content);
         special.extend(is_special.then_some(id));
     }
@@ -129,5 +178,5 @@ pub(super) fn read(bytes: &[u8]) -> Result<Vocabulary> {
         Ok::<_, Error>(pieces)
     };
     let openings = decoder.treats_first_token_apart().then(|| decode_all(true)).transpose()?;
-    Vocabulary::new(decode_all(false)?, openings, kinds)
+    Vocabulary::new(decode_all(false)?, openings, kinds, decoder.replacements())
 }

@@ -3,9 +3,10 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
+use super::stops::Stops;
 use crate::error::{Code, Error, Result};
 use crate::limits;
-use crate::sort::sort_by_key;
+use crate::sort::{sort_by, sort_by_key};
 
 /// Byte strings by id, in one allocation.
 #[derive(Default, PartialEq)]
@@ -43,7 +44,20 @@ struct Table {
     /// How each token reads at the very start of a text, where that differs.
     openings: Option<Pieces>,
     kinds: Vec<Kind>,
+    /// What a character becomes that has been put together from several tokens.
+    replacements: Vec<(String, String)>,
     by_text: OnceLock<Vec<u32>>,
+    groups: OnceLock<Groups>,
+}
+
+/// Tokens that some settings look for. Each list is sorted.
+struct Groups {
+    blanks: Vec<u32>,
+    /// Those that begin inside a character.
+    continuations: Vec<u32>,
+    /// Those of the form `<name>`.
+    tags: Vec<u32>,
+    special_names: Stops,
 }
 
 /// The text of each token, for streaming, stop strings and grammars. Cheap to clone.
@@ -96,15 +110,21 @@ impl Vocabulary {
                 Error::on(Code::InvalidToken, "special", message)
             })? = Kind::Special;
         }
-        Self::new(pieces, None, kinds)
+        Self::new(pieces, None, kinds, Vec::new())
     }
 
-    pub(super) fn new(pieces: Pieces, openings: Option<Pieces>, kinds: Vec<Kind>) -> Result<Self> {
+    pub(super) fn new(
+        pieces: Pieces,
+        openings: Option<Pieces>,
+        kinds: Vec<Kind>,
+        replacements: Vec<(String, String)>,
+    ) -> Result<Self> {
         if kinds.is_empty() {
             let message = "the vocabulary has no token; it needs at least one".to_owned();
             return Err(Error::on(Code::InvalidTokenizer, "vocabulary", message));
         }
-        Ok(Self(Arc::new(Table { pieces, openings, kinds, by_text: OnceLock::new() })))
+        let (by_text, groups) = Default::default();
+        Ok(Self(Arc::new(Table { pieces, openings, kinds, replacements, by_text, groups })))
     }
 
     /// One more than the highest id.
@@ -136,6 +156,65 @@ impl Vocabulary {
 
     pub(super) fn opening(&self, token: u32) -> &[u8] {
         self.0.openings.as_ref().unwrap_or(&self.0.pieces).get(token).unwrap_or_default()
+    }
+
+    pub(super) fn replacements(&self) -> &[(String, String)] {
+        &self.0.replacements
+    }
+
+    fn groups(&self) -> &Groups {
+        self.0.groups.get_or_init(|| {
+            let ids = 0..self.size() as u32;
+            let those =
+                |test: fn(&[u8]) -> bool| ids.clone().filter(|&id| test(self.piece(id))).collect();
+            let names = ids.clone().filter(|&id| self.is_special(id)).map(|id| self.piece(id));
+            let names = names.filter(|name| (1..=limits::STOP_BYTES).contains(&name.len()));
+            let mut names: Vec<String> =
+                names.filter_map(|n| String::from_utf8(n.to_vec()).ok()).collect();
+            sort_by(&mut names, String::cmp);
+            names.dedup();
+            let mut blanks: Vec<u32> =
+                those(|piece| !piece.is_empty() && piece.trim_ascii().is_empty());
+            blanks.retain(|&id| !self.is_special(id));
+            Groups {
+                blanks,
+                continuations: those(|piece| matches!(piece, [0x80..0xC0, ..])),
+                tags: those(|piece| matches!(piece.trim_ascii_start(), [b'<', .., b'>'])),
+                special_names: Stops::new(&names),
+            }
+        })
+    }
+
+    /// The tokens of nothing but whitespace, sorted.
+    pub(crate) fn blanks(&self) -> &[u32] {
+        &self.groups().blanks
+    }
+
+    pub(super) fn continuations(&self) -> &[u32] {
+        &self.groups().continuations
+    }
+
+    /// The token of each tag, which some decoders put a space before.
+    pub(crate) fn markers<const N: usize>(&self, tags: [&str; N]) -> [Option<u32>; N] {
+        tags.map(|tag| {
+            let found = self.groups().tags.iter().copied();
+            let found = found.filter(|&id| self.piece(id).trim_ascii_start() == tag.as_bytes());
+            found.min_by_key(|&id| self.piece(id).len())
+        })
+    }
+
+    pub(super) fn names_a_special_token(&self, text: &str) -> bool {
+        let (names, mut state) = (&self.groups().special_names, 0);
+        text.bytes().any(|byte| {
+            state = names.step(state, byte);
+            names.matched(state) > 0
+        })
+    }
+
+    /// Whether the decoder puts a space before a special token that is not the first.
+    pub(crate) fn spaces_special_tokens(&self) -> bool {
+        let is_spaced = |id| self.is_special(id) && self.opening(id) != self.piece(id);
+        self.0.openings.is_some() && (0..self.size() as u32).any(is_spaced)
     }
 
     /// The tokens whose whole text is `text`.

@@ -28,6 +28,21 @@ extern "C" {
     fn fork(this: &JsConstraint) -> Result<JsConstraint, JsValue>;
     #[wasm_bindgen(method, catch)]
     fn free(this: &JsConstraint) -> Result<(), JsValue>;
+
+    #[wasm_bindgen(catch, js_name = structuredClone)]
+    fn structured_clone(value: &JsValue) -> Result<JsValue, JsValue>;
+}
+
+/// A value that processors may write to, so each fork has a copy of its own.
+#[derive(Default)]
+pub(crate) struct OwnCopy(pub JsValue);
+
+impl Clone for OwnCopy {
+    fn clone(&self) -> Self {
+        // What holds a function cannot be copied, and stays shared.
+        let copy = self.0.is_object().then(|| structured_clone(&self.0).ok()).flatten();
+        Self(copy.unwrap_or_else(|| self.0.clone()))
+    }
 }
 
 pub(super) fn caught(thrown: JsValue) -> Error {
@@ -44,7 +59,8 @@ impl Processor for JsProcessor {
         // A copy, because a view would go dead if the callback made wasm memory grow.
         let copy = Float32Array::from(&*logits);
         let [prompt, output] = [context.prompt(), context.output()].map(Uint32Array::from);
-        self.0.call3(&JsValue::NULL, &copy, &prompt, &output).map_err(caught)?;
+        let custom_params = &context.host_value.custom_params.0;
+        self.0.call4(&JsValue::NULL, &copy, &prompt, &output, custom_params).map_err(caught)?;
         copy.copy_to(logits);
         Ok(())
     }

@@ -19,9 +19,9 @@ mod values;
 #[cfg(feature = "js")]
 mod vocabulary;
 
-#[cfg(feature = "js")]
-pub(crate) use values::with_bytes;
 use wasm_bindgen::prelude::*;
+#[cfg(feature = "js")]
+pub(crate) use {callbacks::OwnCopy, values::with_bytes};
 
 use crate::json::Json;
 use crate::{Diagnostic, Error, Result, Vocabulary};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use js_sys::Function;
 use wasm_bindgen::prelude::*;
 
-use super::callbacks::{Foreign, JsConstraint, JsProcessor, caught};
+use super::callbacks::{Foreign, JsConstraint, JsProcessor, OwnCopy, caught};
 use super::sampler::{BeamHandle, SamplerHandle};
 use super::vocabulary::VocabularyHandle;
 use crate::json::Json;
@@ -61,6 +61,10 @@ impl Request {
 
     pub fn add_processor(&mut self, processor: Function) {
         self.options.processors.push(Arc::new(JsProcessor(processor)));
+    }
+
+    pub fn set_custom_params(&mut self, custom_params: JsValue) {
+        self.options.host_value.custom_params = OwnCopy(custom_params);
     }
 
     pub fn set_constraint(&mut self, constraint: JsConstraint) {

@@ -296,23 +296,41 @@ test("grammars, a caller's constraint, beams and drafts", async () => {
   assert.equal(live, 0);
 });
 
-test("a trap in the grammar engine retires only that Grammars", async () => {
-  const vocabulary = Vocabulary.fromTokens(["</s>", "1"], { special: [0] });
-  const [doomed, other] = [await Grammars.load(vocabulary), await Grammars.load(vocabulary)];
-  const make = (grammars, request) => new Sampler({ ...request, eos_token_id: 0 }, { vocabSize: 2, grammars });
-  // Passing the source makes the bindings encode it, so this stands in for a trap during a call.
-  const { encodeInto } = TextEncoder.prototype;
-  TextEncoder.prototype.encodeInto = function (text, bytes) {
-    if (text.startsWith("é")) throw new WebAssembly.RuntimeError("unreachable");
-    return encodeInto.call(this, text, bytes);
+test("a processor may return a plain array, and has custom_params to itself", () => {
+  const counting = (logits, { customParams }) => {
+    const token = customParams.calls++;
+    return Array.from(logits, (_, id) => Number(id === token));
   };
-  try {
-    assert.throws(() => make(doomed, { regex: "é" }), { name: "LogitwiseError", message: /retired/ });
-  } finally {
-    TextEncoder.prototype.encodeInto = encodeInto;
+  const counter = new Sampler({ ...GREEDY, custom_params: { calls: 0 } }, { vocabSize: 3, processors: [counting] });
+  const next = (one) => one.sample(row(0, 0, 9)).token;
+  assert.equal(next(counter), 0);
+  const fork = counter.fork();
+  assert.deepEqual([next(counter), next(counter), next(fork)], [1, 2, 1]);
+  fails(() => next(new Sampler({}, { vocabSize: 3, processors: [() => [1]] })), "callback_failed");
+});
+
+test("each method of a constraint must be synchronous", () => {
+  for (const method of ["fillMask", "isComplete", "accept", "rollback", "fork"]) {
+    const plain = { fillMask: (mask) => mask.fill(2), isComplete: () => false, accept: () => true, rollback() {} };
+    const constraint = { ...plain, fork: () => constraint, [method]: async () => false };
+    const work = () => {
+      const sampler = new Sampler({ eos_token_id: 0 }, { vocabSize: 2, constraint });
+      sampler.sample(row(0, 0));
+      sampler.rollback(1);
+    };
+    assert.throws(work, { code: "callback_failed", message: new RegExp(`${method} must be synchronous`) });
   }
-  assert.throws(() => make(doomed, { regex: "1" }), /retired/);
-  assert.equal(make(other, { regex: "1" }).sample(row(9, 0)).token, 1);
+});
+
+test("2,048 choices share a prompt of 50,000 tokens", (context) => {
+  const prompt = Array.from({ length: 50_000 }, (_, at) => (at * at) % 49_139);
+  const request = { n: 2048, repetition_penalty: 1.1, no_repeat_ngram_size: 3 };
+  const [choices, logits] = [Sampler.choices(request, { vocabSize: 49_152, prompt }), new Float32Array(49_152)];
+  for (const choice of choices) for (let step = 0; step < 2; step++) choice.sample(logits);
+  const { memoryBytes } = logitwise.runtimeInfo();
+  context.diagnostic(`${memoryBytes} bytes`);
+  assert.ok(memoryBytes < 200e6, `${memoryBytes} bytes`);
+  for (const choice of choices) choice.free();
 });
 
 test("the WebLLM processor leaves one token, and ends a reply with EOS", () => {

@@ -45,6 +45,7 @@ for (const page of [
           encoding: "utf8",
         }).split("\n");
       }
+      assert.notEqual(promised(code).length, 0, "an example must promise something that it prints");
       assert.deepEqual(
         printed.filter((line) => promised(code).includes(line)),
         promised(code),

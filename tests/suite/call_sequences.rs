@@ -2,7 +2,7 @@
 //! sampler must be like a new one that has been given the same tokens.
 
 use fastrand::Rng;
-use logitwise::{Code, Constraint, Result, Sampler, SamplerOptions, Step, Vocabulary};
+use logitwise::{Code, Constraint, FinishReason, Result, Sampler, SamplerOptions, Step, Vocabulary};
 
 use crate::support::inputs::{self, below, pick, seeds};
 use crate::support::{Value, json, params, test};
@@ -122,7 +122,9 @@ impl Watched {
 
     fn call(&mut self, rng: &mut Rng) -> Result<()> {
         let rows: Vec<f32> = (0..3 * SIZE).map(|_| rng.f32() * 3.0).collect();
-        match rng.u8(..16) {
+        // Few calls can change a sequence that has reached its limit, so try those more often.
+        let is_cut_off = self.sampler.finish_reason() == Some(FinishReason::Length);
+        match rng.u8(..if is_cut_off { 7 } else { 16 }) {
             0 | 1 => {
                 let count = below(rng, self.sampler.output().len() + 2);
                 let retracted = self.sampler.rollback(count)?;

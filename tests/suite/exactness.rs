@@ -22,6 +22,8 @@ fn cuts_and_distributions_are_within_their_bounds() {
         json!({ "epsilon_cutoff": 3e-4 }),
         json!({ "eta_cutoff": 3e-4 }),
         json!({ "temperature": 0.3, "repetition_penalty": 2, "presence_penalty": 2 }),
+        json!({ "top_p": 0.95, "repetition_penalty": 1.1, "frequency_penalty": 0.3 }),
+        json!({ "top_k": 40, "repetition_penalty": 0.9, "presence_penalty": -0.7 }),
     ];
     let rng = &mut Rng::with_seed(1);
     for (row, length) in inputs::real_rows().iter().zip([262_144, 151_936, 49_152, 49_152]) {
@@ -30,25 +32,28 @@ fn cuts_and_distributions_are_within_their_bounds() {
             let mut sampler = sampler(request.clone(), length);
             // Penalising the best token leaves a stale maximum for the weights to trip over.
             let best = (0..length).max_by(|&a, &b| row[a].total_cmp(&row[b])).unwrap();
-            sampler.accept(best as u32).unwrap();
+            let mut output = vec![best as u32; 2];
+            output.extend((0..length as u32).step_by(97));
+            sampler.reset(&output).unwrap();
             let (params, step) = (canonical(sampler.params()), sampler.explain(&row).unwrap());
+            let penalised = exact::penalised(&params, &row, &output);
 
             let kept: Vec<usize> =
                 (0..length).filter(|&id| step.removed_by(id as u32).is_none()).collect();
-            let mut widest = exact::survivors(&params, &step.logits, 1e-4);
+            let mut widest = exact::survivors(&params, &penalised, 1e-4);
             widest.sort_unstable();
             assert!(
                 kept.iter().all(|id| widest.binary_search(id).is_ok()),
                 "{request} keeps too much"
             );
-            let narrowest = exact::survivors(&params, &step.logits, -1e-4);
+            let narrowest = exact::survivors(&params, &penalised, -1e-4);
             assert!(
                 narrowest.iter().all(|id| kept.binary_search(id).is_ok()),
                 "{request} keeps too little"
             );
 
             let expected =
-                exact::softmax(&step.logits, &kept, params["temperature"].as_f64().unwrap());
+                exact::softmax(&penalised, &kept, params["temperature"].as_f64().unwrap());
             let distance = expected
                 .iter()
                 .zip(&step.probabilities)

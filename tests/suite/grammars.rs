@@ -272,11 +272,6 @@ fn a_bad_grammar_fails_before_the_first_token_with_its_position() {
         (json!({ "ebnf": "start ::= \"a\"" }), Code::InvalidGrammar, "rule root is not defined"),
         (json!({ "ebnf": "root ::= root" }), Code::InvalidGrammar, "ebnf: no text"),
         (
-            property(json!({ "enum": [1, 9_007_199_254_740_993u64] })),
-            Code::Unsupported,
-            "a/enum: 9007199254740993",
-        ),
-        (
             json!({ "ebnf": format!("root ::= {}", "(".repeat(100_000)) }),
             Code::LimitExceeded,
             "24 deep",

@@ -1,9 +1,9 @@
 //! Each limit refuses its input by name, and before memory grows with that input.
 
 use logitwise::ndarray::ArrayView2;
-use logitwise::{Code, Params, Result, Sampler, Vocabulary, sample_batch};
+use logitwise::{BeamSearch, Code, Params, Result, Sampler, SamplerOptions, Vocabulary, sample_batch};
 
-use crate::support::{json, sampler, test};
+use crate::support::{json, params, sampler, test};
 
 #[track_caller]
 fn assert_refused<T>(limit: &str, call: impl FnOnce() -> Result<T>) {
@@ -51,4 +51,21 @@ fn histories_and_batches() {
     let (mut many, logits) = (vec![one; 4097], [0.0f32; 2 * 4097]);
     let rows = ArrayView2::from_shape((4097, 2), &logits).unwrap();
     assert_refused("4096", || sample_batch(&mut many, rows));
+}
+
+#[test]
+fn choices_and_beams_share_their_prompt() {
+    let prompt: Vec<u32> = (0..300_000).map(|n: u32| n.wrapping_mul(2_654_435_761) >> 22).collect();
+    let (options, rows) = (SamplerOptions::new(1024).prompt(&prompt), vec![0.0; 64 * 1024]);
+    let request = |key: &str, count: u32| {
+        params(json!({ key: count, "no_repeat_ngram_size": 3, "repetition_penalty": 1.1 }))
+    };
+    let used = allocation_counter::measure(|| {
+        let mut choices = Sampler::choices(&request("n", 4096), &options).unwrap();
+        choices.iter_mut().for_each(|choice| drop(choice.sample(&rows[..1024]).unwrap()));
+        let mut beams = BeamSearch::new(&request("num_beams", 64), &options).unwrap();
+        beams.step(&rows[..1024]).unwrap();
+        beams.step(&rows).unwrap();
+    });
+    assert!(used.bytes_max < 64 << 20, "{} bytes", used.bytes_max);
 }

@@ -15,15 +15,19 @@ mod expected;
 #[cfg(feature = "gpu")]
 mod gpu;
 #[cfg(all(feature = "grammar", not(target_arch = "wasm32")))]
+mod grammar_edges;
+#[cfg(all(feature = "grammar", not(target_arch = "wasm32")))]
 mod grammars;
 mod known_faults;
 #[cfg(not(target_arch = "wasm32"))]
 mod limits;
+mod lost_state;
 mod masks;
 #[cfg(not(target_arch = "wasm32"))]
 mod native;
 mod oracles;
 mod penalties;
+mod released;
 mod requests;
 #[cfg(feature = "gpu")]
 mod run_ahead;
@@ -34,6 +38,7 @@ mod speculation;
 #[cfg(all(feature = "grammar", not(target_arch = "wasm32")))]
 mod structural_tags;
 mod text;
+mod thinking;
 
 #[cfg(target_arch = "wasm32")]
 wasm_bindgen_test::wasm_bindgen_test_configure!(run_in_browser);

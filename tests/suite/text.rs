@@ -159,11 +159,7 @@ fn special_and_stop_tokens_are_left_out_unless_asked_for() {
     let vocabulary = Vocabulary::from_tokens(["a", "<s>", "."], &[1]).unwrap();
     let text = |request| stream(&mut text_sampler(request, &vocabulary), &[0, 1, 1, 0, 2]).concat();
     assert_eq!(text(json!({})), "aa.");
-    assert_eq!(text(json!({ "skip_special_tokens": false })), "a <s> <s> a.");
-    assert_eq!(
-        text(json!({ "skip_special_tokens": false, "spaces_between_special_tokens": false })),
-        "a<s><s>a."
-    );
+    assert_eq!(text(json!({ "skip_special_tokens": false })), "a<s><s>a.");
     assert_eq!(text(json!({ "stop_token_ids": [2], "stop": "aaa" })), "aa");
     assert_eq!(text(json!({ "stop_token_ids": [2], "no_stop_trim": true })), "aa.");
     assert_eq!(text(json!({ "stop": "<s>" })), "a");
@@ -208,5 +204,25 @@ fn stops_do_not_depend_on_how_the_text_was_split() {
         shown += &sampler.finish();
         assert_eq!((shown.as_str(), sampler.text()), (expected, expected), "seed {seed}");
         assert_eq!(reason, stop.map(|stop| StopReason::Text(stop.into())), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_normalized_added_token_and_an_unusual_order_decode_as_the_tokenizer_does() {
+    let metaspace = json!({ "type": "Replace", "pattern": { "String": "▁" }, "content": " " });
+    let added = json!({
+        "added_tokens": [{ "id": 2, "content": "<tool>", "normalized": true }],
+        "normalizer": { "type": "Sequence", "normalizers": [{ "type": "Prepend", "prepend": "▁" }] },
+        "model": { "vocab": { "a": 0, "b": 1 } },
+        "decoder": metaspace,
+    });
+    let added = Vocabulary::from_tokenizer_json(added.to_string()).unwrap();
+    assert_eq!(decode(&added, &[], &[0, 2, 1]), "a <tool>b");
+
+    let bytes = json!({ "vocab": { "a": 1, "<0xE2>": 2, "<0x96>": 3, "<0x81>": 4 } });
+    let fallback = json!({ "type": "ByteFallback" });
+    for (decoders, text) in [([&fallback, &metaspace], "a a"), ([&metaspace, &fallback], "a▁a")] {
+        let ordered = tokenizer(bytes.clone(), json!({ "type": "Sequence", "decoders": decoders }));
+        assert_eq!(decode(&ordered, &[], &[1, 2, 3, 4, 1]), text);
     }
 }

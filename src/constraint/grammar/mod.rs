@@ -184,3 +184,19 @@ impl fmt::Debug for Grammars {
         f.debug_struct("Grammars").field("vocabulary", &self.0.vocabulary).finish_non_exhaustive()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_grammar_that_is_still_compiling_holds_up_no_other() {
+        let grammars = Grammars::new(&Vocabulary::from_tokens(["a", "b"], &[]).unwrap()).unwrap();
+        let slow = Json::text("a+");
+        grammars.0.entry(Field::Regex, &slow).compiled.get_or_init(|| {
+            let other = || grammars.compile(Field::Regex, &Json::text("b")).is_ok();
+            assert!(std::thread::scope(|scope| scope.spawn(other).join()).unwrap());
+            grammars.0.compile(Field::Regex, &slow).map(Arc::new)
+        });
+    }
+}

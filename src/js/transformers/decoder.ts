@@ -23,6 +23,15 @@ async function gathered(tensor: HostTensor, starts: number[], length: number): P
   return result;
 }
 
+/** Each of `parents`' parts of a tensor. A sequence may own several of its first axis, as in Bloom. */
+async function reordered(tensor: HostTensor, sequences: number, parents: number[]): Promise<HostTensor> {
+  const [first = sequences, ...rest] = tensor.dims;
+  const size = rest.reduce((product, extent) => product * extent, first / sequences);
+  const starts = parents.map((parent) => parent * size);
+  const dims = [(first / sequences) * parents.length, ...rest];
+  return new Tensor(tensor.type, await gathered(tensor, starts, size), dims) as HostTensor;
+}
+
 export class Decoder {
   readonly #model: Model;
   #inputs: ModelInputs;
@@ -93,7 +102,7 @@ export class Decoder {
 
   /** Prepares the next `forward`: sequence `i` becomes sequence `parents[i]` followed by `tokens[i]`. */
   async advance(tokens: number[], parents: number[] = [0]): Promise<void> {
-    const [outputs, sequences] = [this.#outputs, this.#logits.dims[0]];
+    const [outputs, sequences] = [this.#outputs, this.#logits.dims[0] as number];
     const generated_input_ids = tokens.map((token) => [BigInt(token)]);
     const outdated = Object.values(this.#inputs.past_key_values ?? {});
     this.#inputs = this.#model._update_model_kwargs_for_generation({
@@ -107,16 +116,11 @@ export class Decoder {
     for (const tensor of outdated) if (!Object.values(cache).includes(tensor)) tensor.dispose();
     if (parents.length === sequences && parents.every((parent, index) => parent === index)) return;
     for (const [name, tensor] of Object.entries(cache)) {
-      const rest = tensor.dims.slice(1);
-      const size = rest.reduce((product, extent) => product * extent, 1);
-      const data = await gathered(
-        tensor,
-        parents.map((parent) => parent * size),
-        size,
-      );
-      cache[name] = new Tensor(tensor.type, data, [parents.length, ...rest]) as HostTensor;
+      cache[name] = await reordered(tensor, sequences, parents);
       tensor.dispose();
     }
+    const { rope_deltas } = this.#inputs;
+    if (rope_deltas) this.#inputs.rope_deltas = await reordered(rope_deltas, sequences, parents);
   }
 
   #disposeOutputs(kept: HostTensor[]): void {

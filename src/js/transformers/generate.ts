@@ -14,14 +14,10 @@ import {
   partsOf,
   report,
   samplerOptions,
-  type Tokenizer,
+  warningsOf,
 } from "./host.js";
+import { encode, type Message } from "./prompt.js";
 import { DeviceBuffers, runtimeGpu } from "./webgpu.js";
-
-export interface Message {
-  role: string;
-  content: unknown;
-}
 
 export interface GenerateOptions extends AdapterOptions {
   /** Ends the generation between two steps, by throwing the signal's reason. */
@@ -36,6 +32,8 @@ export interface GenerateOptions extends AdapterOptions {
 interface Loop extends GenerateOptions {
   runAhead: number;
   context: number | undefined;
+  /** Throws if the loop is to end now. */
+  checkSignal(): void;
 }
 
 export interface GeneratedStep extends Step {
@@ -47,13 +45,20 @@ export interface GeneratedStep extends Step {
   score: number | null;
 }
 
-function encode(tokenizer: Tokenizer, prompt: unknown, chatTemplate: object | undefined): number[] {
-  if (typeof prompt === "string") return tokenizer.encode(prompt, { add_special_tokens: true });
-  if (!Array.isArray(prompt) || prompt.some((message) => typeof message?.role !== "string")) {
-    throw invalid("prompt", "a string or an array of messages", prompt);
+/** A step that `JSON.stringify` takes, though its seed is a bigint. */
+function storable(step: GeneratedStep): GeneratedStep {
+  return Object.defineProperty(step, "toJSON", { value: () => ({ ...step, seed: step.seed?.toString() ?? null }) });
+}
+
+/** The text that was held back when the output had `length` tokens. */
+function heldText(sampler: Sampler, length: number): string {
+  const fork = sampler.fork();
+  try {
+    fork.rollback(fork.output.length - length);
+    return fork.finish();
+  } finally {
+    fork.free();
   }
-  const text = tokenizer.apply_chat_template(prompt, { add_generation_prompt: true, ...chatTemplate, tokenize: false });
-  return tokenizer.encode(text, { add_special_tokens: false });
 }
 
 /** Yields steps until the sampler has finished. Once logits are on the device, it runs ahead if it can. */
@@ -83,23 +88,25 @@ async function* steps(decoder: Decoder, sampler: Sampler, loop: Loop): AsyncGene
   }
 }
 
+/** An abort waits for one more step while text is held back, so that a step can deliver it. */
 async function* drawn(
   decoder: Decoder,
-  input: ParamsInput,
-  shared: SamplerOptions,
+  sampler: Sampler,
+  choiceIndex: number,
   loop: Loop,
 ): AsyncGenerator<GeneratedStep> {
-  const sampler = new Sampler(input, shared);
-  try {
-    const { seed } = sampler;
-    const choiceIndex = shared.choiceIndex ?? 0;
-    if (choiceIndex === 0) report(sampler.warnings, loop);
-    for await (const step of steps(decoder, sampler, loop)) {
-      yield { ...step, choiceIndex, seed, score: null };
-      if (step.finishReason === null) loop.signal?.throwIfAborted();
-    }
-  } finally {
-    sampler.free();
+  const [{ seed }, { signal }] = [sampler, loop];
+  let delivered = 0;
+  const checkSignal = () => {
+    if (signal?.aborted && heldText(sampler, delivered) === "") signal.throwIfAborted();
+  };
+  for await (const step of steps(decoder, sampler, { ...loop, checkSignal })) {
+    const isCutShort = signal?.aborted && step.finishReason === null;
+    const text = step.text + (isCutShort ? heldText(sampler, delivered + 1) : "");
+    delivered++;
+    yield storable({ ...step, text, choiceIndex, seed, score: null });
+    if (isCutShort) signal.throwIfAborted();
+    if (step.finishReason === null) checkSignal();
   }
 }
 
@@ -108,7 +115,7 @@ async function* searched(
   decoder: Decoder,
   input: ParamsInput,
   shared: SamplerOptions,
-  given: GenerateOptions,
+  given: Loop,
 ): AsyncGenerator<GeneratedStep> {
   const beams = new BeamSearch(input, shared);
   try {
@@ -151,14 +158,14 @@ function nextTask(): Promise<void> {
   });
 }
 
-async function forward(decoder: Decoder, { signal }: GenerateOptions): Promise<void> {
-  signal?.throwIfAborted();
+async function forward(decoder: Decoder, { signal, checkSignal }: Loop): Promise<void> {
+  checkSignal();
   await decoder.forward();
   if (signal) await nextTask();
-  signal?.throwIfAborted();
+  checkSignal();
 }
 
-async function proceed(decoder: Decoder, given: GenerateOptions, tokens: number[], parents?: number[]): Promise<void> {
+async function proceed(decoder: Decoder, given: Loop, tokens: number[], parents?: number[]): Promise<void> {
   await decoder.advance(tokens, parents);
   await forward(decoder, given);
 }
@@ -189,23 +196,31 @@ export async function* generate(
   const [input, shared] = [params ?? {}, samplerOptions(host, chosen)];
   const checked = validateParams(input, shared);
   if (!checked.ok) throw LogitwiseError.of(checked.errors);
-  const ids = encode(tokenizer, prompt, chosen.chatTemplate);
+  const { continue_final_message } = input as Record<string, unknown>;
+  const ids = encode(tokenizer, prompt, { continue_final_message, ...chosen.chatTemplate });
   if (ids.length === 0) throw invalid("prompt", "at least one token long", prompt, "out_of_range");
 
+  const checkSignal = () => chosen.signal?.throwIfAborted();
+  const loop = { ...chosen, runAhead, context: contextLength(model), checkSignal };
   const isSearch = checked.params.num_beams > 1;
-  for (let choiceIndex = 0; choiceIndex < (isSearch ? 1 : checked.params.n); choiceIndex++) {
-    const decoder = new Decoder(model, ids, isSearch ? undefined : await DeviceBuffers.of(model));
-    try {
-      await forward(decoder, chosen);
-      const { vocabSize, dtype } = decoder;
-      yield* (isSearch ? searched : drawn)(
-        decoder,
-        input,
-        { ...shared, vocabSize, dtype, prompt: ids, choiceIndex },
-        { ...chosen, runAhead, context: contextLength(model) },
-      );
-    } finally {
-      decoder.dispose();
+  let choices: Sampler[] = [];
+  try {
+    for (let choiceIndex = 0; choiceIndex < (isSearch ? 1 : checked.params.n); choiceIndex++) {
+      const decoder = new Decoder(model, ids, isSearch ? undefined : await DeviceBuffers.of(model));
+      try {
+        await forward(decoder, loop);
+        const whole = { ...shared, vocabSize: decoder.vocabSize, dtype: decoder.dtype, prompt: ids };
+        if (isSearch) return yield* searched(decoder, input, whole, loop);
+        if (choiceIndex === 0) {
+          choices = Sampler.choices(input, whole);
+          report(warningsOf(choices[0] as Sampler), loop);
+        }
+        yield* drawn(decoder, choices[choiceIndex] as Sampler, choiceIndex, loop);
+      } finally {
+        decoder.dispose();
+      }
     }
+  } finally {
+    for (const sampler of choices) sampler.free();
   }
 }

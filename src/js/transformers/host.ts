@@ -2,6 +2,7 @@
 
 import { type Diagnostic, invalid } from "../errors.js";
 import type { SamplerOptions } from "../request.js";
+import type { Sampler } from "../sampler.js";
 import { Vocabulary } from "../vocabulary.js";
 
 /** A model with its tokenizer. A text-generation pipeline is one. */
@@ -52,6 +53,8 @@ export interface ModelInputs {
   input_ids: HostTensor;
   attention_mask: unknown;
   past_key_values?: Record<string, HostTensor>;
+  /** Qwen's offset of each sequence's positions. */
+  rope_deltas?: HostTensor;
 }
 
 export interface Model {
@@ -112,6 +115,14 @@ export function samplerOptions(host: Host, given: AdapterOptions): Omit<SamplerO
     ...(hasLimit ? {} : { max_length: contextLength(model) }),
   };
   return { dialect, requestId, grammars, constraint, processors, defaults, vocabulary: vocabularyOf(tokenizer) };
+}
+
+/** A new sampler's warnings, with one if its prompt has left it no room. */
+export function warningsOf(sampler: Sampler): Diagnostic[] {
+  const { max_length, max_new_tokens } = sampler.params;
+  if (sampler.finishReason === null || max_new_tokens !== null) return sampler.warnings;
+  const message = `nothing is generated: the prompt has ${sampler.prompt.length} tokens, and max_length is ${max_length}; give max_new_tokens`;
+  return [...sampler.warnings, { field: "max_length", code: "no_effect", message }];
 }
 
 export function report(warnings: Diagnostic[], { onWarning }: AdapterOptions): void {

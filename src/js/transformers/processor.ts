@@ -12,11 +12,14 @@ import {
   partsOf,
   report,
   samplerOptions,
+  warningsOf,
 } from "./host.js";
 
 /** Stock settings that would act before logitwise does, at the values that turn them off. */
 const STOCK_OFF = {
   do_sample: false,
+  num_beams: 1,
+  num_return_sequences: 1,
   repetition_penalty: 1,
   no_repeat_ngram_size: 0,
   min_length: 0,
@@ -27,6 +30,28 @@ const STOCK_OFF = {
   forced_bos_token_id: null,
   forced_eos_token_id: null,
 } as const;
+
+/**
+ * A getter for the option `logits_processor`. Whisper pushes its rules for timestamps onto that
+ * list on each call. They must come before the token is chosen, and must not outlive the call.
+ */
+function stockList(choose: object): () => object[] {
+  const list = [choose];
+  const remove = (isUnwanted: (other: object) => boolean) =>
+    list.splice(0, list.length, ...list.filter((other) => !("begin_index" in other && isUnwanted(other))));
+  const push = (...added: object[]) => {
+    for (const processor of added) {
+      remove((other) => other.constructor === processor.constructor);
+      list.splice("begin_index" in processor ? list.indexOf(choose) : list.length, 0, processor);
+    }
+    return list.length;
+  };
+  Object.defineProperty(list, "push", { value: push });
+  return () => {
+    remove(() => true);
+    return list;
+  };
+}
 
 /** What one row of the batch has generated. */
 export interface RowResult {
@@ -41,7 +66,7 @@ export interface RowResult {
 export interface LogitsProcessor {
   /** The rows of the latest call. */
   readonly rows: RowResult[];
-  /** Frees the samplers of a call that was cut short; otherwise they free themselves. */
+  /** After a call that was cut short: adds the text held back to `rows`, and frees the samplers. */
   free(): void;
 }
 
@@ -54,29 +79,52 @@ export interface LogitsProcessor {
  * await pipe(messages, { ...logitsProcessor(pipe, { top_p: 0.9, seed: 1 }) });
  * ```
  *
- * It can serve one call after another, but not two at once.
+ * Any other option goes after the spread. It can serve one call after another, but not two at once.
  */
 export function logitsProcessor(host: Host, params?: ParamsInput | null, given?: AdapterOptions): LogitsProcessor {
   const chosen = options(given, ADAPTER_OPTIONS);
   const { model, tokenizer } = partsOf(host);
   const shared = samplerOptions(host, chosen);
+  const configuredBeams = Number(configured(model, "num_beams") ?? 1);
+  if (configuredBeams > 1) shared.defaults = { ...(shared.defaults as object), num_beams: 1 };
   const checked = validateParams(params, shared);
   if (!checked.ok) throw LogitwiseError.of(checked.errors);
   for (const field of ["num_beams", "n"] as const) {
-    if (checked.params[field] > 1)
-      throw new LogitwiseError("unsupported", `${field} above 1 needs generate() from logitwise/transformers`, {
-        field,
-      });
+    const message = `a stock call follows one sequence, so set ${field} to 1, or use generate() from logitwise/transformers`;
+    if (checked.params[field] > 1) throw new LogitwiseError("unsupported", message, { field });
   }
-  const padding = tokenizer.pad_token_id ?? checked.params.eos_token_id[0] ?? 0;
+  if (configuredBeams > 1 && validateParams(params, { ...shared, defaults: { num_beams: 2 } }).params?.num_beams === 2) {
+    const message = `the model's config asks for ${configuredBeams} beams, but a stock call follows one sequence; num_beams: 1 silences this`;
+    report([{ field: "num_beams", code: "no_effect", message }], chosen);
+  }
+  // Whisper's timestamps have logits, but some of its tokenizers have no tokens for them.
+  const hasTimestamps = configured(model, "no_timestamps_token_id") != null;
+  const eos = checked.params.eos_token_id;
+  const padding = tokenizer.pad_token_id ?? eos[0] ?? 0;
   let samplers: Sampler[] = [];
   let rows: RowResult[] = [];
   /** The ids that the next step of the same call would bring. */
   let expected: bigint[][] = [];
 
+  /**
+   * The stock loop ends once each row's last token is in this list, which it reads anew at each
+   * step. That leaves its one `stopping_criteria` option to the caller.
+   */
+  const endings = [...eos];
+
+  function setEndings(): void {
+    const lastTokens = (isFinished: boolean) =>
+      expected.filter((_, at) => (rows[at]?.finishReason !== null) === isFinished).map((row) => Number(row.at(-1)));
+    const [ended, open] = [lastTokens(true), lastTokens(false)];
+    endings.splice(0, endings.length, ...[...eos, ...ended].filter((token) => !open.includes(token)));
+  }
+
   function free(): void {
-    for (const sampler of samplers) sampler.free();
-    expected = [];
+    for (const [at, sampler] of samplers.entries()) {
+      (rows[at] as RowResult).text += sampler.finish();
+      sampler.free();
+    }
+    [samplers, expected] = [[], []];
   }
 
   function start(ids: bigint[][], vocabSize: number): void {
@@ -84,11 +132,11 @@ export function logitsProcessor(host: Host, params?: ParamsInput | null, given?:
     // A batch is padded on the left.
     const unpadded = (row: bigint[]) =>
       row.slice(row.findIndex((id, at) => Number(id) !== padding || at === row.length - 1));
-    samplers = [];
-    for (const row of ids) samplers.push(new Sampler(params, { ...shared, vocabSize, prompt: unpadded(row) }));
+    const tokenCount = hasTimestamps ? vocabSize : undefined;
+    samplers = ids.map((row) => new Sampler(params, { ...shared, vocabSize, tokenCount, prompt: unpadded(row) }));
     rows = samplers.map(({ finishReason, seed }) => ({ text: "", finishReason, steps: [], seed }));
     expected = ids.map((row) => [...row]);
-    report(samplers[0]?.warnings ?? [], chosen);
+    report(warningsOf(samplers[0] as Sampler), chosen);
   }
 
   function choose(ids: bigint[][], logits: HostTensor): HostTensor {
@@ -112,16 +160,15 @@ export function logitsProcessor(host: Host, params?: ParamsInput | null, given?:
       free();
       throw error;
     }
+    setEndings();
     if (rows.every((row) => row.finishReason !== null)) free();
     return logits;
   }
 
+  const processors = stockList(choose);
   const stockOptions = {
     ...STOCK_OFF,
-    logits_processor: [choose],
-    stopping_criteria: [() => rows.map((row) => row.finishReason !== null)],
-    // Each row's sampler decides when it ends.
-    eos_token_id: null,
+    eos_token_id: endings,
     max_new_tokens: null,
     max_length: configured(model, "max_position_embeddings") ?? null,
   };
@@ -134,6 +181,8 @@ export function logitsProcessor(host: Host, params?: ParamsInput | null, given?:
     );
   };
   return Object.defineProperties(Object.assign(misused, stockOptions), {
+    logits_processor: { get: processors, enumerable: true },
+    stopping_criteria: { value: [() => rows.map((row) => row.finishReason !== null)] },
     rows: { get: () => rows },
     free: { value: free },
   }) as unknown as LogitsProcessor;

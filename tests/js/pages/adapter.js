@@ -1,6 +1,6 @@
 // The transformers.js adapter, in Node or in a page, on any model. Each export is one test.
 
-import { Tensor } from "@huggingface/transformers";
+import { InterruptableStoppingCriteria, Tensor } from "@huggingface/transformers";
 import { BeamSearch } from "logitwise";
 import { Grammars } from "logitwise/grammar";
 import { generate, logitsProcessor, vocabularyOf } from "logitwise/transformers";
@@ -84,6 +84,64 @@ export async function eachRowOfABatchStopsByItself() {
     );
   }
   equal(await failure(() => pipe(prompts[0], { logits_processor: [processor] })), "conflict");
+}
+
+export async function aStopButtonWorksOnEitherSideOfTheSpread() {
+  const { tokens, text } = await run({});
+  for (const place of [(ours, theirs) => ({ ...ours, ...theirs }), (ours, theirs) => ({ ...theirs, ...ours })]) {
+    const length = async (params, stopAfter) => {
+      const button = new InterruptableStoppingCriteria();
+      const press = (_, { output }) => void (output.length + 1 === stopAfter && button.interrupt());
+      const processor = logitsProcessor(pipe, params, { processors: [press] });
+      return (await stock(place(processor, { stopping_criteria: button }))).length;
+    };
+    equal(await length({ max_new_tokens: 5 }), 5, "the length");
+    equal(await length({ eos_token_id: tokens[2] }), 3, "EOS");
+    equal(await length({ stop: text.slice(5, 9) }), (await run({ stop: text.slice(5, 9) })).tokens.length, "a stop");
+    equal(await length({ max_new_tokens: 5 }, 2), 2, "the button");
+    equal(await length({ max_new_tokens: 5, eos_token_id: tokens[0], ignore_eos: true }), 5, "an ignored EOS");
+  }
+}
+
+export async function theLastMessageCanBeContinued() {
+  const begun = [...CHAT, { role: "assistant", content: "One day" }];
+  const whole = pipe.tokenizer.apply_chat_template(begun, { tokenize: false });
+  const { tokens } = await run({}, { prompt: whole.slice(0, whole.lastIndexOf("One day") + "One day".length) });
+  differ((await run({}, { prompt: begun })).tokens, tokens);
+  equal((await run({ continue_final_message: true }, { prompt: begun })).tokens, tokens);
+  equal((await run({}, { prompt: begun, chatTemplate: { continue_final_message: true } })).tokens, tokens);
+}
+
+export async function oneStoredSeedReplaysAllChoices() {
+  const request = { n: 2, temperature: 2, max_new_tokens: 4 };
+  const { steps, tokens } = await run(request);
+  const seeds = new Set(JSON.parse(JSON.stringify(steps)).map((step) => step.seed));
+  equal([seeds.size, typeof steps[0].seed], [1, "bigint"]);
+  equal((await run({ ...request, seed: [...seeds][0] })).tokens, tokens);
+}
+
+export async function aPromptPastMaxLengthIsWarnedOf() {
+  const warned = [];
+  const { steps } = await run({ max_new_tokens: null, max_length: 2 }, { onWarning: ({ field }) => warned.push(field) });
+  equal([steps, warned], [[], ["max_length"]]);
+}
+
+export async function anAbortDeliversTheTextThatWasHeld() {
+  const { text, steps } = await run({});
+  for (const [stop, count] of [
+    [`${text}, and so on`, 4],
+    [null, 3],
+  ]) {
+    const [controller, texts] = [new AbortController(), []];
+    const aborted = async () => {
+      for await (const step of generate(pipe, CHAT, { stop }, { signal: controller.signal })) {
+        if (texts.push(step.text) === 3) controller.abort();
+      }
+    };
+    equal(await failure(aborted), "AbortError");
+    const expected = steps.slice(0, count).map((step) => step.text);
+    equal([texts.length, texts.join("")], [count, expected.join("")]);
+  }
 }
 
 export async function beamsKeepTheirCachesStraight() {

@@ -10,7 +10,7 @@ import { TOKENIZER, TOKENS } from "./tiny-tokenizer.js";
 const [LAYERS, HEADS, HEAD_SIZE, CONTEXT] = [2, 2, 16, 512];
 const HIDDEN = HEADS * HEAD_SIZE;
 // Two more logits than tokens, as padding.
-const WIDTH = TOKENS.length + 2;
+export const WIDTH = TOKENS.length + 2;
 
 function llama({ keepsLastLogits }) {
   const graph = new Graph();
@@ -68,33 +68,38 @@ function llama({ keepsLastLogits }) {
 
 /** With `keepsLastLogits`, the graph has the input `num_logits_to_keep`. */
 export function writeTinyModel({ keepsLastLogits = false } = {}) {
+  const config = {
+    model_type: "llama",
+    num_hidden_layers: LAYERS,
+    num_attention_heads: HEADS,
+    num_key_value_heads: 1,
+    hidden_size: HIDDEN,
+  };
+  return writeModel(config, { model: llama({ keepsLastLogits }) });
+}
+
+/** Writes a model with the tiny tokenizer to a new folder. */
+export function writeModel(config, graphs, generation = {}) {
   const folder = mkdtempSync(join(tmpdir(), "logitwise-tiny-"));
   const files = {
-    config: {
-      model_type: "llama",
-      num_hidden_layers: LAYERS,
-      num_attention_heads: HEADS,
-      num_key_value_heads: 1,
-      hidden_size: HIDDEN,
-      vocab_size: WIDTH,
-      max_position_embeddings: CONTEXT,
-    },
+    config: { vocab_size: WIDTH, max_position_embeddings: CONTEXT, ...config },
     // A penalty of the model's own shows whether anything applies it twice.
     generation_config: {
       eos_token_id: 1,
       pad_token_id: 0,
       repetition_penalty: 1.3,
       suppress_tokens: [0, WIDTH - 2, WIDTH - 1],
+      ...generation,
     },
     tokenizer_config: {
       pad_token: "<pad>",
       eos_token: "</s>",
-      chat_template: "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}bot:",
+      chat_template: "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}{% if add_generation_prompt %}bot:{% endif %}",
     },
     tokenizer: TOKENIZER,
   };
   for (const [name, json] of Object.entries(files)) writeFileSync(join(folder, `${name}.json`), JSON.stringify(json));
   mkdirSync(join(folder, "onnx"));
-  writeFileSync(join(folder, "onnx/model.onnx"), llama({ keepsLastLogits }));
+  for (const [name, graph] of Object.entries(graphs)) writeFileSync(join(folder, `onnx/${name}.onnx`), graph);
   return folder;
 }

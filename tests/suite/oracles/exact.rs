@@ -3,6 +3,19 @@
 use super::{names, number};
 use crate::support::Value;
 
+/// The row after the three penalties in their default order, rounded only at the end.
+pub fn penalised(params: &Value, row: &[f32], output: &[u32]) -> Vec<f32> {
+    let [repetition, frequency, presence] =
+        ["repetition_penalty", "frequency_penalty", "presence_penalty"].map(|key| number(params, key));
+    let mut counts = vec![0.0; row.len()];
+    output.iter().for_each(|&token| counts[token as usize] += 1.0);
+    let penalise = |(&logit, &count): (&f32, &f64)| {
+        let scaled = f64::from(logit) * if logit > 0.0 { 1.0 / repetition } else { repetition };
+        if count == 0.0 { logit } else { (scaled - count * frequency - presence) as f32 }
+    };
+    row.iter().zip(&counts).map(penalise).collect()
+}
+
 /// The softmax of `logits` over the tokens in `kept`, with zero for the others.
 pub fn softmax(logits: &[f32], kept: &[usize], temperature: f64) -> Vec<f64> {
     let peak = kept.iter().map(|&id| f64::from(logits[id])).fold(f64::MIN, f64::max);

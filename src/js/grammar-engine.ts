@@ -1,0 +1,112 @@
+// The grammar engine's wasm instance. A trap fails the call that caused it, and no other: the
+// instance is replaced, and each sequence finds its place in the new one by replaying its tokens.
+
+import type { Constraint } from "./callbacks.js";
+import { fromWasm, LogitwiseError, messageOf } from "./errors.js";
+import { type Compiler, createBindings, type Matcher } from "./wasm/grammar.js";
+
+/** A vocabulary's bytes end to end, where each token ends, and the special ids. */
+export type PackedTokens = [Uint8Array, Uint32Array, Uint32Array];
+
+/** Freeing an object of a trapped instance may trap again, and that would end a Node process. */
+class QuietRegistry<T> extends FinalizationRegistry<T> {
+  constructor(free: (held: T) => void) {
+    super((held) => {
+      try {
+        free(held);
+      } catch {}
+    });
+  }
+}
+
+export class Engine {
+  #parts: { module: WebAssembly.Module; tokens: PackedTokens } | undefined;
+  #compiler: Compiler | undefined;
+
+  static async start(module: WebAssembly.Module, tokens: PackedTokens): Promise<Engine> {
+    const [engine, bindings] = [new Engine(), createBindings(QuietRegistry)];
+    await bindings({ module_or_path: module });
+    engine.#parts = { module, tokens };
+    engine.#compiler = new bindings.Engine(...tokens);
+    return engine;
+  }
+
+  run<T>(call: (compiler: Compiler) => T): T {
+    if (!this.#parts) throw new LogitwiseError("freed", "this Grammars has been freed");
+    try {
+      if (!this.#compiler) {
+        const bindings = createBindings(QuietRegistry);
+        bindings.initSync({ module: this.#parts.module });
+        this.#compiler = new bindings.Engine(...this.#parts.tokens);
+      }
+      return call(this.#compiler);
+    } catch (thrown) {
+      if (typeof thrown === "string") throw fromWasm(thrown);
+      this.#compiler = undefined;
+      const [code, what] =
+        thrown instanceof RangeError
+          ? (["limit_exceeded", "is past the limit of the JavaScript engine's stack or memory"] as const)
+          : (["invalid_grammar", "has crashed its engine"] as const);
+      throw new LogitwiseError(code, `the grammar ${what} (${messageOf(thrown)})`, { cause: thrown });
+    }
+  }
+
+  /** A sequence's place at the start of a grammar. */
+  compile(field: string, source: string): Constraint {
+    const start = (compiler: Compiler) => compiler.compile(field, source);
+    return this.run((compiler) => new Place(this, start, [], compiler, start(compiler)));
+  }
+
+  free(): void {
+    this.#parts = this.#compiler = undefined;
+  }
+}
+
+class Place implements Constraint {
+  constructor(
+    private readonly engine: Engine,
+    private readonly start: (compiler: Compiler) => Matcher,
+    private readonly tokens: number[],
+    /** The instance that `matcher` lives in. */
+    private compiler: Compiler,
+    private matcher: Matcher,
+  ) {}
+
+  #run<T>(call: (matcher: Matcher) => T): T {
+    return this.engine.run((compiler) => {
+      if (compiler !== this.compiler) {
+        const matcher = this.start(compiler);
+        for (const token of this.tokens) matcher.accept(token);
+        [this.compiler, this.matcher] = [compiler, matcher];
+      }
+      return call(this.matcher);
+    });
+  }
+
+  fillMask(mask: Uint32Array): void {
+    this.#run((matcher) => matcher.fillMask(mask));
+  }
+
+  isComplete(): boolean {
+    return this.#run((matcher) => matcher.isComplete());
+  }
+
+  accept(token: number): boolean {
+    const isAllowed = this.#run((matcher) => matcher.accept(token));
+    if (isAllowed) this.tokens.push(token);
+    return isAllowed;
+  }
+
+  rollback(tokens: number): void {
+    this.#run((matcher) => matcher.rollback(tokens));
+    this.tokens.length -= tokens;
+  }
+
+  fork(): Place {
+    return this.#run((matcher) => new Place(this.engine, this.start, [...this.tokens], this.compiler, matcher.fork()));
+  }
+
+  free(): void {
+    this.engine.run((compiler) => compiler === this.compiler && this.matcher.free());
+  }
+}

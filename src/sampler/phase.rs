@@ -1,0 +1,200 @@
+//! Follows a sequence into and out of its thinking blocks.
+
+use crate::json::Json;
+use crate::params::{Field, Params, count};
+use crate::penalty::Tokens;
+use crate::text::Vocabulary;
+
+const START_MARKER: &str = "<think>";
+const END_MARKER: &str = "</think>";
+/// Models put a line or two between their thoughts and their answer.
+const MOST_BLANKS: u8 = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Phase {
+    Answer,
+    Thinking,
+    /// A block has closed, and only so many tokens of whitespace have come since.
+    AfterThoughts(u8),
+}
+
+/// The token sequences that open and close a thinking block.
+pub(crate) struct Markers {
+    pub start: Vec<u32>,
+    pub end: Vec<u32>,
+    /// The vocabulary's `</think>`, where `end` is a longer way to say it.
+    plain_end: Option<u32>,
+    budget: Option<usize>,
+    vocabulary: Option<Vocabulary>,
+    /// The request's grammar spells the end marker, and so covers the thoughts too.
+    pub are_in_grammar: bool,
+}
+
+/// Whether `text` is in a grammar's source, and not only in a schema there.
+fn spells(source: &Json, text: &str) -> bool {
+    match source {
+        Json::Text(source) => source.replace("\\/", "/").contains(text),
+        Json::List(items) => items.iter().any(|item| spells(item, text)),
+        _ => source
+            .members()
+            .iter()
+            .any(|(key, value)| !key.ends_with("schema") && spells(value, text)),
+    }
+}
+
+impl Markers {
+    /// None unless both are known.
+    pub fn new(params: &Params, vocabulary: Option<&Vocabulary>) -> Option<Self> {
+        let settings = params.settings();
+        let known = vocabulary.map(|vocabulary| vocabulary.markers([START_MARKER, END_MARKER]));
+        let [own_start, own_end] = known.unwrap_or_default();
+        let marker = |given: &[u32], own: Option<u32>| match given {
+            [] => own.map(|id| vec![id]),
+            _ => Some(given.to_vec()),
+        };
+        let start = marker(&settings.thinking_start_ids.0, own_start)?;
+        let end = marker(&settings.thinking_end_ids.0, own_end)?;
+        let is_own_block = own_start.is_some_and(|id| start.contains(&id));
+        let plain_end = own_end.filter(|id| is_own_block || end.contains(id));
+
+        let spelled: Vec<u8> = match plain_end {
+            Some(_) => END_MARKER.into(),
+            None => end
+                .iter()
+                .filter_map(|&id| vocabulary?.token_bytes(id))
+                .flatten()
+                .copied()
+                .collect(),
+        };
+        let spelled = str::from_utf8(spelled.trim_ascii()).unwrap_or_default();
+        let grammar = params.grammar().filter(|&field| field != Field::JsonSchema);
+        // A short marker such as `]]` may be in a grammar by chance.
+        let is_a_tag = spelled.starts_with(['<', '[']) && spelled.contains('/');
+        settings.thinking_markers.then(|| Self {
+            are_in_grammar: is_a_tag
+                && grammar.is_some_and(|field| spells(&settings.json(field), spelled)),
+            start,
+            end,
+            plain_end,
+            budget: settings.thinking_budget.map(count),
+            vocabulary: vocabulary.cloned(),
+        })
+    }
+
+    /// How much of the end marker's beginning `thoughts` end with.
+    fn begun_end(&self, thoughts: Tokens<'_>) -> usize {
+        (1..self.end.len()).rev().find(|&n| thoughts.ends_with(&self.end[..n])).unwrap_or(0)
+    }
+
+    /// The next token of the end marker, if `thoughts` have used up their budget.
+    pub fn due_after(&self, thoughts: Tokens<'_>) -> Option<u32> {
+        self.budget.filter(|&budget| thoughts.len() >= budget)?;
+        Some(self.end[self.begun_end(thoughts)])
+    }
+
+    fn close(&self, thoughts: Tokens<'_>) -> bool {
+        // An end marker that the budget forces is written out whole.
+        let is_being_forced = self.budget.is_some_and(|budget| thoughts.len() > budget)
+            && !thoughts.output.is_empty()
+            && self.begun_end(thoughts) > 0;
+        thoughts.ends_with(&self.end) || (thoughts.last() == self.plain_end && !is_being_forced)
+    }
+
+    /// The tokens of whitespace that may still come between the thoughts and the answer, sorted.
+    pub fn blanks(&self, phase: Phase) -> &[u32] {
+        match (phase, &self.vocabulary) {
+            (Phase::AfterThoughts(0..MOST_BLANKS), Some(vocabulary)) => vocabulary.blanks(),
+            _ => &[],
+        }
+    }
+
+    /// The phase after the last of `since`, which are the tokens since `phase` began.
+    fn after(&self, phase: Phase, since: Tokens<'_>) -> Phase {
+        let Some(token) = since.last() else { return phase };
+        // In a prompt, such a token ends the turn in which someone only mentioned the marker.
+        let ends_turn = || {
+            since.output.is_empty()
+                && self.vocabulary.as_ref().is_some_and(|known| known.is_special(token))
+                && !(self.start.contains(&token) || self.end.contains(&token))
+        };
+        match phase {
+            Phase::Thinking if self.close(since) => Phase::AfterThoughts(0),
+            Phase::Thinking if !ends_turn() => Phase::Thinking,
+            Phase::Thinking => Phase::Answer,
+            _ if since.ends_with(&self.start) => Phase::Thinking,
+            Phase::AfterThoughts(blanks) if self.blanks(phase).binary_search(&token).is_ok() => {
+                Phase::AfterThoughts(blanks + 1)
+            }
+            _ => Phase::Answer,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Change {
+    phase: Phase,
+    /// The history's length when it happened.
+    length: usize,
+    /// Where the tokens begin that a marker may be made of: after the last whole marker.
+    since: usize,
+}
+
+/// The phase at the end of the prompt, and each change since.
+#[derive(Clone)]
+pub(crate) struct Phases {
+    first: Change,
+    changes: Vec<Change>,
+}
+
+impl Change {
+    fn to(self, phase: Phase, length: usize) -> Self {
+        let is_marker = (phase == Phase::Thinking) != (self.phase == Phase::Thinking);
+        Self { phase, length, since: if is_marker { length } else { self.since } }
+    }
+}
+
+impl Phases {
+    pub fn new(markers: Option<&Markers>, prompt: &[u32]) -> Self {
+        let mut now = Change { phase: Phase::Answer, length: 0, since: 0 };
+        if let Some(markers) = markers {
+            for length in 1..=prompt.len() {
+                let since = Tokens { prompt: &prompt[now.since..length], output: &[] };
+                now = now.to(markers.after(now.phase, since), length);
+            }
+        }
+        // A template that has put whitespace after the block has left none to the model.
+        if matches!(now.phase, Phase::AfterThoughts(1..)) {
+            now.phase = Phase::Answer;
+        }
+        Self { first: now, changes: Vec::new() }
+    }
+
+    fn latest(&self) -> Change {
+        self.changes.last().copied().unwrap_or(self.first)
+    }
+
+    pub fn now(&self) -> Phase {
+        self.latest().phase
+    }
+
+    /// The tokens of the thinking block, if one is open.
+    pub fn thoughts<'a>(&self, tokens: Tokens<'a>) -> Option<Tokens<'a>> {
+        (self.now() == Phase::Thinking).then(|| tokens.from(self.latest().since))
+    }
+
+    /// Follows the last of `tokens`. Markers inside a constrained answer are just text.
+    pub fn push(&mut self, markers: &Markers, tokens: Tokens<'_>, is_constrained_answer: bool) {
+        let latest = self.latest();
+        let phase = match is_constrained_answer {
+            true => Phase::Answer,
+            false => markers.after(latest.phase, tokens.from(latest.since)),
+        };
+        if phase != latest.phase {
+            self.changes.push(latest.to(phase, tokens.len()));
+        }
+    }
+
+    pub fn truncate(&mut self, history_length: usize) {
+        self.changes.truncate(self.changes.partition_point(|c| c.length <= history_length));
+    }
+}

@@ -1,0 +1,120 @@
+//! What a grammar and a thinking budget make of the next token.
+
+use super::phase::{Phase, Phases};
+use super::setup::mask_words;
+use super::{Sampler, Setup};
+use crate::constraint::{Guidance, Situation};
+use crate::error::Result;
+use crate::params::Field;
+use crate::penalty::History;
+
+pub(super) enum Steering {
+    /// The mask has been filled.
+    Mask,
+    /// With the name of the setting behind it.
+    Force(u32, &'static str),
+}
+
+pub(super) fn is_set(mask: &[u32], token: u32) -> bool {
+    mask.get(token as usize / 32).is_some_and(|word| word >> (token % 32) & 1 == 1)
+}
+
+fn situation<'a>(setup: &'a Setup, history: &'a History, phases: &Phases) -> Situation<'a> {
+    let markers = setup.markers.as_ref().filter(|markers| !markers.are_in_grammar);
+    // A model that merely has the markers is not thereby invited to think.
+    let is_invited =
+        [Field::ThinkingBudget, Field::ThinkingStartIds].iter().any(|&f| setup.params.is_on(f));
+    Situation {
+        settings: setup.params.settings(),
+        output: history.output(),
+        token_count: setup.token_count,
+        is_free: markers.is_some() && phases.now() == Phase::Thinking,
+        opener: markers.filter(|_| is_invited).map_or(&[], |markers| &markers.start),
+        blanks: markers.map_or(&[], |markers| markers.blanks(phases.now())),
+    }
+}
+
+impl Sampler {
+    fn are_thoughts_in_grammar(&self) -> bool {
+        self.setup.markers.as_ref().is_some_and(|markers| markers.are_in_grammar)
+    }
+
+    /// The token of the end marker that the thinking budget asks for.
+    fn due_token(&self) -> Option<u32> {
+        self.setup.markers.as_ref()?.due_after(self.phases.thoughts(self.history.tokens())?)
+    }
+
+    /// The allowed tokens that go on with the unfinished character that the text ends in.
+    fn character_endings(&self) -> impl Iterator<Item = u32> {
+        let endings = self.setup.text.iter().flat_map(|rules| self.text.character_endings(rules));
+        let fixed = self.setup.allowed.as_deref();
+        endings.filter(move |&token| {
+            (token as usize) < self.setup.token_count
+                && fixed.is_none_or(|mask| is_set(mask, token))
+        })
+    }
+
+    pub(super) fn steer(&mut self, mask: &mut Vec<u32>) -> Result<Option<Steering>> {
+        let due = self.due_token();
+        if self.forced_at(self.output().len()).is_some() || (due.is_none() && self.guide.is_none())
+        {
+            return Ok(None);
+        }
+        mask.clear();
+        mask.resize(mask_words(self.setup.token_count), 0);
+        let is_guided = due.is_none() || self.are_thoughts_in_grammar();
+        if let Some(guide) = self.guide.as_mut().filter(|_| is_guided) {
+            let guidance =
+                guide.guide(situation(&self.setup, &self.history, &self.phases), mask)?;
+            // A grammar that covers the thoughts decides how soon they can end.
+            return Ok(Some(match (guidance, due.filter(|&token| is_set(mask, token))) {
+                (Guidance::Force(token), _) => Steering::Force(token, "grammar"),
+                (Guidance::Mask, Some(token)) => {
+                    Steering::Force(token, Field::ThinkingBudget.name())
+                }
+                (Guidance::Mask, None) => Steering::Mask,
+            }));
+        }
+        let mut steering = due.map(|token| Steering::Force(token, Field::ThinkingBudget.name()));
+        for token in self.character_endings() {
+            mask[token as usize / 32] |= 1 << (token % 32);
+            steering = Some(Steering::Mask);
+        }
+        Ok(steering)
+    }
+
+    /// Returns false if the token is an EOS that the length limit forces on an unfinished answer.
+    pub(super) fn follow_guide(&mut self, token: u32) -> Result<bool> {
+        let forced = self.forced_at(self.output().len()).filter(|forced| forced.0 == token);
+        let is_due = self.due_token() == Some(token);
+        let Some(guide) = &mut self.guide else { return Ok(true) };
+        let now = situation(&self.setup, &self.history, &self.phases);
+        match forced {
+            Some((_, Field::ForcedEosTokenId)) => Ok(!now.is_free && guide.is_complete()?),
+            None if !(is_due && now.is_free) => guide.accept(token, now).map(|()| true),
+            _ => Ok(true),
+        }
+    }
+
+    /// Adds a token that the guide has seen to the history.
+    pub(super) fn remember(&mut self, token: u32) {
+        self.history.push(token, &self.setup.rules);
+        if let Some(markers) = &self.setup.markers {
+            let is_answering = self.guide.as_ref().is_some_and(|guide| guide.is_answering());
+            self.phases.push(
+                markers,
+                self.history.tokens(),
+                is_answering && !markers.are_in_grammar,
+            );
+        }
+    }
+
+    /// Puts the guide before the output. A grammar that covers the thoughts may spell their start
+    /// marker too, which a chat template has then written for it.
+    pub(super) fn restart_guide(&mut self) -> Result<()> {
+        let is_open = self.phases.now() == Phase::Thinking;
+        let markers = self.setup.markers.as_ref().filter(|m| m.are_in_grammar && is_open);
+        let lead = markers.map_or(&[][..], |markers| &markers.start);
+        self.guide.as_mut().map_or(Ok(()), |guide| guide.restart(lead))
+    }
+}

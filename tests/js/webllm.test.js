@@ -1,0 +1,68 @@
+// The WebLLM processor, inside WebLLM's own engine.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { init, Sampler, Vocabulary } from "logitwise";
+import { logitProcessor } from "logitwise/webllm";
+import { engineWith, TOKENS } from "./support/webllm-engine.js";
+
+await init();
+const ROW = [-99, -99, 0, 0, 0, 0, 0, 0, 0, 0];
+const PARAMS = { seed: 3, frequency_penalty: 1, max_new_tokens: 6, eos_token_id: 0 };
+const messages = [{ role: "user", content: "Hi" }];
+
+/** A choice's text, from a sampler alone. */
+function expected(choiceIndex, params = PARAMS, row = ROW) {
+  const vocabulary = Vocabulary.fromTokens(TOKENS, { special: [0, 1] });
+  const sampler = new Sampler(params, { vocabSize: row.length, vocabulary, choiceIndex });
+  while (sampler.finishReason === null) sampler.sample(Float32Array.from(row));
+  return sampler.text;
+}
+
+function attached(params = PARAMS, row = ROW) {
+  const processor = logitProcessor(params);
+  const engine = engineWith(processor, row);
+  processor.attach(engine);
+  return engine;
+}
+
+async function replies(engine, request) {
+  const { choices } = await engine.chat.completions.create({ messages, ...request });
+  return choices.map(({ message }) => message.content);
+}
+
+const nextTurn = (content) => [...messages, { role: "assistant", content }, ...messages];
+
+test("a reply is the sampler's, whole and streamed, and the seed repeats it", async () => {
+  const engine = engineWith(logitProcessor(PARAMS), ROW);
+  assert.deepEqual(await replies(engine), [expected(0)]);
+  let text = "";
+  for await (const chunk of await engine.chat.completions.create({ messages, stream: true })) {
+    text += chunk.choices[0].delta.content ?? "";
+  }
+  assert.equal(text, expected(0));
+});
+
+test("a turn starts afresh after WebLLM's own stop string", async () => {
+  const engine = attached();
+  const [first] = await replies(engine, { stop: [expected(0).slice(1, 3)] });
+  assert.equal(first, expected(0)[0]);
+  assert.deepEqual(await replies(engine, { messages: nextTurn(first) }), [expected(0)]);
+});
+
+test("a turn starts afresh after a stop token that the sampler does not know", async () => {
+  const params = { temperature: 0, presence_penalty: 2, max_new_tokens: 6, eos_token_id: 0 };
+  const engine = attached(params, [-99, 0.5, 1, 0, 0, 0, 0, 0, 0, 0]);
+  assert.deepEqual(await replies(engine), ["a"]);
+  assert.deepEqual(await replies(engine, { messages: nextTurn("a") }), ["a"]);
+});
+
+test("choices differ, and the seed repeats them", async () => {
+  const choices = [0, 1, 2].map((index) => expected(index));
+  assert.equal(new Set(choices).size, 3);
+  for (const engine of [attached(), engineWith(logitProcessor({ ...PARAMS, n: 3 }), ROW)]) {
+    assert.deepEqual(await replies(engine, { n: 3 }), choices);
+    assert.deepEqual(await replies(engine, { n: 3 }), choices);
+  }
+  assert.throws(() => logitProcessor(PARAMS).attach({}), { code: "invalid_type", field: "engine" });
+});

@@ -1,0 +1,4 @@
+//! Holds the first release to its promises.
+
+mod program;
+mod runs;
