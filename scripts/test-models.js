@@ -11,9 +11,16 @@ if (!existsSync(join(model, "onnx/model.onnx"))) {
   const { python, env } = pythonWithPeers();
   run(python, ["scripts/export_onnx.py", model], { env });
 }
+if (!existsSync(join(CACHE, "models/whisper-tiny/onnx"))) {
+  // optimum needs an older transformers, so it gets a folder of its own.
+  const [{ python, env }, folder] = [pythonWithPeers(), join(CACHE, "optimum")];
+  run(python, ["-m", "venv", "--system-site-packages", folder], { env });
+  run(join(folder, "bin/python"), ["-m", "pip", "install", "--quiet", "optimum-onnx"], { env });
+  run(join(folder, "bin/python"), ["scripts/export_seq2seq.py", join(CACHE, "models")], { env });
+}
 browser();
 installPackage("tests/js");
-run(process.execPath, ["--test", "--test-reporter=spec", "transformers.test.js"], {
+run(process.execPath, ["--test", "--test-concurrency=1", "--test-reporter=spec", "transformers.test.js", "model-kinds.test.js"], {
   cwd: join(ROOT, "tests/js"),
-  env: { LOGITWISE_MODEL: model },
+  env: { LOGITWISE_MODEL: model, LOGITWISE_MODELS: join(CACHE, "models") },
 });

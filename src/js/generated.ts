@@ -208,7 +208,7 @@ export interface CanonicalParams {
   thinking_budget: number | null;
   thinking_start_ids: Array<number>;
   thinking_end_ids: Array<number>;
-  thinking_markers: boolean;
+  thinking_markers?: boolean;
   remove_invalid_values: boolean;
   json_schema: object | string | null;
   regex: string | null;

@@ -130,7 +130,9 @@ fn types_file() -> String {
         } else {
             ""
         };
-        out += &format!("  {}: {canonical}{null};\n", field.name());
+        // Parameters that an earlier release stored lack the newer fields.
+        let optional = if Field::NEWER.contains(&field) { "?" } else { "" };
+        out += &format!("  {}{optional}: {canonical}{null};\n", field.name());
     }
     out + "}\n"
 }

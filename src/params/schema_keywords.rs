@@ -27,6 +27,7 @@ fn is_among(names: &str, key: &str) -> bool {
 }
 
 /// Whether a keyword narrows the values of its schema.
+#[cfg_attr(not(feature = "grammar"), expect(dead_code))]
 pub(crate) fn is_assertion(key: &str) -> bool {
     [HOLD_SCHEMAS, MAP_TO_SCHEMAS, OTHER_ASSERTIONS].iter().any(|names| is_among(names, key))
 }

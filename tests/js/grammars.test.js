@@ -5,6 +5,8 @@ import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { init, Sampler, Vocabulary } from "logitwise";
 import { Grammars } from "logitwise/grammar";
+import { refusedOf } from "./support/schema-trial.js";
+import { ZOD_SCHEMAS } from "./support/zod-schemas.js";
 
 await init();
 const EOS = 256;
@@ -91,3 +93,5 @@ test("a trap fails only the call that it happens in", () => {
   goesOn();
   assert.ok(admits(start({ regex: "é" }), "é"));
 });
+
+test("zod's everyday schemas are enforced", () => assert.deepEqual(refusedOf(ZOD_SCHEMAS, 4), {}));

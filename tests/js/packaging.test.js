@@ -1,66 +1,16 @@
-// Installs the tarball into a fresh project, and uses it in each way that people do.
+// Uses the installed tarball in each way that people do. Next.js is in slow/.
 
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
-import { mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { after, test } from "node:test";
+import { test } from "node:test";
 import { gzipSync } from "node:zlib";
-import * as vite from "vite";
 import webpack from "webpack";
-import { launch, open, ROOT, serve, TESTS } from "./support/browser.js";
+import { ROOT, TESTS } from "./support/browser.js";
+import { assertDraws, exec, project, server, TARBALL } from "./support/project.js";
 
-const TARBALL = process.env.LOGITWISE_TARBALL;
-const project = mkdtempSync(join(tmpdir(), "logitwise-project-"));
 const dist = join(project, "node_modules/logitwise/dist");
-const exec = (program, ...args) => execFileSync(program, args, { cwd: project, encoding: "utf8" });
 const tool = (name, ...args) => exec(join(TESTS, "node_modules/.bin", name), ...args);
-
-const program = (main, grammar) => `
-  import { init, Sampler, Vocabulary } from "${main}";
-  import { Grammars } from "${grammar}";
-  init().then(async () => {
-    const grammars = await Grammars.load(Vocabulary.fromTokens(["</s>", "a", "b"], { special: [0] }));
-    const sampler = new Sampler({ regex: "b", eos_token_id: 0 }, { vocabSize: 3, grammars });
-    return "drew " + sampler.sample(new Float32Array([9, 9, 0])).text;
-  }).catch(String).then((result) => {
-    if (typeof document !== "undefined") document.title = result;
-    else if (typeof WorkerGlobalScope !== "undefined") postMessage(result);
-    else console.log(result);
-  });`;
-const html = (script) => `<!doctype html><script type="module" src="${script}"></script>`;
-const startWorker = (file) =>
-  `new Worker(new URL("./${file}", import.meta.url), { type: "module" }).onmessage = ({ data }) => { document.title = data; };`;
-const files = {
-  "package.json": '{ "private": true, "type": "module" }',
-  "app.js": program("logitwise", "logitwise/grammar"),
-  "index.html": html("./app.js"),
-  "plain.js": program("./node_modules/logitwise/dist/index.js", "./node_modules/logitwise/dist/grammar.js"),
-  "plain.html": html("./plain.js"),
-  "starter.js": startWorker("plain.js"),
-  "worker.html": html("./starter.js"),
-  "webpack.html": html("./webpack/main.js"),
-};
-for (const [name, text] of Object.entries(files)) writeFileSync(join(project, name), text);
-exec("npm", "install", "--no-audit", "--no-fund", TARBALL);
-
-const browser = await launch();
-const server = await serve(
-  { "/": project },
-  { "content-security-policy": "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'" },
-);
-after(async () => {
-  await browser.close().finally(server.close);
-  rmSync(project, { recursive: true });
-});
-
-async function assertDraws(url) {
-  const page = await open(browser, url);
-  await page.waitForSelector("title", { state: "attached" });
-  assert.deepEqual([await page.title(), page.faults], ["drew b", []]);
-  await page.close();
-}
 
 test("Node, without the optional peer", () => {
   assert.deepEqual(
@@ -74,22 +24,20 @@ test("a plain module script, under a strict content security policy", () => asse
 
 test("a module worker", () => assertDraws(`${server.url}/worker.html`));
 
-test("Vite's dev server", async () => {
-  const dev = await (
-    await vite.createServer({
-      root: project,
-      logLevel: "error",
-      server: { host: "127.0.0.1" },
-      optimizeDeps: { entries: "index.html" },
-    })
-  ).listen();
-  await assertDraws(dev.resolvedUrls.local[0]).finally(() => dev.close());
-});
+for (const name of ["vite6", "vite7", "vite"]) {
+  const vite = await import(name);
+  test(`Vite ${vite.version}'s dev server`, async () => {
+    const optimizeDeps = { entries: "index.html", force: true };
+    const dev = await vite.createServer({ root: project, logLevel: "error", server: { host: "127.0.0.1" }, optimizeDeps });
+    await dev.listen();
+    await assertDraws(dev.resolvedUrls.local[0]).finally(() => dev.close());
+  });
 
-test("a Vite build", async () => {
-  await vite.build({ root: project, base: "./", logLevel: "error", build: { outDir: "vite" } });
-  await assertDraws(`${server.url}/vite/`);
-});
+  test(`a build by Vite ${vite.version}`, async () => {
+    await vite.build({ root: project, base: "./", logLevel: "error", build: { outDir: name } });
+    await assertDraws(`${server.url}/${name}/`);
+  });
+}
 
 test("webpack 5", async () => {
   const config = {

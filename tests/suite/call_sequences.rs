@@ -2,7 +2,9 @@
 //! sampler must be like a new one that has been given the same tokens.
 
 use fastrand::Rng;
-use logitwise::{Code, Constraint, FinishReason, Result, Sampler, SamplerOptions, Step, Vocabulary};
+use logitwise::{
+    Code, Constraint, FinishReason, Result, Sampler, SamplerOptions, Step, Vocabulary,
+};
 
 use crate::support::inputs::{self, below, pick, seeds};
 use crate::support::{Value, json, params, test};
@@ -55,7 +57,7 @@ impl Constraint for InTurns {
 }
 
 fn request(rng: &mut Rng) -> Value {
-    let stops = [json!(["abc"]), json!(["aa", "bé"]), json!(["<end>a", "cab"]), json!(["<end>"])];
+    let stops = [json!(["abc"]), json!(["abcabcabc"]), json!(["aa", "bé"]), json!(["<end>a", "cab"]), json!(["<end>"])];
     let settings = [
         (2, "stop", pick(rng, &stops)),
         (5, "no_stop_trim", json!(true)),
@@ -137,7 +139,8 @@ impl Watched {
             }
             3 | 4 => {
                 self.sampler.set_prompt(&inputs::ids(rng, 5, SIZE))?;
-                self.has_changed_prompt |= !self.sampler.output().is_empty();
+                self.has_changed_prompt |=
+                    self.was_finished_by_hand || !self.sampler.output().is_empty();
             }
             5 => {
                 self.sampler.reset(&inputs::ids(rng, 3, SIZE))?;
@@ -154,7 +157,10 @@ impl Watched {
                 self.sampler.verify(&[4, 5], &rows, None).map(|steps| self.stream(&steps))?;
             }
             8..12 => {
-                let token = pick(rng, &[4, 5, 6, 1, 2, 3, 8, 9, 10]);
+                // Often the next letter of "abc", so that a stop is under way when something happens.
+                let next_letter = self.sampler.output().last().map_or(4, |&last| 4 + last % 3);
+                let any = pick(rng, &[4, 5, 6, 1, 2, 3, 8, 9, 10]);
+                let token = pick(rng, &[next_letter, any]);
                 self.sampler.accept(token).map(|step| self.stream(&[step]))?;
             }
             _ => self.sampler.sample(&rows[..SIZE]).map(|step| self.stream(&[step]))?,
@@ -219,7 +225,9 @@ fn a_sampler_is_always_like_a_fresh_replay() {
                 replay.finish();
             }
             let has_same_end = replay.finish_reason() == sampler.finish_reason();
-            if has_same_end || !watched.has_changed_prompt {
+            // An earlier length limit may have given up on an unfinished character.
+            let is_comparable = has_same_end && !sampler.text().contains('\u{FFFD}');
+            if is_comparable || !watched.has_changed_prompt {
                 let with_text = !watched.has_changed_prompt;
                 assert_eq!(
                     state(sampler, with_text),

@@ -64,7 +64,9 @@ fn numeric_bounds_agree_with_whole_number_arithmetic() {
                 for &value in &values {
                     let is_valid = value % unit == 0 && holds(low, value) && holds(high, value);
                     let shortest = (value as f64 / 1000.0).to_string();
-                    let padded = (unit == 1).then(|| format!("{:.4}", value as f64 / 1000.0));
+                    // A value that is the only one has one spelling.
+                    let has_room = unit == 1 && low.map(|end| end.1) != high.map(|end| end.1);
+                    let padded = has_room.then(|| format!("{:.4}", value as f64 / 1000.0));
                     for text in padded.into_iter().chain([shortest]) {
                         let is_taken = sampler.as_ref().is_ok_and(|sampler| takes(sampler, &text));
                         assert_eq!(is_taken, is_valid, "{schema}: {text}");
@@ -76,12 +78,25 @@ fn numeric_bounds_agree_with_whole_number_arithmetic() {
 }
 
 #[test]
+fn multiples_agree_with_whole_number_arithmetic() {
+    for divisor in [1, 10, 125, 250, 300, 1500, 2000, 7000] {
+        let schema = json!({ "type": "number", "multipleOf": f64::from(divisor) / 1000.0 });
+        let sampler = constrained(json!({ "json_schema": schema })).unwrap();
+        for value in (-3000..15_000).step_by(25).chain([1, 11]) {
+            let text = (f64::from(value) / 1000.0).to_string();
+            assert_eq!(takes(&sampler, &text), value % divisor == 0, "{schema}: {text}");
+        }
+    }
+}
+
+#[test]
 fn a_number_ends_unless_its_bounds_need_more_digits() {
     let mut row = [0.0; SIZE];
     row[usize::from(b'1')] = 9.0;
-    for (schema, digits) in
-        [(json!({ "type": "integer" }), 40..=40), (json!({ "type": "integer", "minimum": 1e50 }), 51..=60)]
-    {
+    for (schema, digits) in [
+        (json!({ "type": "integer" }), 40..=40),
+        (json!({ "type": "integer", "minimum": 1e50 }), 51..=60),
+    ] {
         let request = json!({ "json_schema": schema, "temperature": 0, "max_new_tokens": 200 });
         let mut sampler = constrained(request).unwrap();
         while sampler.sample(&row).unwrap().finish_reason.is_none() {}
@@ -110,7 +125,10 @@ fn a_user_s_words_do_not_decide_the_error_s_code() {
 fn chain_of_refs(length: usize) -> Value {
     let link = |n: usize| {
         let next = json!({ "$ref": format!("#/$defs/d{}", n + 1) });
-        (format!("d{n}"), json!({ "type": "object", "properties": { "a": next }, "required": ["a"] }))
+        (
+            format!("d{n}"),
+            json!({ "type": "object", "properties": { "a": next }, "required": ["a"] }),
+        )
     };
     let mut defs: Value = (0..length).map(link).collect();
     defs[format!("d{length}")] = json!({ "type": "null" });
@@ -123,7 +141,8 @@ fn chain_of_rules(length: usize) -> Value {
 }
 
 fn wide_object(width: usize) -> Value {
-    let properties: Value = (0..width).map(|n| (format!("p{n}"), json!({ "type": "null" }))).collect();
+    let properties: Value =
+        (0..width).map(|n| (format!("p{n}"), json!({ "type": "null" }))).collect();
     json!({ "json_schema": { "type": "object", "properties": properties } })
 }
 
@@ -135,7 +154,8 @@ fn deep_and_wide_grammars_work_or_name_a_limit_on_a_small_stack_and_bounded_memo
         json!({ "json_schema": { "type": "array", "minItems": 4_000_000_000u32 } }),
         json!({ "json_schema": { "allOf": (0..40).map(|n| json!({ "anyOf": [{ "required": [format!("a{n}")] }, { "required": [format!("b{n}")] }] })).collect::<Vec<_>>() } }),
     ];
-    let sized = [300, 600, 3500, 30_000].map(|n| [chain_of_refs(n), chain_of_rules(n), wide_object(n)]);
+    let sized =
+        [300, 600, 3500, 30_000].map(|n| [chain_of_refs(n), chain_of_rules(n), wide_object(n)]);
     let attempt = move || {
         for (index, request) in huge.into_iter().chain(sized.into_iter().flatten()).enumerate() {
             let used = allocation_counter::measure(|| {
@@ -161,7 +181,11 @@ fn a_fork_s_failure_is_its_own() {
     let schema = json!({ "type": "string", "maxLength": 500, "pattern": r"^(?:\S+\s+){0,49}\S+$" });
     let mut parent = constrained(json!({ "json_schema": schema })).unwrap();
     let mut fork = parent.fork();
-    let result = bytes("\"one two three\"").into_iter().try_for_each(|id| fork.accept(id).map(drop));
-    assert!(result.as_ref().err().is_none_or(|error| error.code() == Code::LimitExceeded), "{result:?}");
+    let result =
+        bytes("\"one two three\"").into_iter().try_for_each(|id| fork.accept(id).map(drop));
+    assert!(
+        result.as_ref().err().is_none_or(|error| error.code() == Code::LimitExceeded),
+        "{result:?}"
+    );
     assert_eq!(parent.sample(&[0.0; SIZE]).unwrap().text.chars().next(), Some('"'));
 }

@@ -1,7 +1,9 @@
 //! Each limit refuses its input by name, and before memory grows with that input.
 
 use logitwise::ndarray::ArrayView2;
-use logitwise::{BeamSearch, Code, Params, Result, Sampler, SamplerOptions, Vocabulary, sample_batch};
+use logitwise::{
+    BeamSearch, Code, Params, Result, Sampler, SamplerOptions, Vocabulary, sample_batch,
+};
 
 use crate::support::{json, params, sampler, test};
 

@@ -79,7 +79,8 @@ fn a_failed_call_leaves_no_token_even_if_the_constraint_cannot_go_back() {
     let is_stuck = Arc::new(AtomicBool::new(true));
     let constraint = Stubborn { is_stuck: is_stuck.clone(), accepted: 0 };
     let options = SamplerOptions::new(3).constraint(constraint);
-    let mut sampler = Sampler::with_options(&params(json!({ "eos_token_id": 0 })), &options).unwrap();
+    let mut sampler =
+        Sampler::with_options(&params(json!({ "eos_token_id": 0 })), &options).unwrap();
     let rows = [0.0, 0.0, 0.0, 0.0, 0.0, f32::NAN];
     assert_fails(sampler.verify(&[1], &rows, None), Code::InvalidLogit, "row 1");
     assert_eq!(sampler.output(), [0u32; 0]);

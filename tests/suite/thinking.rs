@@ -68,7 +68,8 @@ fn a_stop_may_hold_a_special_token_anywhere() {
             ("e<end>h", &[5, 3, 4], "tru"),
             ("<end><end>", &[5, 3, 3], "true"),
         ] {
-            let mut sampler = start(json!({ "stop": stop, "skip_special_tokens": is_skipped }), &[]);
+            let mut sampler =
+                start(json!({ "stop": stop, "skip_special_tokens": is_skipped }), &[]);
             sampler.reset(tokens).unwrap();
             assert_eq!((sampler.text(), sampler.finish_reason()), (text, Some(FinishReason::Stop)));
         }

@@ -6,12 +6,14 @@ use crate::support::Value;
 /// The row after the three penalties in their default order, rounded only at the end.
 pub fn penalised(params: &Value, row: &[f32], output: &[u32]) -> Vec<f32> {
     let [repetition, frequency, presence] =
-        ["repetition_penalty", "frequency_penalty", "presence_penalty"].map(|key| number(params, key));
+        ["repetition_penalty", "frequency_penalty", "presence_penalty"]
+            .map(|key| number(params, key));
     let mut counts = vec![0.0; row.len()];
     output.iter().for_each(|&token| counts[token as usize] += 1.0);
     let penalise = |(&logit, &count): (&f32, &f64)| {
-        let scaled = f64::from(logit) * if logit > 0.0 { 1.0 / repetition } else { repetition };
-        if count == 0.0 { logit } else { (scaled - count * frequency - presence) as f32 }
+        let lowered = f64::from(logit) - count * frequency - presence;
+        let scaled = if lowered > 0.0 { lowered / repetition } else { lowered * repetition };
+        if count == 0.0 { logit } else { scaled as f32 }
     };
     row.iter().zip(&counts).map(penalise).collect()
 }

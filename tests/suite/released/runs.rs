@@ -5,17 +5,21 @@ use logitwise::{BeamSearch, Params, Sampler, SamplerOptions, Vocabulary};
 
 use crate::support::{Value, json, test};
 
-const WORDS: [&str; 12] =
-    ["</s>", "<end>", "<think>", "</think>", "true", "\":", "\", \"", "ab", "é", "12", " the", "\n\n"];
+const WORDS: [&str; 12] = [
+    "</s>", "<end>", "<think>", "</think>", "true", "\":", "\", \"", "ab", "é", "12", " the",
+    "\n\n",
+];
 const SIZE: usize = 256 + WORDS.len();
 
 /// A row that depends on the output, and that favours letters, words and closing things.
 fn model(salt: u32, output: &[u32]) -> Vec<f32> {
     let last = output.last().map_or(0, |&last| last + 1);
     let logit = |id: u32| {
-        let mixed = (id + 300 * (last + 300 * (output.len() as u32 + 100 * salt))).wrapping_mul(0x9E37_79B1);
+        let mixed = (id + 300 * (last + 300 * (output.len() as u32 + 100 * salt)))
+            .wrapping_mul(0x9E37_79B1);
         let is_favoured = id > 256 || (97..105).contains(&id) || [34, 44, 93, 125].contains(&id);
-        ((mixed ^ mixed >> 15).wrapping_mul(0x85EB_CA6B) >> 24) as f32 / 64.0 + f32::from(is_favoured) * 4.0
+        ((mixed ^ mixed >> 15).wrapping_mul(0x85EB_CA6B) >> 24) as f32 / 64.0
+            + f32::from(is_favoured) * 4.0
     };
     (0..SIZE as u32).map(logit).collect()
 }
@@ -59,6 +63,7 @@ fn each_run_gives_its_tokens_and_text() {
     let cases: Vec<Value> = serde_json::from_str(include_str!("../../expected/runs.json")).unwrap();
     let cases = cases.iter().filter(|case| cfg!(feature = "grammar") || case["grammar"] != true);
     let differs = |case: &&Value| run(case) != case["result"];
-    let wrong: Vec<_> = cases.filter(differs).map(|case| format!("{case}\n{}", run(case))).collect();
+    let wrong: Vec<_> =
+        cases.filter(differs).map(|case| format!("{case}\n{}", run(case))).collect();
     assert!(wrong.is_empty(), "{}", wrong.join("\n\n"));
 }

@@ -142,10 +142,16 @@ struct Divisor {
 
 impl Divisor {
     fn spellings(self, regexes: &mut Regexes) -> Regex {
-        let multiples = match self.digits {
-            0 => regexes.literal("0"),
-            digits => regexes.make(&RegexAst::MultipleOf(digits, self.decimals)),
-        };
+        // The engine wants every decimal written, so each shorter spelling gets its own divisor.
+        let (mut digits, mut spellings) = (self.digits, Vec::new());
+        for decimals in (0..=self.decimals).rev() {
+            spellings.push(match digits {
+                0 => regexes.literal("0"),
+                _ => regexes.make(&RegexAst::MultipleOf(digits, decimals)),
+            });
+            digits /= [10, 5, 2].into_iter().find(|factor| digits % factor == 0).unwrap_or(1);
+        }
+        let multiples = regexes.any_of(&spellings);
         let sign = regexes.known("-?");
         regexes.sequence(&[sign, multiples])
     }
