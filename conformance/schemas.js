@@ -9,7 +9,41 @@ for (const [maker, schemas] of Object.entries({ zod: ZOD_SCHEMAS, pydantic: JSON
   console.log(`Of ${Object.keys(schemas).length} schemas by ${maker}, these are refused:`, refusedOf(schemas));
 }
 
-const totals = { schemas: 0, refused: 0, instances: 0, pastALimit: 0, wrong: 0 };
+function takes(sampler, text) {
+  try {
+    sampler.reset([...Buffer.from(text)]);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** `text` followed by `value`, with its keys in an order that the grammar takes; or undefined. */
+function reordered(sampler, text, value) {
+  if (typeof value !== "object" || value === null) {
+    const longer = text + JSON.stringify(value);
+    return takes(sampler, longer) ? longer : undefined;
+  }
+  const isList = Array.isArray(value);
+  const failed = new Set();
+  const rest = (text, keys, comma) => {
+    const closed = text + (isList ? "]" : "}");
+    if (keys.length === 0) return takes(sampler, closed) ? closed : undefined;
+    if (failed.has(keys.join())) return undefined;
+    failed.add(keys.join());
+    const opened = (text, key) => text + (isList ? "" : `${JSON.stringify(key)}:`);
+    const possible = (isList ? keys.slice(0, 1) : keys).filter((key) => takes(sampler, opened(text + comma, key)));
+    for (const key of possible) {
+      const longer = reordered(sampler, opened(text + comma, key), value[key]);
+      const losesNone = () => possible.every((other) => other === key || takes(sampler, opened(`${longer},`, other)));
+      const whole = longer && losesNone() && rest(longer, keys.toSpliced(keys.indexOf(key), 1), ",");
+      if (whole) return whole;
+    }
+  };
+  return rest(text + (isList ? "[" : "{"), Object.keys(value), "");
+}
+
+const totals = { schemas: 0, refused: 0, instances: 0, pastALimit: 0, onlyInAnotherKeyOrder: 0, wrong: 0 };
 for (const { name, schema, tests } of process.argv[2] ? JSON.parse(readFileSync(process.argv[2], "utf8")) : []) {
   totals.schemas++;
   let sampler;
@@ -29,6 +63,7 @@ for (const { name, schema, tests } of process.argv[2] ? JSON.parse(readFileSync(
       fault = error;
     }
     if (fault?.code === "limit_exceeded") totals.pastALimit++;
+    else if (valid && fault && reordered(sampler, "", JSON.parse(text))) totals.onlyInAnotherKeyOrder++;
     else if (valid === Boolean(fault)) {
       totals.wrong++;
       console.log(`${name} is wrong about ${text.slice(0, 200)}: ${fault?.message ?? "accepted"}`);

@@ -72,7 +72,10 @@ buildWasm("grammar", "js-grammar", "npm-grammar", ["--target", "no-modules", "--
 
 // Inside a function, the grammar engine's bindings can be made anew for each instance.
 const script = readFileSync(join(BINDINGS, "grammar.js"), "utf8");
-writeFileSync(join(BINDINGS, "grammar.js"), `export function createBindings(FinalizationRegistry) {\n${script}\nreturn wasm_bindgen;\n}\n`);
+writeFileSync(
+  join(BINDINGS, "grammar.js"),
+  `export function createBindings(FinalizationRegistry) {\n${script}\nreturn wasm_bindgen;\n}\n`,
+);
 cpSync(join(ROOT, "pkg-config/grammar-bindings.d.ts"), join(BINDINGS, "grammar.d.ts"));
 
 rmSync(join(ROOT, "dist"), { recursive: true, force: true });

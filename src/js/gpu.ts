@@ -24,10 +24,10 @@ export interface GpuStats {
   bytesReadBack: number;
   buffersCreated: number;
   pipelinesCreated: number;
-  dispatches: number;
+  dispatches?: number;
   /** From one buffer to another. */
-  bytesCopied: number;
-  bytesUploaded: number;
+  bytesCopied?: number;
+  bytesUploaded?: number;
 }
 
 /** In the order in which wasm gives them. */
@@ -167,7 +167,7 @@ export class Gpu {
     await this.#run(members, false, start, () => undefined);
   }
 
-  get stats(): GpuStats {
+  get stats(): Required<GpuStats> {
     const counts = this.#inner?.stats() ?? [];
     return Object.fromEntries(STATS.map((name, at) => [name, counts[at] ?? 0])) as Record<keyof GpuStats, number>;
   }

@@ -13,7 +13,9 @@ let memory: WebAssembly.Memory | undefined;
  */
 export function init(source?: WasmSource): Promise<void> {
   const remedy = "Serve logitwise/core.wasm yourself, and pass its URL or its bytes to init().";
-  loading ??= (source ? compile(source, remedy) : compileOwn(new URL("./wasm/core.wasm", import.meta.url), "core", remedy))
+  loading ??= (
+    source ? compile(source, remedy) : compileOwn(new URL("./wasm/core.wasm", import.meta.url), "core", remedy)
+  )
     .then(async (module) => {
       memory = (await instantiate({ module_or_path: module })).memory;
     })

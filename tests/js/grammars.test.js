@@ -53,15 +53,21 @@ test("deep and wide grammars work or name a limit, and others go on", (context) 
   const shapes = {
     refs(count) {
       const link = (at) => [`d${at}`, { properties: { a: { $ref: `#/$defs/d${at + 1}` } }, required: ["a"] }];
-      return { json_schema: { $ref: "#/$defs/d0", $defs: { ...Object.fromEntries(each(count, link)), [`d${count}`]: {} } } };
+      return {
+        json_schema: { $ref: "#/$defs/d0", $defs: { ...Object.fromEntries(each(count, link)), [`d${count}`]: {} } },
+      };
     },
     rules: (count) => ({
       ebnf: ["root ::= r0", ...each(count, (at) => `r${at} ::= "a" r${at + 1}`), `r${count} ::= "b"`].join("\n"),
     }),
     properties: (count) => ({
-      json_schema: { type: "object", properties: Object.fromEntries(each(count, (at) => [`p${at}`, { type: "null" }])) },
+      json_schema: {
+        type: "object",
+        properties: Object.fromEntries(each(count, (at) => [`p${at}`, { type: "null" }])),
+      },
     }),
-    optionals: (count) => ({ regex: each(count, (at) => `(a${at})?`).join("") }),
+    "optional groups": (count) => ({ regex: each(count, (at) => `(a${at})?`).join("") }),
+    "optional texts": (count) => ({ ebnf: `root ::= ${each(count, (at) => `"a${at}"?`).join(" ")}` }),
   };
   for (const [name, shape] of Object.entries(shapes)) {
     for (const count of [300, 600, 3500, 30_000]) {

@@ -18,7 +18,7 @@ const load = (task, folder) => pipeline(task, folder, { dtype: "fp32", local_fil
 await init();
 
 for (const kind of ["Bloom", "Qwen3.5"]) {
-  test(`beams on ${kind} equal a search without a cache`, async () => {
+  test(`beams on ${kind} equal a search on stock calls`, async () => {
     await setUp(dirname(tiny[kind]), basename(tiny[kind]));
     await beamsKeepTheirCachesStraight();
   });
@@ -61,8 +61,8 @@ if (real) {
       assert.deepEqual(await pipe(tune, { ...processor, ...options }), expected);
       assert.equal(processor.rows[0].finishReason, "stop");
     }
-    const short = logitsProcessor(pipe, { max_new_tokens: 2 });
+    const short = logitsProcessor(pipe, { max_new_tokens: 1 });
     await pipe(tune, { ...short, language: "en" });
-    assert.deepEqual([short.rows[0].steps.length, short.rows[0].finishReason], [2, "length"]);
+    assert.deepEqual([short.rows[0].steps.length, short.rows[0].finishReason], [1, "length"]);
   });
 }

@@ -28,7 +28,12 @@ for (const name of ["vite6", "vite7", "vite"]) {
   const vite = await import(name);
   test(`Vite ${vite.version}'s dev server`, async () => {
     const optimizeDeps = { entries: "index.html", force: true };
-    const dev = await vite.createServer({ root: project, logLevel: "error", server: { host: "127.0.0.1" }, optimizeDeps });
+    const dev = await vite.createServer({
+      root: project,
+      logLevel: "error",
+      server: { host: "127.0.0.1" },
+      optimizeDeps,
+    });
     await dev.listen();
     await assertDraws(dev.resolvedUrls.local[0]).finally(() => dev.close());
   });

@@ -16,7 +16,10 @@ test("its program compiles under tsc, and prints what it printed", () => {
   const outDir = join(TESTS, "node_modules/.released");
   const strict = ["--strict", "--exactOptionalPropertyTypes", "--module", "nodenext", "--target", "es2022"];
   const tsc = join(TESTS, "node_modules/.bin/tsc");
-  execFileSync(tsc, [...strict, "--ignoreConfig", "--outDir", outDir, "released/program.ts"], { cwd: TESTS, stdio: "inherit" });
+  execFileSync(tsc, [...strict, "--ignoreConfig", "--outDir", outDir, "released/program.ts"], {
+    cwd: TESTS,
+    stdio: "inherit",
+  });
   const printed = execFileSync(process.execPath, ["--input-type=module"], {
     cwd: TESTS,
     input: readFileSync(join(outDir, "program.js")),

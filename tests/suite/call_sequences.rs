@@ -57,7 +57,13 @@ impl Constraint for InTurns {
 }
 
 fn request(rng: &mut Rng) -> Value {
-    let stops = [json!(["abc"]), json!(["abcabcabc"]), json!(["aa", "bé"]), json!(["<end>a", "cab"]), json!(["<end>"])];
+    let stops = [
+        json!(["abc"]),
+        json!(["abcabcabc"]),
+        json!(["aa", "bé"]),
+        json!(["<end>a", "cab"]),
+        json!(["<end>"]),
+    ];
     let settings = [
         (2, "stop", pick(rng, &stops)),
         (5, "no_stop_trim", json!(true)),

@@ -238,11 +238,11 @@ impl Cfg {
             return Err(faults::no_text());
         }
         let can_be_empty = self.derives(|lexeme| match *lexeme {
-            Lexeme::Greedy(regex) | Lexeme::Lazy(regex) => self.regexes.0.is_nullable(regex),
+            Lexeme::Greedy(regex) | Lexeme::Lazy(regex) => self.regexes.builder.is_nullable(regex),
             Lexeme::Tokens(_) => false,
         });
         let mut lexer = LexerSpec::new().map_err(faults::of_engine)?;
-        lexer.regex_builder = self.regexes.0;
+        lexer.regex_builder = self.regexes.builder;
         lexer.setup_lexeme_class(RegexAst::NoMatch).map_err(faults::of_engine)?;
         let mut grammar = Grammar::new(None);
         let props = SymbolProps { is_start: true, ..SymbolProps::default() };

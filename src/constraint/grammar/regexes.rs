@@ -1,6 +1,7 @@
 //! Regular languages, as the engine's lexer holds them: shared, and closed under `and` and `not`.
 
 use llguidance::derivre::{ExprRef, JsonQuoteOptions, RegexAst, RegexBuilder};
+use regex_syntax::hir::{Hir, HirKind};
 
 use crate::error::{Code, Error, Result};
 
@@ -14,13 +15,42 @@ pub(super) const EMPTY_TEXT: Regex = ExprRef::EMPTY_STRING;
 const MOST_COST: u64 = 4_000_000;
 const MOST_COST_OF_A_QUESTION: u64 = 50_000;
 
+/// One step through such a run costs the square of its length, with no look at the engine's budget.
+const MOST_OPTIONAL_IN_A_ROW: usize = 2048;
+
 #[derive(Default)]
-pub(super) struct Regexes(pub RegexBuilder);
+pub(super) struct Regexes {
+    pub builder: RegexBuilder,
+    longest_optional_run: usize,
+}
+
+fn longest_run(are_optional: impl Iterator<Item = bool>) -> usize {
+    let lengths = are_optional.scan(0, |length, is_optional| {
+        *length = if is_optional { *length + 1 } else { 0 };
+        Some(*length)
+    });
+    lengths.max().unwrap_or(0)
+}
+
+fn longest_optional_run(pattern: &Hir) -> usize {
+    let parts = pattern.kind().subs();
+    let is_sequence = matches!(pattern.kind(), HirKind::Concat(_));
+    let is_optional = |part: &Hir| is_sequence && part.properties().minimum_len() == Some(0);
+    parts
+        .iter()
+        .map(longest_optional_run)
+        .fold(longest_run(parts.iter().map(is_optional)), usize::max)
+}
 
 impl Regexes {
     /// Past its limit this makes only empty languages, so ask before trusting any.
     pub fn check(&self) -> Result<()> {
-        if self.0.exprset().cost() <= MOST_COST {
+        if self.longest_optional_run > MOST_OPTIONAL_IN_A_ROW {
+            let message =
+                format!("it is past the limit of {MOST_OPTIONAL_IN_A_ROW} optional parts in a row");
+            return Err(Error::new(Code::LimitExceeded, message));
+        }
+        if self.builder.exprset().cost() <= MOST_COST {
             return Ok(());
         }
         let message = format!("its texts and patterns are past the limit of {MOST_COST} nodes");
@@ -32,19 +62,19 @@ impl Regexes {
         let mut regexes = Self::default();
         let regex = build(&mut regexes)?;
         regexes.check()?;
-        if regexes.0.exprset().is_positive(regex) {
+        if regexes.builder.exprset().is_positive(regex) {
             return Ok(false);
         }
-        let automaton = regexes.0.into_regex_limited(regex, MOST_COST_OF_A_QUESTION);
+        let automaton = regexes.builder.into_regex_limited(regex, MOST_COST_OF_A_QUESTION);
         Ok(automaton.is_ok_and(|mut automaton| automaton.always_empty()))
     }
 
     /// For a node that needs no parsing, or whose pattern is our own.
     pub fn make(&mut self, node: &RegexAst) -> Regex {
-        if self.0.exprset().cost() > MOST_COST {
+        if self.builder.exprset().cost() > MOST_COST {
             return NO_TEXT;
         }
-        let regex = self.0.mk(node);
+        let regex = self.builder.mk(node);
         debug_assert!(regex.is_ok());
         regex.unwrap_or(NO_TEXT)
     }
@@ -56,9 +86,10 @@ impl Regexes {
 
     /// A user's pattern, which must match a whole text.
     pub fn parse(&mut self, pattern: &str) -> Result<Regex> {
-        regex_syntax::parse(pattern).map_err(|fault| syntax_error(&fault))?;
+        let parsed = regex_syntax::parse(pattern).map_err(|fault| syntax_error(&fault))?;
+        self.longest_optional_run = self.longest_optional_run.max(longest_optional_run(&parsed));
         self.check()?;
-        self.0.mk_regex(&with_ascii_classes(pattern)).map_err(|_| {
+        self.builder.mk_regex(&with_ascii_classes(pattern)).map_err(|_| {
             let message = "a pattern may have ^ and $ only at its ends, and no \\b or other anchor";
             Error::new(Code::InvalidGrammar, message)
         })
@@ -88,6 +119,8 @@ impl Regexes {
     }
 
     pub fn sequence(&mut self, parts: &[Regex]) -> Regex {
+        let run = longest_run(parts.iter().map(|&part| self.builder.is_nullable(part)));
+        self.longest_optional_run = self.longest_optional_run.max(run);
         // Joining copies the left part, so the cost is looked at after each one.
         let join = |rest, &part| self.make(&RegexAst::Concat(nodes(&[part, rest])));
         parts.iter().rev().fold(EMPTY_TEXT, join)

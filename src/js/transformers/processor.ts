@@ -93,7 +93,10 @@ export function logitsProcessor(host: Host, params?: ParamsInput | null, given?:
     const message = `a stock call follows one sequence, so set ${field} to 1, or use generate() from logitwise/transformers`;
     if (checked.params[field] > 1) throw new LogitwiseError("unsupported", message, { field });
   }
-  if (configuredBeams > 1 && validateParams(params, { ...shared, defaults: { num_beams: 2 } }).params?.num_beams === 2) {
+  if (
+    configuredBeams > 1 &&
+    validateParams(params, { ...shared, defaults: { num_beams: 2 } }).params?.num_beams === 2
+  ) {
     const message = `the model's config asks for ${configuredBeams} beams, but a stock call follows one sequence; num_beams: 1 silences this`;
     report([{ field: "num_beams", code: "no_effect", message }], chosen);
   }

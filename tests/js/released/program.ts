@@ -37,7 +37,14 @@ sampler.setPrompt([-1, 2]);
 const explanation: lw.Explanation = sampler.explain(logits);
 seen.push(explanation.removedBy(0), explanation.stages, [...explanation.logits], [...sampler.probabilities(logits)]);
 seen.push(sampler.verify([2], row(0, 0, 1, 0, 3, 0), { draftProbabilities: Float32Array.of(0, 0, 1) }).length);
-seen.push(sampler.prompt, sampler.output, String(sampler.seed), sampler.params.stop, sampler.warnings, sampler.vocabSize);
+seen.push(
+  sampler.prompt,
+  sampler.output,
+  String(sampler.seed),
+  sampler.params.stop,
+  sampler.warnings,
+  sampler.vocabSize,
+);
 sampler.free();
 
 const batch = lw.Sampler.choices({ n: 2, top_p: 0.1, presence_penalty: 2 }, { vocabSize: 2 });
@@ -76,7 +83,13 @@ const top: lw.TokenLogprob = { token: 0, logprob: 0 };
 const step: lw.Step = { token: 0, text: "", finishReason: null, stopReason: null, logprob: null, topLogprobs: [top] };
 const code: lw.ErrorCode = "busy";
 const diagnostic: lw.Diagnostic = { field: null, code, message: "" };
-export const stats: lw.GpuStats = { submits: 0, readBacks: 0, bytesReadBack: 0, buffersCreated: 0, pipelinesCreated: 0 };
+export const stats: lw.GpuStats = {
+  submits: 0,
+  readBacks: 0,
+  bytesReadBack: 0,
+  buffersCreated: 0,
+  pipelinesCreated: 0,
+};
 export const generated: hf.GeneratedStep = { ...step, choiceIndex: 0, seed: 1n, score: null };
 seen.push(new lw.Sampler({ eos_token_id: 0 }, { vocabSize: 2, constraint: ones }).sample(row(9, 0)).token);
 seen.push(new lw.LogitwiseError(code, "", { field: "a", errors: [diagnostic] }).errors, lw.runtimeInfo().simdLevel);
@@ -98,7 +111,14 @@ export async function onAGpu(device: GPUDevice, buffer: GPUBuffer, one: lw.Sampl
 }
 
 export async function inTransformers(adapter: typeof hf, host: hf.Host, messages: hf.Message[]): Promise<unknown> {
-  const shared: hf.AdapterOptions = { dialect, requestId: "a", grammars, constraint: ones, processors: [], onWarning() {} };
+  const shared: hf.AdapterOptions = {
+    dialect,
+    requestId: "a",
+    grammars,
+    constraint: ones,
+    processors: [],
+    onWarning() {},
+  };
   const given: hf.GenerateOptions = { ...shared, signal: AbortSignal.abort(), chatTemplate: {} };
   const run: AsyncGenerator<hf.GeneratedStep, void, undefined> = adapter.generate(host, messages, request, given);
   const stock: hf.LogitsProcessor = adapter.logitsProcessor(host, null, shared);

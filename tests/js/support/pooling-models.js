@@ -30,7 +30,8 @@ function remember(graph, name, dims, entries) {
   return keys;
 }
 
-const embed = (graph) => graph.apply("Gather", [graph.weights([WIDTH, HIDDEN], 2), graph.input("input_ids", INT64, IDS)]);
+const embed = (graph) =>
+  graph.apply("Gather", [graph.weights([WIDTH, HIDDEN], 2), graph.input("input_ids", INT64, IDS)]);
 const withHead = (graph, value) => graph.apply("Unsqueeze", [value, graph.integers([1])]);
 const oneHead = (length) => ["batch_size", 1, length, HIDDEN];
 
@@ -38,7 +39,10 @@ const oneHead = (length) => ["batch_size", 1, length, HIDDEN];
 export function writeBloom() {
   const graph = new Graph();
   const heads = graph.apply("Mul", [withHead(graph, embed(graph)), graph.weights([1, 2, 1, 1], 1)]);
-  const folded = graph.apply("Reshape", [graph.apply("Flatten", [heads], { axis: 2 }), graph.integers([0, -1, HIDDEN])]);
+  const folded = graph.apply("Reshape", [
+    graph.apply("Flatten", [heads], { axis: 2 }),
+    graph.integers([0, -1, HIDDEN]),
+  ]);
   const keys = remember(graph, 0, (length) => ["batch_size x num_heads", length, HIDDEN], folded);
   const unfolded = graph.apply("Reshape", [sum(graph, keys, 1), graph.integers([-1, 2, HIDDEN])]);
   const config = { model_type: "bloom", n_layer: 1, n_head: 2, hidden_size: 2 * HIDDEN };

@@ -12,7 +12,9 @@ export const constrained = (json_schema, request = {}) =>
   new Sampler({ json_schema, eos_token_id: EOS, ...request }, { vocabSize: 257, grammars });
 
 /** A nudge towards closing things keeps the texts short. */
-const ROW = Float32Array.from({ length: 257 }, (_, id) => (id === EOS || '"]},@.z'.includes(String.fromCharCode(id)) ? 3 : id < 127 ? 0 : -3));
+const ROW = Float32Array.from({ length: 257 }, (_, id) =>
+  id === EOS || '"]},@.z'.includes(String.fromCharCode(id)) ? 3 : id < 127 ? 0 : -3,
+);
 
 /** The names of the schemas that are refused, with the reasons. Throws at the first invalid text. */
 export function refusedOf(schemas, runs = 10) {

@@ -94,7 +94,8 @@ export function writeModel(config, graphs, generation = {}) {
     tokenizer_config: {
       pad_token: "<pad>",
       eos_token: "</s>",
-      chat_template: "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}{% if add_generation_prompt %}bot:{% endif %}",
+      chat_template:
+        "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}{% if add_generation_prompt %}bot:{% endif %}",
     },
     tokenizer: TOKENIZER,
   };

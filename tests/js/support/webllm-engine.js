@@ -1,18 +1,24 @@
 // WebLLM's own engine and chat pipeline, on a runtime whose every GPU call is a stand-in.
 
-import { readFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
 
 // The pipeline's class is not exported.
 const source = readFileSync(new URL(import.meta.resolve("@mlc-ai/web-llm")), "utf8");
-const { MLCEngine, LLMChatPipeline, CustomLock } = await import(
-  `data:text/javascript;base64,${Buffer.from(`${source}\nexport { LLMChatPipeline, CustomLock };`).toString("base64")}`
-);
+const folder = mkdtempSync(join(tmpdir(), "logitwise-webllm-"));
+writeFileSync(join(folder, "index.mjs"), `${source}\nexport { LLMChatPipeline, CustomLock };`);
+const { MLCEngine, LLMChatPipeline, CustomLock } = await import(pathToFileURL(join(folder, "index.mjs")));
+rmSync(folder, { recursive: true });
 
 export const TOKENS = ["</s>", "<|end|>", ..."abcdefgh"];
 
 function tensor(values = []) {
   const self = {
-    shape: [1, 1, TOKENS.length],
+    get shape() {
+      return [values.length];
+    },
     copyFrom(from) {
       values = Array.from(from.toArray?.() ?? from);
       return self;
@@ -29,6 +35,7 @@ function runtime(row) {
   const metadata = JSON.stringify({ params: [], prefill_chunk_size: 512, kv_state_kind: "kv_cache" });
   const functions = {
     _metadata: () => metadata,
+    embed: (ids) => ids,
     prefill: () => tensor(row),
     decode: () => tensor(row),
     softmax_with_temperature: (logits) => logits,
@@ -39,6 +46,7 @@ function runtime(row) {
     createVirtualMachine: () => ({ getFunction: (name) => functions[name] ?? (() => tensor()) }),
     detachFromCurrentScope: (value) => value,
     getGlobalFunc: () => () => tensor(),
+    concatEmbeddings: (parts) => tensor(parts.flatMap((part) => [...part.toArray()])),
     webgpu: () => ({ sync: async () => {} }),
   };
   return new Proxy(calls, { get: (known, name) => known[name] ?? (() => tensor()) });

@@ -53,7 +53,10 @@ const TYPES = {
   strict: z.strictObject({ a: z.int() }),
   catchall: z.object({ a: z.int() }).catchall(z.string()),
   intersection: z.intersection(z.looseObject({ a: z.int() }), z.looseObject({ b: z.string() })),
-  tagged: z.discriminatedUnion("ok", [z.object({ ok: z.literal(true) }), z.object({ ok: z.literal(false), why: z.string() })]),
+  tagged: z.discriminatedUnion("ok", [
+    z.object({ ok: z.literal(true) }),
+    z.object({ ok: z.literal(false), why: z.string() }),
+  ]),
   "tagged by default": z.discriminatedUnion("kind", [cat, dog]),
   recursive: tree,
   json: z.json(),

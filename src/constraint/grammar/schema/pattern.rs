@@ -90,7 +90,7 @@ impl Rest {
 
     fn after_text(self, text: Regex, regexes: &mut Regexes) -> Self {
         let later = regexes.sequence(&[text, self.later]);
-        if self.at_start == self.later || !regexes.0.is_nullable(text) {
+        if self.at_start == self.later || !regexes.builder.is_nullable(text) {
             return Self::everywhere(later);
         }
         let some_text = regexes.except(text, EMPTY_TEXT);
@@ -101,7 +101,8 @@ impl Rest {
     fn after(self, hir: &Hir, regexes: &mut Regexes) -> Result<Self> {
         regexes.check()?;
         if is_plain(hir) {
-            let text = regexes.0.mk_regex(&hir.to_string()).map_err(|_| refuse("this pattern"))?;
+            let text =
+                regexes.builder.mk_regex(&hir.to_string()).map_err(|_| refuse("this pattern"))?;
             return Ok(self.after_text(text, regexes));
         }
         match hir.kind() {
@@ -147,7 +148,7 @@ impl Pattern {
     pub fn new(pattern: &str) -> Result<Self> {
         let (hir, mut regexes) = (parse(pattern)?, Regexes::default());
         let regex = language(&hir, &mut regexes)?;
-        let automaton = regexes.0.into_regex_limited(regex, MOST_COST).map_err(|_| {
+        let automaton = regexes.builder.into_regex_limited(regex, MOST_COST).map_err(|_| {
             Error::new(Code::LimitExceeded, format!("it is past the limit of {MOST_COST} nodes"))
         })?;
         Ok(Self { hir, automaton: RefCell::new(automaton) })
