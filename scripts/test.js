@@ -17,7 +17,7 @@ import {
   wasmToolchain,
 } from "./tools.js";
 
-const NATIVE = ["--features", "gpu,grammar,clap"];
+const NATIVE = ["--features", "gpu,grammar,clap,serde"];
 const DENY = ["--", "-D", "warnings"];
 
 /** @param {string} title */
@@ -43,7 +43,7 @@ run("cargo", ["fmt", "--check"]);
 run("cargo", ["fmt", "--check", "--all", "--manifest-path", "examples/real-model/Cargo.toml"]);
 run("cargo", ["fmt", "--check", "--manifest-path", "fuzz/Cargo.toml"]);
 run("cargo", ["clippy", "--locked", "--all-targets", ...NATIVE, ...DENY]);
-for (const feature of ["", "threads", "gpu", "grammar", "clap"]) {
+for (const feature of ["", "threads", "gpu", "grammar", "clap", "serde"]) {
   run("cargo", ["clippy", "--no-default-features", "--features", feature, ...DENY]);
 }
 for (const feature of ["", "js", "js-grammar"]) {

@@ -9,9 +9,10 @@ macro_rules! codes {
     ($($(#[$doc:meta])+ $variant:ident = $name:literal,)+) => {
         /// What went wrong, for a program to match on. Messages may be reworded; codes stay.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
         #[non_exhaustive]
         pub enum Code {
-            $($(#[$doc])+ $variant,)+
+            $($(#[$doc])+ #[cfg_attr(feature = "serde", serde(rename = $name))] $variant,)+
         }
 
         impl Code {
@@ -88,7 +89,8 @@ impl fmt::Display for Code {
 }
 
 /// One error or warning.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct Diagnostic {
     /// The key as the caller spelled it, or the argument at fault.
@@ -97,11 +99,52 @@ pub struct Diagnostic {
     pub code: Code,
     /// A sentence that names the field, its value and what is allowed.
     pub message: String,
+    /// The lower bound of a number that is out of range.
+    pub min: Option<f64>,
+    /// Its upper bound.
+    pub max: Option<f64>,
+    /// The other key of a conflict.
+    pub related: Option<String>,
+    /// The key that was probably meant.
+    pub suggestion: Option<String>,
 }
+
+/// A bound is never NaN.
+impl Eq for Diagnostic {}
 
 impl Diagnostic {
     pub(crate) fn new(code: Code, field: &str, message: String) -> Self {
-        Self { field: Some(field.to_owned()), code, message }
+        Self { field: Some(field.to_owned()), ..Self::plain(code, message) }
+    }
+
+    fn plain(code: Code, message: String) -> Self {
+        Self { field: None, code, message, min: None, max: None, related: None, suggestion: None }
+    }
+
+    pub(crate) fn bounded(self, [min, max]: [Option<f64>; 2]) -> Self {
+        Self { min, max, ..self }
+    }
+
+    pub(crate) fn related_to(self, key: &str) -> Self {
+        Self { related: Some(key.to_owned()), ..self }
+    }
+
+    pub(crate) fn suggesting(self, key: Option<&str>) -> Self {
+        let hint = key.map(|key| format!("; did you mean {key}?")).unwrap_or_default();
+        Self { message: self.message + &hint, suggestion: key.map(str::to_owned), ..self }
+    }
+
+    /// Whether this is about `key`, as its field or as the other one.
+    pub(crate) fn names(&self, key: &str) -> bool {
+        [&self.field, &self.related].iter().any(|named| named.as_deref() == Some(key))
+    }
+
+    /// The warning that takes this error's place, once `key` has been left out.
+    pub(crate) fn forgiven(&self, key: &str) -> Self {
+        let related =
+            [&self.field, &self.related].into_iter().flatten().find(|other| *other != key);
+        let message = format!("{key} was not applied: {}", self.message);
+        Self { field: Some(key.to_owned()), related: related.cloned(), message, ..self.clone() }
     }
 }
 
@@ -125,7 +168,7 @@ impl Error {
     /// [`Constraint`](crate::Constraint) to return.
     #[cold]
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Diagnostic { field: None, code, message: message.into() }.into()
+        Diagnostic::plain(code, message.into()).into()
     }
 
     #[cold]

@@ -31,6 +31,7 @@
 //! | `gpu` | `Gpu`, which samples logits where they are, through wgpu |
 //! | `grammar` | `Grammars`, for JSON Schema, regular expressions, GBNF and structural tags |
 //! | `clap` | `SamplingArgs`, the sampling flags of a command line |
+//! | `serde` | `Serialize` and `Deserialize` for [`Params`], [`Step`], [`Diagnostic`] and their parts |
 
 mod batch;
 mod beam;
@@ -73,8 +74,9 @@ pub use text::Vocabulary;
 pub use wgpu;
 
 /// Runs the manual's Rust examples.
-#[cfg(all(doctest, feature = "gpu", feature = "grammar"))]
+#[cfg(all(doctest, feature = "gpu", feature = "grammar", feature = "serde"))]
 #[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/validating.md")]
 #[doc = include_str!("../docs/getting-started.md")]
 #[doc = include_str!("../docs/gpu.md")]
 #[doc = include_str!("../docs/structured-output.md")]

@@ -9,6 +9,13 @@ export interface Diagnostic {
   field: string | null;
   code: ErrorCode;
   message: string;
+  /** The bounds of a number that is out of range. */
+  min?: number;
+  max?: number;
+  /** The other key of a conflict. */
+  related?: string;
+  /** The key that was probably meant. */
+  suggestion?: string;
 }
 
 /** Every failure. The call that threw it has changed neither the sampler nor the logits. */

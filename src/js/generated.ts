@@ -1,6 +1,6 @@
 // Generated from src/params/fields.rs by `LOGITWISE_UPDATE=1 cargo test`.
 
-export type Dialect = "default" | "openai" | "tokenspeed" | "sglang" | "vllm" | "huggingface" | "llama.cpp" | "tensorrt-llm" | "canonical";
+export type Dialect = "default" | "openai" | "tokenspeed" | "sglang" | "vllm" | "huggingface" | "llama.cpp" | "tensorrt-llm" | "ollama" | "sillytavern" | "lm-studio" | "onnxruntime-genai" | "canonical";
 
 export type CoreErrorCode = "invalid_json" | "invalid_type" | "out_of_range" | "conflict" | "unknown_field" | "unsupported" | "no_effect" | "missing_requirement" | "limit_exceeded" | "wrong_length" | "invalid_logit" | "no_token_left" | "invalid_token" | "finished" | "invalid_tokenizer" | "invalid_grammar" | "forbidden_token" | "callback_failed" | "no_entropy" | "no_adapter" | "device_lost" | "invalid_buffer" | "gpu_failed" | "busy" | "freed";
 
@@ -147,6 +147,8 @@ export interface SamplingParams {
   length_penalty?: number | null | undefined;
   /** When beams stop: `true` (1) once enough have finished, `false` (0) once better ones are unlikely, `"never"` (any other number) once they are impossible. */
   early_stopping?: boolean | "never" | number | null | undefined;
+  /** Beams score by the log-softmax of what the masks and penalties leave. */
+  renormalize_logits?: boolean | null | undefined;
   /** Any JSON, handed to the caller's own processors. */
   custom_params?: unknown;
   /** `false` is greedy. */
@@ -159,6 +161,8 @@ export interface SamplingParams {
   samplers?: ReadonlyArray<"penalties" | "dry" | "top_n_sigma" | "top_k" | "typ_p" | "typical_p" | "typical" | "typ" | "top_p" | "nucleus" | "min_p" | "xtc" | "temperature" | "temp"> | string | null | undefined;
   /** OpenAI's or Ollama's way to ask for JSON, a schema or a structural tag. */
   response_format?: object | string | null | undefined;
+  /** `true` adds the end-of-sequence tokens to `suppress_tokens`. */
+  ban_eos_token?: boolean | null | undefined;
 }
 
 /** A valid request in its one canonical form, which is safe to store. */
@@ -234,5 +238,6 @@ export interface CanonicalParams {
   num_beams: number;
   length_penalty: number;
   early_stopping: boolean | "never";
+  renormalize_logits?: boolean;
   custom_params: unknown;
 }

@@ -1,8 +1,8 @@
 // A request and its options on their way into wasm, and `validateParams`.
 
-import { type Dtype, list, optionalText, optionalWhole, options, type TokenIds, tokenIds, whole } from "./arguments.js";
+import { type Dtype, list, optionalDtype, optionalText, optionalWhole, options, type TokenIds, tokenIds, whole } from "./arguments.js";
 import { type Constraint, callersConstraint, callersProcessor, type Processor } from "./callbacks.js";
-import { type Diagnostic, fromWasm, inWasm } from "./errors.js";
+import { type Diagnostic, fromWasm, inWasm, LogitwiseError } from "./errors.js";
 import type { CanonicalParams, Dialect, SamplingParams } from "./generated.js";
 import type { Grammars } from "./grammar.js";
 import { Registry, temporary } from "./handle.js";
@@ -15,6 +15,14 @@ import { Request } from "./wasm/core.js";
 export type ParamsInput =
   (SamplingParams & { [key: string]: unknown }) | CanonicalParams | SamplingParams | string | Uint8Array;
 
+/** By canonical field: the bounds of a number, or `false` for a setting that must stay off. */
+export type Limits = {
+  [Field in Exclude<keyof CanonicalParams, "dialect">]?:
+    | { min?: number | undefined; max?: number | undefined }
+    | false
+    | undefined;
+};
+
 export interface ValidateOptions {
   /** The length of a logits row, against which token ids are checked. */
   vocabSize?: number | undefined;
@@ -24,6 +32,10 @@ export interface ValidateOptions {
   defaults?: object | string | null | undefined;
   /** Turns on text, stop strings, and `logit_bias` by text. */
   vocabulary?: Vocabulary | undefined;
+  /** The engine for the request's grammar, from `logitwise/grammar`. Brings its vocabulary along. */
+  grammars?: Grammars | undefined;
+  /** The app's own policy, which no spelling, nesting or dialect gets round. */
+  limits?: Limits | undefined;
 }
 
 export interface SamplerOptions extends ValidateOptions {
@@ -36,8 +48,6 @@ export interface SamplerOptions extends ValidateOptions {
   requestId?: string | undefined;
   /** The format of logits that come as a `Uint16Array` or in a `GPUBuffer`. */
   dtype?: Dtype | undefined;
-  /** The engine for the request's grammar, from `logitwise/grammar`. Brings its vocabulary along. */
-  grammars?: Grammars | undefined;
   /** A grammar engine of the caller's own. Each sampler gets a fork of it. */
   constraint?: Constraint | undefined;
   processors?: readonly Processor[] | undefined;
@@ -52,9 +62,13 @@ interface Findings {
   errors: Diagnostic[];
   /** What was accepted but does nothing. */
   warnings: Diagnostic[];
+  /** What `new Sampler` would need beyond these options, such as a vocabulary for `stop`. */
+  missing: Diagnostic[];
 }
 
-export type Report = Findings & ({ ok: true; params: CanonicalParams } | { ok: false; params: null });
+/** `given` is only what the request wrote, under canonical names: a preset for any model. */
+export type Report = Findings &
+  ({ ok: true; params: CanonicalParams; given: SamplingParams } | { ok: false; params: null; given: null });
 
 export interface GrammarEngine {
   vocabulary(): Vocabulary;
@@ -63,11 +77,11 @@ export interface GrammarEngine {
 
 export const grammarEngines = new Registry<GrammarEngine>('a Grammars from "logitwise/grammar"');
 
-// `validateParams` takes a sampler's options too, so that one object can serve both.
 const OPTIONS = [
   "vocabSize",
   "dialect",
   "defaults",
+  "limits",
   "vocabulary",
   "tokenCount",
   "prompt",
@@ -79,62 +93,67 @@ const OPTIONS = [
   "choiceIndex",
 ] as const;
 
-function withRequest<T>(
-  input: unknown,
-  given: ValidateOptions & Pick<SamplerOptions, "grammars">,
-  use: (request: Request) => T,
-): T {
-  const { dialect, defaults, vocabSize, grammars } = options(given as SamplerOptions, OPTIONS);
-  const config = defaults === undefined || defaults === null ? undefined : requestBytes("defaults", defaults);
+function limitsBytes(limits: unknown): Uint8Array {
+  try {
+    return requestBytes("limits", limits);
+  } catch (thrown) {
+    const { code, message } = fromWasm(thrown);
+    const blamed = `the app's limits are at fault, and not the request: ${message}`;
+    throw new LogitwiseError(code, blamed, { field: "limits", cause: thrown });
+  }
+}
+
+function withRequest<T>(input: unknown, given: Partial<SamplerOptions>, use: (request: Request) => T): T {
+  const { dialect, defaults, limits, vocabSize, prompt, grammars, constraint, processors } = options(given, OPTIONS);
+  optionalDtype(given.dtype);
+  const policy = limits === undefined || limits === null ? undefined : limitsBytes(limits);
   const request = new Request(
     requestBytes("params", input),
     optionalText("dialect", dialect),
-    config,
+    defaults === undefined || defaults === null ? undefined : requestBytes("defaults", defaults),
+    policy,
     optionalWhole("vocabSize", vocabSize),
   );
   return temporary(request, () => {
-    const vocabulary = given.vocabulary ?? (grammars && grammarEngines.get("grammars", grammars).vocabulary());
+    const engine = grammars ? grammarEngines.get("grammars", grammars) : undefined;
+    const vocabulary = given.vocabulary ?? engine?.vocabulary();
     if (vocabulary) request.set_vocabulary(vocabularies.get("vocabulary", vocabulary).forReading());
+    request.set_sequence(
+      tokenIds("prompt", prompt ?? []),
+      optionalWhole("tokenCount", given.tokenCount),
+      optionalText("requestId", given.requestId),
+      optionalWhole("choiceIndex", given.choiceIndex),
+    );
+    if (engine)
+      request.set_grammar_engine(engine.compile, vocabularies.get("vocabulary", engine.vocabulary()).forReading());
+    if (constraint) request.set_constraint(callersConstraint(constraint));
+    for (const [index, processor] of Array.from(list("processors", processors ?? [], "functions")).entries())
+      request.add_processor(callersProcessor(processor, index));
     return use(request);
   });
 }
 
-/** Checks a request, and reports all of its errors and warnings at once. Never throws on bad input. */
-export function validateParams(input: unknown, given?: ValidateOptions): Report {
+/**
+ * Checks a request, and reports all of its errors, warnings and needs at once. It takes a sampler's
+ * options too, and never throws on bad input.
+ */
+export function validateParams(input: unknown, given?: ValidateOptions | Partial<SamplerOptions>): Report {
   requireInit();
   try {
     return JSON.parse(withRequest(input, given ?? {}, (request) => request.validate()));
   } catch (thrown) {
-    return { ok: false, params: null, dialect: "default", features: [], errors: fromWasm(thrown).errors, warnings: [] };
+    const { errors } = fromWasm(thrown);
+    return { ok: false, params: null, dialect: "default", features: [], errors, warnings: [], missing: [], given: null };
   }
 }
 
 /** Makes a sampler, several, or a beam search. */
 export function build<T>(input: unknown, given: SamplerOptions, make: (request: Request) => T): T {
   requireInit();
-  const { vocabSize, prompt, tokenCount, requestId, choiceIndex, grammars, constraint, processors } = options(
-    given,
-    OPTIONS,
-  );
-  whole("vocabSize", vocabSize);
+  whole("vocabSize", options(given, OPTIONS).vocabSize);
   return inWasm(() =>
     withRequest(input, given, (request) => {
-      const ids = tokenIds("prompt", prompt ?? []);
-      request.set_sequence(
-        ids,
-        optionalWhole("tokenCount", tokenCount),
-        optionalText("requestId", requestId),
-        optionalWhole("choiceIndex", choiceIndex),
-      );
-      if (grammars) {
-        const { compile, vocabulary } = grammarEngines.get("grammars", grammars);
-        request.set_grammar_engine(compile, vocabularies.get("vocabulary", vocabulary()).forReading());
-      }
-      if (constraint) request.set_constraint(callersConstraint(constraint));
-      const functions = Array.from(list("processors", processors ?? [], "functions"));
-      if (functions.length > 0)
-        request.set_custom_params((JSON.parse(request.validate()) as Report).params?.custom_params ?? null);
-      for (const [index, processor] of functions.entries()) request.add_processor(callersProcessor(processor, index));
+      if (given.processors?.length) request.set_custom_params(JSON.parse(request.custom_params() ?? "null"));
       return make(request);
     }),
   );

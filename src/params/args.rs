@@ -85,12 +85,12 @@ impl SamplingArgs {
             }
             request
         });
-        super::report(request, options).into_result()
+        super::report::params(request, options)
     }
 
     fn remove_overridden(&self, request: &mut Json) {
         let Json::Object(members) = request else { return };
-        members.retain_mut(|(key, value)| match keys::classify(key) {
+        members.retain_mut(|(key, value)| match keys::classify(key).0 {
             Key::Setting(field) => self.given.iter().all(|given| given.0 != field),
             Key::Wrapper => {
                 self.remove_overridden(value);

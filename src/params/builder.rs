@@ -54,7 +54,7 @@ impl ParamsBuilder {
             Ok::<_, Error>((field.name().to_owned(), value))
         };
         let request = self.entries.iter().map(member).collect::<Result<_>>();
-        super::report(request.map(Json::Object), options).into_result()
+        super::report::params(request.map(Json::Object), options)
     }
 }
 

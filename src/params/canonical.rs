@@ -3,7 +3,7 @@
 use super::choices::{Filter, Order, Stage};
 use super::draft::Draft;
 use super::fields::{Field, Role};
-use crate::error::Code;
+use crate::error::{Code, Diagnostic};
 
 /// A temperature below this is greedy, and one this near to 1 is neutral.
 pub(crate) const GREEDY_BELOW: f64 = 1e-6;
@@ -20,6 +20,25 @@ const CUTS: [Field; 8] = [
     Field::XtcProbability,
 ];
 
+/// Settings, with those that only tune them.
+const TUNING: &[(&[Field], &[Field])] = {
+    use Field::*;
+    &[
+        (&[XtcProbability], &[XtcThreshold]),
+        (&[DynatempRange], &[DynatempExponent]),
+        (&[Mirostat], &[MirostatTau, MirostatEta]),
+        (&[PresencePenalty, FrequencyPenalty], &[PresenceFrequencyScope]),
+        (&[RepetitionPenalty], &[RepetitionScope]),
+        (&[RepetitionPenalty, PresencePenalty, FrequencyPenalty], &[PenaltyWindow]),
+        (&[DryMultiplier], &[DryBase, DryAllowedLength, DryPenaltyLastN, DrySequenceBreakers]),
+        (&[BadWordsIds], &[BadWordsScope]),
+        (&[ForcedBosTokenId], &[ForcedBosScope]),
+        (&[Logprobs], &[LogprobsMode]),
+        (&[NumBeams], &[LengthPenalty, EarlyStopping]),
+        (&[SkipSpecialTokens], &[SpacesBetweenSpecialTokens]),
+    ]
+};
+
 impl Draft {
     pub(super) fn canonicalise(&mut self) {
         self.settle_spellings_of_off();
@@ -27,6 +46,7 @@ impl Draft {
         self.settle_grammar();
         self.settle_search();
         self.settle_switches();
+        self.check_masks();
         let penalties = self.settings.penalty_order.clone();
         self.require_places(&penalties, Field::PenaltyOrder);
         let filters = self.settings.filter_order.clone();
@@ -121,8 +141,11 @@ impl Draft {
                 self.warn_no_effect(Field::DoSample, &why);
             }
             self.disable(&[Field::Logprobs], "with beams, which report their own log-probability");
-            self.reset(Field::Greedy);
-        } else if self.settings.mirostat != 0 {
+            return self.reset(Field::Greedy);
+        }
+        // A draw is always from what is left, so this says nothing more.
+        self.reset(Field::RenormalizeLogits);
+        if self.settings.mirostat != 0 {
             if self.settings.greedy || self.settings.temperature == 0.0 {
                 return self.disable(&[Field::Mirostat], "on a greedy request");
             }
@@ -157,6 +180,31 @@ impl Draft {
         }
     }
 
+    /// Warns of bans that take every allowed token away.
+    fn check_masks(&mut self) {
+        let settings = &self.settings;
+        let ban = |&token: &u32| {
+            let bias = settings.logit_bias.0.binary_search_by_key(&token, |entry| entry.0);
+            let bans = [
+                (Field::SuppressTokens, settings.suppress_tokens.0.binary_search(&token).is_ok()),
+                (Field::BadWordsIds, settings.bad_words_ids.0.binary_search(&vec![token]).is_ok()),
+                (Field::LogitBias, bias.is_ok_and(|at| settings.logit_bias.0[at].1.is_infinite())),
+                (
+                    Field::BeginSuppressTokens,
+                    settings.begin_suppress_tokens.0.binary_search(&token).is_ok(),
+                ),
+            ];
+            bans.into_iter().find(|ban| ban.1).map(|ban| ban.0)
+        };
+        let bans: Option<Vec<Field>> = settings.allowed_token_ids.0.iter().map(ban).collect();
+        if let Some(&ban) = bans.as_ref().and_then(|bans| bans.first()) {
+            let (key, other) = (self.spelling(Field::AllowedTokenIds), self.spelling(ban));
+            let message =
+                format!("{key} has only banned tokens, as by {other}, so a step has none left");
+            self.note(Diagnostic::new(Code::Conflict, key, message).related_to(other));
+        }
+    }
+
     fn is_stage_on(&self, stage: impl Stage) -> bool {
         stage.fields().iter().any(|&field| self.is_on(field))
     }
@@ -177,7 +225,8 @@ impl Draft {
                 } else if self.is_on(field) && !is_greedy {
                     let message =
                         format!("{key} must include \"{name}\", since {} is on", self.quote(field));
-                    self.fail(Code::Conflict, &key, message);
+                    let error = Diagnostic::new(Code::Conflict, &key, message);
+                    self.errors.push(error.related_to(self.spelling(field)));
                 }
             }
         }
@@ -223,8 +272,13 @@ impl Draft {
             }
         }
 
+        if last_to_matter.is_none() {
+            self.warn_no_effect(Field::MinKeep, &why);
+        }
+
         if idle.contains(&Filter::Temperature) {
             self.settings.greedy = true;
+            self.credit(Field::Greedy, cause);
             self.reset(Field::Temperature);
             self.reset(Field::DynatempRange);
             if idle.contains(&Filter::TopK) || !self.is_on(Field::TopK) {
@@ -240,24 +294,14 @@ impl Draft {
         self.settings.filter_order = if is_plain { Order::default() } else { Order(order) };
     }
 
+    pub(super) fn is_idle_tuning(&self, field: Field) -> bool {
+        let is_idle = |masters: &[Field]| !masters.iter().any(|&master| self.is_on(master));
+        TUNING.iter().any(|(masters, tuners)| tuners.contains(&field) && is_idle(masters))
+    }
+
     /// Settings that only tune a stage are neutral while it is off.
     fn settle_tuning(&mut self) {
-        use Field::*;
-        let tuning: [(&[Field], &[Field]); 12] = [
-            (&[XtcProbability], &[XtcThreshold]),
-            (&[DynatempRange], &[DynatempExponent]),
-            (&[Mirostat], &[MirostatTau, MirostatEta]),
-            (&[PresencePenalty, FrequencyPenalty], &[PresenceFrequencyScope]),
-            (&[RepetitionPenalty], &[RepetitionScope]),
-            (&[RepetitionPenalty, PresencePenalty, FrequencyPenalty], &[PenaltyWindow]),
-            (&[DryMultiplier], &[DryBase, DryAllowedLength, DryPenaltyLastN, DrySequenceBreakers]),
-            (&[BadWordsIds], &[BadWordsScope]),
-            (&[ForcedBosTokenId], &[ForcedBosScope]),
-            (&[Logprobs], &[LogprobsMode]),
-            (&[NumBeams], &[LengthPenalty, EarlyStopping]),
-            (&[SkipSpecialTokens], &[SpacesBetweenSpecialTokens]),
-        ];
-        for (masters, tuners) in tuning {
+        for &(masters, tuners) in TUNING {
             if !masters.iter().any(|&master| self.is_on(master)) {
                 self.disable_tuning(tuners, &format!("with {}", self.quote(masters[0])));
             }

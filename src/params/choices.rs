@@ -1,8 +1,8 @@
 //! Settings that choose among names: scopes, modes and the orders of stages.
 
 use super::fields::Field;
-use super::keys::same_key;
 use super::setting::{Fault, Read, Rules, Setting, number};
+use super::spelling::same_key;
 use crate::error::Code;
 use crate::json::Json;
 
@@ -139,6 +139,11 @@ pub(crate) enum EarlyStopping {
     Impossible,
 }
 
+impl Named for EarlyStopping {
+    const NAMES: &[(Self, &str)] =
+        &[(Self::Unneeded, "true"), (Self::Unlikely, "false"), (Self::Impossible, "never")];
+}
+
 impl Setting for EarlyStopping {
     fn read(json: &Json, rules: &Rules<'_>) -> Read<Self> {
         let allowed = || "true, false, \"never\" or a number".to_owned();
@@ -194,5 +199,5 @@ impl<S: Stage> Setting for Order<S> {
 
 pub(super) fn repeated(stage: &Json) -> Fault {
     let message = format!("names {} twice; each stage runs once", stage.quoted());
-    Fault { code: Code::Conflict, message }
+    Fault::new(Code::Conflict, message)
 }

@@ -4,12 +4,15 @@ use super::canonical::GREEDY_BELOW;
 use super::choices::{Filter, Named, Stage};
 use super::draft::{Draft, Origin};
 use super::fields::{Field, Role};
+use super::shorthands::LASTING_SHORTHANDS;
 use crate::error::Diagnostic;
 
 impl Draft {
     /// Takes from `config` each field that it sets and the request does not.
     pub(super) fn inherit(&mut self, mut config: Draft) {
-        config.read_zeros();
+        config.expand_shorthands();
+        config.read_own_values();
+        config.read_top_p_zero();
         let mut inherited: Vec<Field> =
             Field::ALL.iter().copied().filter(|&field| config.is_written(field)).collect();
         // These two say what the config means even when only its dialect sets them.
@@ -26,9 +29,10 @@ impl Draft {
             let is_overridden = self.is_written(field)
                 || rivals(field).iter().any(|&rival| self.is_written(rival))
                 || (asks_to_sample && config.is_greedy_through(field));
-            if !is_overridden && (!is_shorthand || field == Field::Samplers) {
+            if !is_overridden && (!is_shorthand || LASTING_SHORTHANDS.contains(&field)) {
                 self.settings.copy(field, &config.settings);
                 self.origins[field as usize] = Origin::Config;
+                self.lenient.extend(config.lenient.contains(&field).then_some(field));
             }
         }
         self.errors.extend(config.errors.into_iter().map(in_defaults));

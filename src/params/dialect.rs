@@ -32,6 +32,14 @@ pub enum Dialect {
     TensorRtLlm,
     /// The form that [`Params::to_json`](super::Params::to_json) writes, with the widest ranges.
     Canonical,
+    /// Ollama.
+    Ollama,
+    /// SillyTavern's presets.
+    SillyTavern,
+    /// LM Studio's presets.
+    LmStudio,
+    /// onnxruntime-genai's `genai_config.json`.
+    OnnxRuntimeGenAi,
 }
 
 impl Named for Dialect {
@@ -44,6 +52,10 @@ impl Named for Dialect {
         (Self::HuggingFace, "huggingface"),
         (Self::LlamaCpp, "llama.cpp"),
         (Self::TensorRtLlm, "tensorrt-llm"),
+        (Self::Ollama, "ollama"),
+        (Self::SillyTavern, "sillytavern"),
+        (Self::LmStudio, "lm-studio"),
+        (Self::OnnxRuntimeGenAi, "onnxruntime-genai"),
         (Self::Canonical, "canonical"),
     ];
 }
@@ -78,6 +90,10 @@ pub(super) enum Habit {
     EosIsNeverABadWord,
     LargestU32IsNoSeed,
     MirostatDropsPenalties,
+    /// `n_predict`, then `max_completion_tokens`, then `max_tokens`.
+    LengthKeysOutrankEachOther,
+    WindowZeroIsEverything,
+    CutoffsAreInTenThousandths,
 }
 
 pub(super) struct Profile {
@@ -85,6 +101,8 @@ pub(super) struct Profile {
     pub defaults: &'static str,
     pub ranges: &'static [(Field, Range)],
     pub habits: &'static [Habit],
+    /// More keys that pass without remark.
+    pub envelope: &'static str,
 }
 
 const UP_TO_TWO: Range = Range::closed(0.0, 2.0);
@@ -94,7 +112,7 @@ const REPETITION_UP_TO_TWO: (Field, Range) =
 const ANY_PRESENCE: (Field, Range) = (Field::PresencePenalty, Range::ANY);
 const ANY_FREQUENCY: (Field, Range) = (Field::FrequencyPenalty, Range::ANY);
 
-const PLAIN: Profile = Profile { defaults: "{}", ranges: &[], habits: &[] };
+const PLAIN: Profile = Profile { defaults: "{}", ranges: &[], habits: &[], envelope: "" };
 
 const CANONICAL: Profile = Profile { ranges: &[ANY_PRESENCE, ANY_FREQUENCY], ..PLAIN };
 
@@ -121,6 +139,7 @@ const TOKENSPEED: Profile = Profile {
         (Field::TopLogprobs, Range::closed(0.0, 0.0)),
     ],
     habits: &[Habit::IgnoresN, Habit::IgnoreEosClearsStopTokens],
+    ..PLAIN
 };
 
 const SGLANG: Profile = Profile {
@@ -136,6 +155,7 @@ const SGLANG: Profile = Profile {
         (Field::Seed, Range::ANY),
     ],
     habits: &[Habit::IgnoreEosClearsStopTokens],
+    ..PLAIN
 };
 
 const VLLM: Profile = Profile {
@@ -150,13 +170,16 @@ const VLLM: Profile = Profile {
         Habit::TemperatureIsAtLeastAHundredth,
         Habit::BiasesClampToAHundred,
         Habit::GreedyMakesOneChoice,
+        Habit::LengthKeysOutrankEachOther,
     ],
+    ..PLAIN
 };
 
 const HUGGING_FACE: Profile = Profile {
     defaults: r#"{ "greedy": true, "top_k": 50, "forced_bos_scope": "all" }"#,
     ranges: &[(Field::TopP, UNIT)],
     habits: &[Habit::TopPZeroIsGreedy, Habit::EosIsNeverABadWord],
+    ..PLAIN
 };
 
 const LLAMA_CPP: Profile = Profile {
@@ -179,7 +202,9 @@ const LLAMA_CPP: Profile = Profile {
         Habit::IgnoreEosBansEos,
         Habit::LargestU32IsNoSeed,
         Habit::MirostatDropsPenalties,
+        Habit::LengthKeysOutrankEachOther,
     ],
+    ..PLAIN
 };
 
 const TENSORRT_LLM: Profile = Profile {
@@ -192,6 +217,68 @@ const TENSORRT_LLM: Profile = Profile {
     }"#,
     ranges: &[(Field::TopP, UNIT), ANY_PRESENCE, ANY_FREQUENCY],
     habits: &[Habit::TopPZeroIsOff, Habit::TemperatureComesBeforePresenceAndFrequency],
+    ..PLAIN
+};
+
+const OLLAMA: Profile = Profile {
+    defaults: r#"{
+        "temperature": 0.8, "top_k": 40, "top_p": 0.9,
+        "penalty_order": ["logit_bias", "repetition", "presence_frequency", "dry"],
+        "presence_frequency_scope": "all", "penalty_window": 64,
+        "filter_order": ["top_n_sigma", "top_k", "typical_p", "top_p", "min_p",
+            "epsilon_cutoff", "eta_cutoff", "xtc", "temperature"]
+    }"#,
+    ranges: &[
+        (Field::Temperature, Range::ANY),
+        (Field::TopK, Range::ANY),
+        (Field::TopP, UNIT),
+        ANY_PRESENCE,
+        ANY_FREQUENCY,
+        (Field::MaxNewTokens, Range::at_least(-2.0)),
+    ],
+    habits: &[Habit::TopPZeroIsGreedy],
+    envelope: "_debug_render_only",
+};
+
+const SILLYTAVERN: Profile = Profile {
+    defaults: r#"{
+        "penalty_order": ["logit_bias", "repetition", "presence_frequency", "dry"],
+        "presence_frequency_scope": "all",
+        "filter_order": ["temperature", "top_n_sigma", "top_k", "top_p", "typical_p",
+            "epsilon_cutoff", "eta_cutoff", "min_p", "xtc"]
+    }"#,
+    ranges: &[
+        (Field::TopP, UNIT),
+        (Field::EpsilonCutoff, Range::at_least(0.0).below(1e4)),
+        (Field::EtaCutoff, Range::at_least(0.0).below(1e4)),
+        ANY_PRESENCE,
+        ANY_FREQUENCY,
+    ],
+    habits: &[
+        Habit::TopPZeroIsGreedy,
+        Habit::WindowZeroIsEverything,
+        Habit::CutoffsAreInTenThousandths,
+    ],
+    envelope: super::entries::sillytavern::ENVELOPE,
+};
+
+const LM_STUDIO: Profile = Profile {
+    defaults: r#"{
+        "temperature": 0.8, "top_k": 40, "top_p": 0.95, "min_p": 0.05, "repetition_penalty": 1.1,
+        "penalty_order": ["logit_bias", "repetition", "presence_frequency", "dry"],
+        "presence_frequency_scope": "all", "penalty_window": 64,
+        "filter_order": ["top_n_sigma", "top_k", "typical_p", "top_p", "min_p",
+            "epsilon_cutoff", "eta_cutoff", "xtc", "temperature"]
+    }"#,
+    envelope: super::entries::lm_studio::ENVELOPE,
+    ..LLAMA_CPP
+};
+
+const ONNXRUNTIME_GENAI: Profile = Profile {
+    defaults: r#"{ "greedy": true, "top_k": 50, "top_p": 0, "early_stopping": true }"#,
+    ranges: &[(Field::TopP, UNIT)],
+    habits: &[Habit::TopPZeroIsOff],
+    envelope: "batch_size past_present_share_buffer chunk_size engine",
 };
 
 impl Dialect {
@@ -211,6 +298,10 @@ impl Dialect {
             Self::LlamaCpp => &LLAMA_CPP,
             Self::TensorRtLlm => &TENSORRT_LLM,
             Self::Canonical => &CANONICAL,
+            Self::Ollama => &OLLAMA,
+            Self::SillyTavern => &SILLYTAVERN,
+            Self::LmStudio => &LM_STUDIO,
+            Self::OnnxRuntimeGenAi => &ONNXRUNTIME_GENAI,
         }
     }
 

@@ -1,8 +1,9 @@
 //! Settings that hold JSON of their own, whose keys are never folded or reordered.
 
 use super::fields::Field;
-use super::keys::same_key;
+use super::keys::is_listed;
 use super::setting::{Fault, Read, Rules, Setting};
+use super::spelling::same_key;
 use crate::json::{self, Json};
 
 fn finite(json: Json) -> Read<Json> {
@@ -46,13 +47,20 @@ pub(super) fn has_index_key(json: &Json) -> bool {
     }
 }
 
+/// The schema inside OpenAI's `{ name, strict, schema }`, which as a schema would allow anything.
+pub(super) fn wrapped_schema(wrapper: &Json) -> Option<&Json> {
+    let is_wrapper = |(key, _): &(String, Json)| is_listed("name description strict schema", key);
+    let inner = wrapper.get("schema").filter(|inner| matches!(inner, Json::Object(_)))?;
+    wrapper.members().iter().all(is_wrapper).then(|| wrapped_schema(inner).unwrap_or(inner))
+}
+
 fn unquoted(json: &Json) -> Read<Json> {
     let Json::Text(text) = json else { return Ok(json.clone()) };
     // Parsed inside a list, the text may nest only as deep as it could in canonical parameters.
     let text = text.trim_start_matches('\u{FEFF}');
     json::parse(text)
         .and_then(|parsed| json::parse(&format!("[{text}]")).map(|_| parsed))
-        .map_err(|error| Fault { code: error.code(), message: format!("cannot be read: {error}") })
+        .map_err(|error| Fault::new(error.code(), format!("cannot be read: {error}")))
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -102,7 +110,8 @@ impl Setting for ResponseFormat {
             }
             _ => return Err(refuse()),
         };
-        Ok(Self(Some((field, Document::read(document, rules)?.write()))))
+        let document = Document::read(document, rules)?.write();
+        Ok(Self(Some((field, wrapped_schema(&document).cloned().unwrap_or(document)))))
     }
 
     fn write(&self) -> Json {

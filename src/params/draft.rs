@@ -3,6 +3,7 @@
 use super::dialect::Dialect;
 use super::fields::{Field, Settings};
 use crate::error::{Code, Diagnostic};
+use crate::json::Json;
 
 /// Who set a field.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -19,6 +20,7 @@ pub(crate) enum Origin {
 /// Past this many errors or warnings, more would help nobody and only cost time.
 pub(super) const MOST_DIAGNOSTICS: usize = 256;
 
+#[derive(Clone)]
 pub(super) struct Draft {
     pub dialect: Dialect,
     pub settings: Settings,
@@ -27,6 +29,10 @@ pub(super) struct Draft {
     pub neutral: Settings,
     /// By field.
     pub origins: Vec<Origin>,
+    /// The fields that a fault leaves out, with a warning in place of the error.
+    pub lenient: Vec<Field>,
+    /// What was written, such as -1, where the canonical value would read as unset.
+    pub spellings_of_off: Vec<(Field, Json)>,
     pub errors: Vec<Diagnostic>,
     pub warnings: Vec<Diagnostic>,
 }
@@ -45,6 +51,8 @@ impl Draft {
             baseline: Settings::default(),
             neutral: Settings::default(),
             origins: vec![Origin::Unset; Field::ALL.len()],
+            lenient: Vec::new(),
+            spellings_of_off: Vec::new(),
             errors: Vec::new(),
             warnings: Vec::new(),
         }
@@ -78,25 +86,37 @@ impl Draft {
     /// Lets `field` count as written by whoever wrote `source`.
     pub fn credit(&mut self, field: Field, source: Field) {
         self.origins[field as usize] = self.origin(source).clone();
+        if self.lenient.contains(&source) {
+            self.lenient.push(field);
+        }
     }
 
     pub fn reset(&mut self, field: Field) {
         self.settings.copy(field, &self.neutral);
     }
 
-    pub fn fail(&mut self, code: Code, key: &str, message: String) {
-        self.errors.push(Diagnostic::new(code, key, message));
+    pub fn note(&mut self, warning: Diagnostic) {
+        if self.warnings.len() < MOST_DIAGNOSTICS {
+            self.warnings.push(warning);
+        }
     }
 
-    pub fn warn(&mut self, code: Code, key: &str, message: String) {
-        if self.warnings.len() < MOST_DIAGNOSTICS {
-            self.warnings.push(Diagnostic::new(code, key, message));
-        }
+    /// Leaves out a lenient field that `error` names, if there is one.
+    pub fn forgive(&mut self, error: &Diagnostic) -> bool {
+        let is_named =
+            |&field: &Field| error.names(self.spelling(field)) || error.names(field.name());
+        let Some(place) = self.lenient.iter().position(is_named) else { return false };
+        let field = self.lenient.remove(place);
+        self.note(error.forgiven(self.spelling(field)));
+        self.settings.copy(field, &self.baseline);
+        self.origins[field as usize] = Origin::Unset;
+        true
     }
 
     pub fn conflict(&mut self, field: Field, other: Field, why: &str) {
         let message = format!("{} conflicts with {}: {why}", self.quote(field), self.quote(other));
-        self.errors.push(Diagnostic::new(Code::Conflict, self.spelling(field), message));
+        let error = Diagnostic::new(Code::Conflict, self.spelling(field), message);
+        self.errors.push(error.related_to(self.spelling(other)));
     }
 
     /// Tells the caller, once, that a value of theirs does nothing.
@@ -105,7 +125,7 @@ impl Draft {
         let told = |w: &Diagnostic| w.code == Code::NoEffect && w.field.as_ref() == Some(&key);
         if self.is_written(field) && self.is_on(field) && !self.warnings.iter().any(told) {
             let message = format!("{} has no effect {why}", self.quote(field));
-            self.warn(Code::NoEffect, &key, message);
+            self.note(Diagnostic::new(Code::NoEffect, &key, message));
         }
     }
 

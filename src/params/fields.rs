@@ -6,6 +6,7 @@
 use super::builder::ParamsBuilder;
 use super::choices::{EarlyStopping, Filter, LogprobsMode, Order, Penalty, Scope};
 use super::documents::{AnyJson, Document, ResponseFormat};
+use super::getters::getter;
 use super::lists::{Allowed, Bias, Breakers, Choices, Sequence, SequenceBias, Sequences};
 use super::lists::{Stops, TokenSet};
 use super::range::Range;
@@ -30,13 +31,17 @@ pub(crate) struct Declaration {
     pub role: Role,
     pub range: Range,
     pub aliases: &'static [&'static str],
+    /// Aliases that the first release let pass unread, so a fault in one only warns.
+    pub later_aliases: &'static [&'static str],
 }
 
 macro_rules! fields {
     ($(
         $(#[doc = $doc:literal])+
-        $role:ident $variant:ident $name:ident($argument:ty): $type:ty = $default:expr
-        $(, in $range:expr)? $(, also $($alias:literal)+)?;
+        $role:ident $variant:ident $title:literal
+        $name:ident($argument:ty): $type:ident $(<$inner:ident>)? = $default:expr
+        $(, in $range:expr)? $(, slide $slider:expr)?
+        $(, also $($alias:literal)+)? $(, later $($later:literal)+)?;
     )+) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub(crate) enum Field {
@@ -46,7 +51,7 @@ macro_rules! fields {
         /// A value for each field. The default is neutral.
         #[derive(Clone, Debug, PartialEq)]
         pub(crate) struct Settings {
-            $(pub $name: $type,)+
+            $(pub $name: $type $(<$inner>)?,)+
         }
 
         impl Default for Settings {
@@ -74,6 +79,7 @@ macro_rules! fields {
             role: Role::$role,
             range: [$($range,)? Range::ANY][0],
             aliases: &[$($($alias),+)?],
+            later_aliases: &[$($($later),+)?],
         },)+];
 
         impl Field {
@@ -89,9 +95,18 @@ macro_rules! fields {
             #[cfg(all(test, not(target_arch = "wasm32")))]
             pub fn shape(self) -> super::shape::Shape {
                 match self {
-                    $(Field::$variant => <$type as super::shape::Shaped>::shape(),)+
+                    $(Field::$variant => <$type $(<$inner>)? as super::shape::Shaped>::shape(),)+
                 }
             }
+        }
+
+        /// For a form: each field's title, and a number's usual least and most, and its step.
+        #[cfg(all(test, not(target_arch = "wasm32")))]
+        pub(crate) static CONTROLS: &[(&str, &[[f64; 3]])] = &[$(($title, &[$($slider)?])),+];
+
+        /// The value of each field, as in canonical parameters.
+        impl super::Params {
+            $(getter! { $role $(#[doc = $doc])+ $name: $type $(<$inner>)? })+
         }
 
         impl ParamsBuilder {
@@ -110,181 +125,228 @@ const COUNT: Range = Range::at_least(0.0);
 const POSITIVE: Range = Range::at_least(1.0);
 const SEQUENCES: Range = Range::closed(1.0, limits::SEQUENCES as f64);
 
+/// -1 is off.
+type Cap = i64;
+
 fn none<T: Setting + Default>() -> T {
     T::default()
 }
 
 fields! {
     /// Divides the logits. Below 1e-6 is greedy.
-    Feature Temperature temperature(f64): f64 = 1.0, in COUNT, also "temp";
+    Feature Temperature "Temperature" temperature(f64): f64 = 1.0, in COUNT, slide [0.0, 2.0, 0.01],
+        also "temp";
     /// Always takes the best token, at temperature's place in `filter_order`.
-    Modifier Greedy greedy(bool): bool = false;
+    Modifier Greedy "Greedy" greedy(bool): bool = false;
     /// Keeps exactly the k best tokens. -1 or 0 is off, and 1 is greedy.
-    Feature TopK top_k(i64): i64 = -1, in Range::at_least(-1.0);
+    Feature TopK "Top-k" top_k(i64): Cap = -1, in Range::at_least(-1.0), slide [0.0, 200.0, 1.0];
     /// Keeps the fewest best tokens whose probabilities add up to p. 1 is off.
-    Feature TopP top_p(f64): f64 = 1.0, in Range::above(0.0).up_to(1.0);
+    Feature TopP "Top-p" top_p(f64): f64 = 1.0, in Range::above(0.0).up_to(1.0),
+        slide [0.01, 1.0, 0.01];
     /// Keeps the tokens that are at least this fraction as likely as the best one.
-    Feature MinP min_p(f64): f64 = 0.0, in UNIT;
+    Feature MinP "Min-p" min_p(f64): f64 = 0.0, in UNIT, slide [0.0, 1.0, 0.005];
     /// The fewest tokens that a filter may leave.
-    Feature MinKeep min_keep(u32): i64 = 1, in COUNT, also "min_tokens_to_keep";
+    Feature MinKeep "Fewest tokens kept" min_keep(u32): i64 = 1, in COUNT, slide [1.0, 20.0, 1.0],
+        also "min_tokens_to_keep";
     /// Keeps the tokens whose surprise is nearest the entropy, up to this mass. 1 is off.
-    Feature TypicalP typical_p(f64): f64 = 1.0, in Range::above(0.0).up_to(1.0),
-        also "typical" "typ_p";
+    Feature TypicalP "Typical-p" typical_p(f64): f64 = 1.0, in Range::above(0.0).up_to(1.0),
+        slide [0.01, 1.0, 0.01], also "typical" "typ_p";
     /// Keeps the tokens within this many standard deviations of the best logit. 0 or less is off.
-    Feature TopNSigma top_n_sigma(f64): f64 = -1.0, also "nsigma";
+    Feature TopNSigma "Top-n-sigma" top_n_sigma(f64): f64 = -1.0, slide [0.0, 5.0, 0.05],
+        also "nsigma";
     /// Removes the tokens whose probability is below this.
-    Feature EpsilonCutoff epsilon_cutoff(f64): f64 = 0.0, in COUNT.below(1.0);
+    Feature EpsilonCutoff "Epsilon cutoff" epsilon_cutoff(f64): f64 = 0.0, in COUNT.below(1.0),
+        slide [0.0, 0.01, 0.0001];
     /// Removes the tokens whose probability is below `min(eta, sqrt(eta) * exp(-entropy))`.
-    Feature EtaCutoff eta_cutoff(f64): f64 = 0.0, in COUNT.below(1.0);
+    Feature EtaCutoff "Eta cutoff" eta_cutoff(f64): f64 = 0.0, in COUNT.below(1.0),
+        slide [0.0, 0.01, 0.0001];
     /// The chance that a step removes all but the least likely of its top choices.
-    Feature XtcProbability xtc_probability(f64): f64 = 0.0, in UNIT;
+    Feature XtcProbability "XTC probability" xtc_probability(f64): f64 = 0.0, in UNIT,
+        slide [0.0, 1.0, 0.01];
     /// The probability from which XTC counts a token as a top choice. Above 0.5 is off.
-    Modifier XtcThreshold xtc_threshold(f64): f64 = 0.1, in UNIT;
+    Modifier XtcThreshold "XTC threshold" xtc_threshold(f64): f64 = 0.1, in UNIT,
+        slide [0.0, 0.5, 0.01];
     /// Lets the temperature move this far either way, rising with the entropy.
-    Feature DynatempRange dynatemp_range(f64): f64 = 0.0, in COUNT;
+    Feature DynatempRange "Dynamic temperature range" dynatemp_range(f64): f64 = 0.0, in COUNT,
+        slide [0.0, 1.0, 0.01];
     /// The power of the normalised entropy that dynamic temperature follows.
-    Modifier DynatempExponent dynatemp_exponent(f64): f64 = 1.0, in COUNT, also "dynatemp_exp";
+    Modifier DynatempExponent "Dynamic temperature exponent" dynatemp_exponent(f64): f64 = 1.0,
+        in COUNT, slide [0.0, 4.0, 0.05], also "dynatemp_exp";
     /// Mirostat 1 or 2, which replaces every filter but temperature. 0 is off.
-    Feature Mirostat mirostat(u32): i64 = 0, in Range::closed(0.0, 2.0), also "mirostat_mode";
+    Feature Mirostat "Mirostat" mirostat(u32): i64 = 0, in Range::closed(0.0, 2.0),
+        slide [0.0, 2.0, 1.0], also "mirostat_mode";
     /// The surprise, in bits, that mirostat steers towards.
-    Modifier MirostatTau mirostat_tau(f64): f64 = 5.0, in COUNT, also "mirostat_ent";
+    Modifier MirostatTau "Mirostat target" mirostat_tau(f64): f64 = 5.0, in COUNT,
+        slide [0.0, 10.0, 0.1], also "mirostat_ent";
     /// Mirostat's learning rate.
-    Modifier MirostatEta mirostat_eta(f64): f64 = 0.1, in COUNT, also "mirostat_lr";
+    Modifier MirostatEta "Mirostat learning rate" mirostat_eta(f64): f64 = 0.1, in COUNT,
+        slide [0.0, 1.0, 0.01], also "mirostat_lr";
     /// The order of the filters. Each sees the renormalised survivors of the one before.
-    Modifier FilterOrder filter_order(&[&str]): Order<Filter> = none();
+    Modifier FilterOrder "Filter order" filter_order(&[&str]): Order<Filter> = none();
 
     /// Subtracted from the logit of each token seen.
-    Feature PresencePenalty presence_penalty(f64): f64 = 0.0, in Range::closed(-2.0, 2.0),
-        also "presence_pen";
+    Feature PresencePenalty "Presence penalty" presence_penalty(f64): f64 = 0.0,
+        in Range::closed(-2.0, 2.0), slide [-2.0, 2.0, 0.05], also "presence_pen";
     /// Subtracted from a token's logit once for each time it was seen.
-    Feature FrequencyPenalty frequency_penalty(f64): f64 = 0.0, in Range::closed(-2.0, 2.0),
-        also "freq_pen";
+    Feature FrequencyPenalty "Frequency penalty" frequency_penalty(f64): f64 = 0.0,
+        in Range::closed(-2.0, 2.0), slide [-2.0, 2.0, 0.05], also "freq_pen";
     /// Divides the positive logit of each token seen, and multiplies any other. 1 is off.
-    Feature RepetitionPenalty repetition_penalty(f64): f64 = 1.0, in Range::above(0.0),
-        also "repeat_penalty" "rep_pen";
+    Feature RepetitionPenalty "Repetition penalty" repetition_penalty(f64): f64 = 1.0,
+        in Range::above(0.0), slide [0.5, 2.0, 0.01], also "repeat_penalty" "rep_pen";
     /// What the presence and frequency penalties see: the output, or the prompt too.
-    Modifier PresenceFrequencyScope presence_frequency_scope(&str): Scope = Scope::Output;
+    Modifier PresenceFrequencyScope "Presence and frequency scope"
+        presence_frequency_scope(&str): Scope = Scope::Output;
     /// What the repetition penalty sees: the output, or the prompt too.
-    Modifier RepetitionScope repetition_scope(&str): Scope = Scope::All;
+    Modifier RepetitionScope "Repetition scope" repetition_scope(&str): Scope = Scope::All;
     /// Limits the three penalties to the last n tokens of their scope. 0 turns them off.
-    Modifier PenaltyWindow penalty_window(u32): Option<i64> = None, in COUNT.or_off(),
+    Modifier PenaltyWindow "Penalty window" penalty_window(u32): Option<i64> = None,
+        in COUNT.or_off(), slide [0.0, 2048.0, 1.0],
         also "repeat_last_n" "penalty_last_n" "rep_pen_range";
     /// The DRY penalty for extending a repeat of `dry_allowed_length` tokens. 0 is off.
-    Feature DryMultiplier dry_multiplier(f64): f64 = 0.0, in COUNT;
+    Feature DryMultiplier "DRY multiplier" dry_multiplier(f64): f64 = 0.0, in COUNT,
+        slide [0.0, 5.0, 0.05];
     /// Multiplies the DRY penalty for each further token of the repeat.
-    Modifier DryBase dry_base(f64): f64 = 1.75, in POSITIVE;
+    Modifier DryBase "DRY base" dry_base(f64): f64 = 1.75, in POSITIVE, slide [1.0, 4.0, 0.05];
     /// The shortest repeat whose extension DRY penalises.
-    Modifier DryAllowedLength dry_allowed_length(u32): i64 = 2, in COUNT;
+    Modifier DryAllowedLength "DRY allowed length" dry_allowed_length(u32): i64 = 2, in COUNT,
+        slide [0.0, 20.0, 1.0];
     /// Limits DRY to the last n tokens of prompt and output. 0 turns it off.
-    Modifier DryPenaltyLastN dry_penalty_last_n(u32): Option<i64> = None, in COUNT.or_off();
+    Modifier DryPenaltyLastN "DRY window" dry_penalty_last_n(u32): Option<i64> = None,
+        in COUNT.or_off(), slide [0.0, 4096.0, 1.0];
     /// Texts that no DRY repeat reaches across. Needs a vocabulary unless empty.
-    Modifier DrySequenceBreakers dry_sequence_breakers(&[&str]): Breakers = none();
+    Modifier DrySequenceBreakers "DRY sequence breakers"
+        dry_sequence_breakers(&[&str]): Breakers = none();
     /// Added to logits, by token id or by one token's text. `false` or -Infinity bans.
-    Feature LogitBias logit_bias(&[(u32, f64)]): Bias = none();
+    Feature LogitBias "Logit bias" logit_bias(&[(u32, f64)]): Bias = none();
     /// Pairs of ids and a bias, which the last id gets when the history ends with the others.
-    Feature SequenceBias sequence_bias(&[(&[u32], f64)]): SequenceBias = none();
+    Feature SequenceBias "Sequence bias" sequence_bias(&[(&[u32], f64)]): SequenceBias = none();
     /// The order of bias and penalties.
-    Modifier PenaltyOrder penalty_order(&[&str]): Order<Penalty> = none();
+    Modifier PenaltyOrder "Penalty order" penalty_order(&[&str]): Order<Penalty> = none();
 
     /// Only these tokens may be drawn.
-    Feature AllowedTokenIds allowed_token_ids(&[u32]): Allowed = none();
+    Feature AllowedTokenIds "Allowed tokens" allowed_token_ids(&[u32]): Allowed = none();
     /// These tokens are never drawn.
-    Feature SuppressTokens suppress_tokens(&[u32]): TokenSet = none();
+    Feature SuppressTokens "Suppressed tokens" suppress_tokens(&[u32]): TokenSet = none(),
+        later "bad_token_ids";
     /// These tokens are not drawn first (after a forced BOS, if there is one).
-    Feature BeginSuppressTokens begin_suppress_tokens(&[u32]): TokenSet = none();
+    Feature BeginSuppressTokens "Tokens suppressed at first"
+        begin_suppress_tokens(&[u32]): TokenSet = none();
     /// Sequences of ids that are never completed.
-    Feature BadWordsIds bad_words_ids(&[&[u32]]): Sequences = none();
+    Feature BadWordsIds "Banned token sequences" bad_words_ids(&[&[u32]]): Sequences = none();
     /// Whether a bad word may begin in the prompt.
-    Modifier BadWordsScope bad_words_scope(&str): Scope = Scope::All;
+    Modifier BadWordsScope "Bad words scope" bad_words_scope(&str): Scope = Scope::All;
     /// No sequence of this many tokens occurs twice in prompt and output. 0 is off.
-    Feature NoRepeatNgramSize no_repeat_ngram_size(u32): i64 = 0, in COUNT;
+    Feature NoRepeatNgramSize "No-repeat n-gram size" no_repeat_ngram_size(u32): i64 = 0, in COUNT,
+        slide [0.0, 10.0, 1.0];
     /// Forced as the first token.
-    Feature ForcedBosTokenId forced_bos_token_id(u32): Token = none();
+    Feature ForcedBosTokenId "Forced first token" forced_bos_token_id(u32): Token = none();
     /// "output" forces BOS as the first output token; "all" only when the history holds one token.
-    Modifier ForcedBosScope forced_bos_scope(&str): Scope = Scope::Output;
+    Modifier ForcedBosScope "Forced first token scope"
+        forced_bos_scope(&str): Scope = Scope::Output;
     /// Forced as the last token that the length limit allows. Of a list, the lowest id.
-    Feature ForcedEosTokenId forced_eos_token_id(u32): TokenSet = none();
+    Feature ForcedEosTokenId "Forced last token" forced_eos_token_id(u32): TokenSet = none();
     /// After this many tokens inside the thinking markers, the end marker is forced.
-    Feature ThinkingBudget thinking_budget(u32): Option<i64> = None, in COUNT.or_off(),
-        also "thinking_token_budget";
+    Feature ThinkingBudget "Thinking budget" thinking_budget(u32): Option<i64> = None,
+        in COUNT.or_off(), slide [0.0, 4096.0, 1.0], also "thinking_token_budget",
+        later "reasoning_budget_tokens" "thinking_budget_tokens";
     /// The ids that open a thinking block. Default: the vocabulary's `<think>`.
-    Modifier ThinkingStartIds thinking_start_ids(&[u32]): Sequence = none();
+    Modifier ThinkingStartIds "Thinking start ids" thinking_start_ids(&[u32]): Sequence = none();
     /// The ids that close a thinking block. Default: the vocabulary's `</think>`.
-    Modifier ThinkingEndIds thinking_end_ids(&[u32]): Sequence = none();
+    Modifier ThinkingEndIds "Thinking end ids" thinking_end_ids(&[u32]): Sequence = none();
     /// `false` makes the thinking markers ordinary tokens, in the prompt and the output.
-    Modifier ThinkingMarkers thinking_markers(bool): bool = true;
+    Modifier ThinkingMarkers "Thinking markers" thinking_markers(bool): bool = true;
     /// Masks NaN and lowers +Infinity to the largest finite value, in place of an error.
-    Feature RemoveInvalidValues remove_invalid_values(bool): bool = false;
+    Feature RemoveInvalidValues "Remove invalid values" remove_invalid_values(bool): bool = false;
 
     /// The output is JSON that this schema accepts. `{}` is any JSON.
-    Feature JsonSchema json_schema(&str): Document = none(), also "guided_json" "json";
+    Feature JsonSchema "JSON Schema" json_schema(&str): Document = none(),
+        also "guided_json" "json";
     /// The whole output matches this regular expression.
-    Feature Regex regex(&str): Option<String> = None, also "guided_regex";
+    Feature Regex "Regular expression" regex(&str): Option<String> = None, also "guided_regex";
     /// The output follows this GBNF grammar, from its rule `root`.
-    Feature Ebnf ebnf(&str): Option<String> = None, also "grammar" "guided_grammar";
+    Feature Ebnf "GBNF grammar" ebnf(&str): Option<String> = None, also "grammar" "guided_grammar",
+        later "grammar_string";
     /// Free text with constrained tags in it, such as tool calls.
-    Feature StructuralTag structural_tag(&str): Document = none();
+    Feature StructuralTag "Structural tag" structural_tag(&str): Document = none();
     /// The output is one of these texts.
-    Feature Choice choice(&[&str]): Choices = none(), also "guided_choice";
+    Feature Choice "Choice of texts" choice(&[&str]): Choices = none(), also "guided_choice";
 
     /// The most tokens to generate.
-    Feature MaxNewTokens max_new_tokens(u32): Option<i64> = None, in COUNT.or_off(),
-        also "max_tokens" "max_completion_tokens" "max_output_tokens" "n_predict" "num_predict";
+    Feature MaxNewTokens "Most new tokens" max_new_tokens(u32): Option<i64> = None,
+        in COUNT.or_off(), slide [1.0, 4096.0, 1.0],
+        also "max_tokens" "max_completion_tokens" "max_output_tokens" "n_predict" "num_predict",
+        later "genamt";
     /// Until this many tokens, stop tokens are masked and stop strings do not fire.
-    Feature MinNewTokens min_new_tokens(u32): i64 = 0, in COUNT, also "min_tokens";
+    Feature MinNewTokens "Fewest new tokens" min_new_tokens(u32): i64 = 0, in COUNT,
+        slide [0.0, 256.0, 1.0], also "min_tokens";
     /// Like `max_new_tokens`, which wins, but counting the prompt.
-    Feature MaxLength max_length(u32): Option<i64> = None, in COUNT.or_off();
+    Feature MaxLength "Most tokens in all" max_length(u32): Option<i64> = None, in COUNT.or_off(),
+        slide [1.0, 8192.0, 1.0];
     /// Like `min_new_tokens`, which wins, but counting the prompt.
-    Feature MinLength min_length(u32): i64 = 0, in COUNT;
+    Feature MinLength "Fewest tokens in all" min_length(u32): i64 = 0, in COUNT,
+        slide [0.0, 1024.0, 1.0];
     /// The model's end-of-sequence tokens.
-    Feature EosTokenId eos_token_id(&[u32]): TokenSet = none(), also "eos_token_ids" "end_id";
+    Feature EosTokenId "EOS tokens" eos_token_id(&[u32]): TokenSet = none(),
+        also "eos_token_ids" "end_id";
     /// More tokens that end the sequence.
-    Feature StopTokenIds stop_token_ids(&[u32]): TokenSet = none();
+    Feature StopTokenIds "Stop tokens" stop_token_ids(&[u32]): TokenSet = none();
     /// EOS no longer ends the sequence; `stop_token_ids` still do.
-    Feature IgnoreEos ignore_eos(bool): bool = false;
+    Feature IgnoreEos "Ignore EOS" ignore_eos(bool): bool = false, later "ignore_eos_token";
     /// Texts that end the sequence. Needs a vocabulary.
-    Feature Stop stop(&[&str]): Stops = none(),
-        also "stop_strings" "stop_sequence" "stop_sequences";
+    Feature Stop "Stop strings" stop(&[&str]): Stops = none(),
+        also "stop_strings" "stop_sequence" "stop_sequences", later "antiprompt" "stopping_strings";
     /// Keeps the stop string or the stop token in the text.
-    Feature NoStopTrim no_stop_trim(bool): bool = false, also "include_stop_str_in_output";
+    Feature NoStopTrim "Keep the stop" no_stop_trim(bool): bool = false,
+        also "include_stop_str_in_output";
     /// Leaves special tokens out of the text.
-    Feature SkipSpecialTokens skip_special_tokens(bool): bool = true;
+    Feature SkipSpecialTokens "Skip special tokens" skip_special_tokens(bool): bool = true;
     /// `false` removes the space that some tokenizers put between two special tokens that are kept.
-    Feature SpacesBetweenSpecialTokens spaces_between_special_tokens(bool): bool = true;
+    Feature SpacesBetweenSpecialTokens "Spaces between special tokens"
+        spaces_between_special_tokens(bool): bool = true;
     /// Text is released on the first token, on each nth after it, and at the finish.
-    Feature StreamInterval stream_interval(u32): i64 = 1, in POSITIVE;
+    Feature StreamInterval "Stream interval" stream_interval(u32): i64 = 1, in POSITIVE,
+        slide [1.0, 32.0, 1.0];
 
     /// 64 bits that fix every draw. -1 is none: then the request id or fresh entropy decides.
-    Feature Seed seed(u64): Seed = none(), in Range::ANY.or_off(),
+    Feature Seed "Seed" seed(u64): Seed = none(), in Range::ANY.or_off(),
         also "random_seed" "sampling_seed";
     /// 0 or `true` reports the drawn token's log-probability; n adds the n best tokens'.
-    Feature Logprobs logprobs(u32): Logprobs = none(), in COUNT, also "return_logprob";
+    Feature Logprobs "Logprobs" logprobs(u32): Logprobs = none(), in COUNT, slide [0.0, 20.0, 1.0],
+        also "return_logprob";
     /// Whether logprobs describe the model's logits or the distribution that was drawn from.
-    Modifier LogprobsMode logprobs_mode(&str): LogprobsMode = LogprobsMode::Raw;
+    Modifier LogprobsMode "Logprobs mode" logprobs_mode(&str): LogprobsMode = LogprobsMode::Raw;
     /// How many independent choices to make, or how many beams to return.
-    Feature N n(u32): i64 = 1, in SEQUENCES, also "num_return_sequences" "n_cmpl";
+    Feature N "Choices" n(u32): i64 = 1, in SEQUENCES, slide [1.0, 8.0, 1.0],
+        also "num_return_sequences" "n_cmpl";
     /// Above 1, the width of a beam search.
-    Feature NumBeams num_beams(u32): i64 = 1, in SEQUENCES, also "beam_width";
+    Feature NumBeams "Beams" num_beams(u32): i64 = 1, in SEQUENCES, slide [1.0, 8.0, 1.0],
+        also "beam_width";
     /// A finished beam scores its log-probability over its generated length to this power.
-    Modifier LengthPenalty length_penalty(f64): f64 = 1.0;
+    Modifier LengthPenalty "Length penalty" length_penalty(f64): f64 = 1.0, slide [-2.0, 3.0, 0.05];
     /// When beams stop: `true` (1) once enough have finished, `false` (0) once better ones are
     /// unlikely, `"never"` (any other number) once they are impossible.
-    Modifier EarlyStopping early_stopping(&str): EarlyStopping = EarlyStopping::Unlikely;
+    Modifier EarlyStopping "Early stopping"
+        early_stopping(&str): EarlyStopping = EarlyStopping::Unlikely;
+    /// Beams score by the log-softmax of what the masks and penalties leave.
+    Modifier RenormalizeLogits "Renormalize logits" renormalize_logits(bool): bool = false;
     /// Any JSON, handed to the caller's own processors.
-    Feature CustomParams custom_params(&str): AnyJson = none(), also "extra_args" "vllm_xargs";
+    Feature CustomParams "Custom parameters" custom_params(&str): AnyJson = none(),
+        also "extra_args" "vllm_xargs";
 
     /// `false` is greedy.
-    Shorthand DoSample do_sample(bool): Option<bool> = None;
+    Shorthand DoSample "Sample" do_sample(bool): Option<bool> = None;
     /// With `logprobs: true`, how many of the best tokens to report.
-    Shorthand TopLogprobs top_logprobs(u32): i64 = 0, in COUNT,
-        also "top_logprobs_num" "n_probs" "top_n_tokens";
+    Shorthand TopLogprobs "Top logprobs" top_logprobs(u32): i64 = 0, in COUNT,
+        slide [0.0, 20.0, 1.0], also "top_logprobs_num" "n_probs" "top_n_tokens";
     /// `true` is `logprobs_mode: "processed"`.
-    Shorthand PostSamplingProbs post_sampling_probs(bool): bool = false;
+    Shorthand PostSamplingProbs "Processed logprobs" post_sampling_probs(bool): bool = false;
     /// llama.cpp's chain: orders the stages, and turns off those that it omits.
-    Shorthand Samplers samplers(&[&str]): Samplers = none(), also "sampler_seq";
+    Shorthand Samplers "Samplers" samplers(&[&str]): Samplers = none(), also "sampler_seq";
     /// OpenAI's or Ollama's way to ask for JSON, a schema or a structural tag.
-    Shorthand ResponseFormat response_format(&str): ResponseFormat = none(),
+    Shorthand ResponseFormat "Response format" response_format(&str): ResponseFormat = none(),
         also "format" "json_object";
+    /// `true` adds the end-of-sequence tokens to `suppress_tokens`.
+    Shorthand BanEosToken "Ban EOS" ban_eos_token(bool): bool = false;
 }
 
 impl Field {
@@ -292,7 +354,25 @@ impl Field {
         [Field::JsonSchema, Field::Regex, Field::Ebnf, Field::StructuralTag, Field::Choice];
 
     /// Requests older than these fields may have keys that look like them.
-    pub const NEWER: [Field; 1] = [Field::ThinkingMarkers];
+    pub const NEWER: &[Field] =
+        &[Field::ThinkingMarkers, Field::RenormalizeLogits, Field::BanEosToken];
+
+    /// The first field of each group in the manual and in a form.
+    #[cfg(all(test, not(target_arch = "wasm32")))]
+    pub const GROUPS: [(Field, &str); 7] = [
+        (Field::Temperature, "Filters"),
+        (Field::PresencePenalty, "Bias and penalties"),
+        (Field::AllowedTokenIds, "Masks and forced tokens"),
+        (Field::JsonSchema, "Grammars"),
+        (Field::MaxNewTokens, "Length, stops and text"),
+        (Field::Seed, "Seed, logprobs, choices and beams"),
+        (Field::DoSample, "Other engines' shorthands"),
+    ];
+
+    /// All but the shorthands.
+    pub fn canonical() -> impl Iterator<Item = Field> {
+        Self::ALL.iter().copied().filter(|field| field.declaration().role != Role::Shorthand)
+    }
 
     pub fn declaration(self) -> &'static Declaration {
         &DECLARATIONS[self as usize]

@@ -12,8 +12,22 @@ impl Draft {
         self.dialect.profile().habits.contains(&habit)
     }
 
-    /// Gives `top_p: 0` its dialect's meaning, so that no other dialect ever sees it.
-    pub(super) fn read_zeros(&mut self) {
+    /// Gives the dialect's own units and zeros their meaning, so that no other dialect ever sees them.
+    pub(super) fn read_own_values(&mut self) {
+        if self.has(Habit::WindowZeroIsEverything) {
+            for window in [&mut self.settings.penalty_window, &mut self.settings.dry_penalty_last_n]
+            {
+                *window = window.filter(|&tokens| tokens > 0);
+            }
+        }
+        if self.has(Habit::CutoffsAreInTenThousandths) {
+            self.settings.epsilon_cutoff /= 1e4;
+            self.settings.eta_cutoff /= 1e4;
+        }
+    }
+
+    /// This may depend on the top-k that the model's config gives.
+    pub(super) fn read_top_p_zero(&mut self) {
         if self.settings.top_p != 0.0 {
             return;
         }
@@ -25,10 +39,24 @@ impl Draft {
     }
 
     pub(super) fn follow_habits(&mut self) {
-        self.read_zeros();
+        self.read_top_p_zero();
         for &habit in self.dialect.profile().habits {
             self.follow(habit);
         }
+        if self.settings.ban_eos_token {
+            self.ban_eos();
+        }
+    }
+
+    fn ban_eos(&mut self) {
+        if Field::GRAMMARS.iter().any(|&field| self.is_on(field)) {
+            return self.warn_no_effect(Field::BanEosToken, "under a grammar, which ends with EOS");
+        }
+        if !self.is_on(Field::EosTokenId) {
+            self.warn_no_effect(Field::BanEosToken, "without an eos_token_id");
+        }
+        let banned = [&self.settings.suppress_tokens.0[..], &self.settings.eos_token_id.0].concat();
+        self.settings.suppress_tokens.0 = sorted_set(banned);
     }
 
     fn follow(&mut self, habit: Habit) {
@@ -61,10 +89,7 @@ impl Draft {
                 let why = format!("under ignore_eos in dialect {}", self.dialect);
                 self.disable(&[Field::StopTokenIds], &why);
             }
-            Habit::IgnoreEosBansEos if settings.ignore_eos => {
-                let banned = [&settings.suppress_tokens.0[..], &settings.eos_token_id.0].concat();
-                settings.suppress_tokens.0 = sorted_set(banned);
-            }
+            Habit::IgnoreEosBansEos if settings.ignore_eos => self.ban_eos(),
             Habit::EosIsNeverABadWord => {
                 let is_eos = |id: &u32| settings.eos_token_id.0.binary_search(id).is_ok();
                 settings.bad_words_ids.0.retain(|word| !matches!(&word[..], [id] if is_eos(id)));

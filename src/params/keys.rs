@@ -1,9 +1,14 @@
 //! What a key of a request is: a setting, a wrapper, part of the envelope, or a stranger.
 
-use super::fields::Field;
-use super::setting::number;
-use crate::json::Json;
+use std::sync::LazyLock;
 
+use super::fields::Field;
+use super::setting::{amount, flag};
+use super::spelling::{Word, same_key};
+use crate::json::Json;
+use crate::sort::sort_by;
+
+#[derive(Clone, Copy)]
 pub(super) enum Key {
     Setting(Field),
     Dialect,
@@ -11,158 +16,250 @@ pub(super) enum Key {
     Wrapper,
     /// Not about sampling, or the companion of a missing sampler.
     Envelope,
-    /// Another engine's setting that is missing here, with the number that turns it off.
-    Missing(Option<i8>),
-    /// Probably a misspelling of this name.
+    /// Part of the envelope, but for the values with which it would change the output.
+    Unheeded(&'static Unheeded),
+    /// Another engine's setting that is missing here.
+    Missing(Off),
+    /// Surely a misspelling of this name.
     NearMiss(&'static str),
-    Unknown,
+    /// Perhaps with a name that it looks like.
+    Unknown(Option<&'static str>),
 }
+
+/// What turns a missing sampler off, beside an empty value.
+#[derive(Clone, Copy)]
+pub(super) enum Off {
+    False,
+    At(i8),
+    /// Any negative number does too.
+    AtMost(i8),
+}
+
+pub(super) struct Unheeded {
+    pub key: &'static str,
+    pub matters: fn(&Json) -> bool,
+    pub remedy: &'static str,
+}
+
+fn demands_a_call(choice: &Json) -> bool {
+    let kind = member(choice, "type").unwrap_or(choice).as_str();
+    !kind.is_some_and(|kind| same_key(kind, "auto") || same_key(kind, "none"))
+}
+
+pub(super) const UNHEEDED: &[Unheeded] = &[
+    Unheeded { key: "tool_choice", matters: demands_a_call, remedy: "no call is enforced" },
+    Unheeded { key: "function_call", matters: demands_a_call, remedy: "no call is enforced" },
+    Unheeded {
+        key: "preserved_tokens",
+        matters: |_| true,
+        remedy: "skip_special_tokens: false keeps every special token",
+    },
+    Unheeded {
+        key: "echo",
+        matters: |on| flag(on) == Some(true),
+        remedy: "the text leaves the prompt out",
+    },
+    Unheeded {
+        key: "return_full_text",
+        matters: |on| flag(on) == Some(true),
+        remedy: "the text leaves the prompt out",
+    },
+    Unheeded {
+        key: "detokenize",
+        matters: |on| flag(on) == Some(false),
+        remedy: "there is text whenever there is a vocabulary",
+    },
+    Unheeded {
+        key: "include_reasoning",
+        matters: |on| flag(on) == Some(false),
+        remedy: "the text keeps the thinking block",
+    },
+    Unheeded {
+        key: "truncate_prompt_tokens",
+        matters: |_| true,
+        remedy: "cut the prompt before the sampler gets it",
+    },
+];
 
 pub(super) const WRAPPERS: &str = "options sampling_params parameters generation_config \
     sampling_config extra_body structured_outputs guided_decoding";
 
 pub(super) const ENVELOPE: &str = "$schema model messages prompt input inputs input_ids text \
-    stream stream_options user metadata store tools tool_choice functions function_call \
-    parallel_tool_calls modalities audio prediction reasoning reasoning_effort verbosity \
-    service_tier safety_identifier moderation prompt_cache_key prompt_cache_options \
-    prompt_cache_retention web_search_options suffix echo instructions \
-    bos_token_id pad_token_id pad_id decoder_start_token_id transformers_version \
-    _from_model_config _commit_hash use_cache cache_implementation cache_config max_cache_len \
-    output_attentions output_hidden_states output_scores output_logits return_dict_in_generate \
-    renormalize_logits compile_config disable_compile low_memory prefill_chunk_size \
-    num_assistant_tokens num_assistant_tokens_schedule assistant_confidence_threshold \
-    return_full_text details \
-    system template context raw images think keep_alive numa num_ctx num_keep num_batch num_gpu \
-    num_thread main_gpu low_vram vocab_only use_mmap use_mlock f16_kv logits_all \
-    n_keep n_discard n_ctx id_slot slot_id cache_prompt n_cache_reuse return_tokens \
-    return_progress timings_per_token response_fields lora image_data backend_sampling \
-    chat_format chat_template chat_template_kwargs reasoning_format reasoning_in_content \
-    thinking_forced_open preserved_tokens grammar_triggers \
-    add_generation_prompt add_special_tokens continue_final_message request_id rid priority \
-    cache_salt documents include_reasoning detokenize output_kind guided_decoding_backend \
-    truncate_prompt_tokens mm_processor_kwargs lora_path logprob_start_len \
-    return_text_in_logprobs return_token_ids \
-    smoothing_curve adaptive_decay top_p_min top_p_reset_ids negative_prompt";
+    stream stream_options user metadata store tools functions parallel_tool_calls modalities \
+    audio prediction reasoning reasoning_effort verbosity service_tier safety_identifier \
+    moderation prompt_cache_key prompt_cache_options prompt_cache_retention web_search_options \
+    suffix instructions bos_token_id pad_token_id pad_id decoder_start_token_id \
+    transformers_version _from_model_config _commit_hash use_cache cache_implementation \
+    cache_config max_cache_len output_attentions output_hidden_states output_scores \
+    output_logits return_dict_in_generate compile_config disable_compile low_memory \
+    prefill_chunk_size num_assistant_tokens num_assistant_tokens_schedule \
+    assistant_confidence_threshold details system template context raw images think keep_alive \
+    numa num_ctx num_keep num_batch num_gpu num_thread main_gpu low_vram vocab_only use_mmap \
+    use_mlock f16_kv logits_all n_keep n_discard n_ctx id_slot slot_id cache_prompt \
+    n_cache_reuse return_tokens return_progress timings_per_token response_fields lora \
+    image_data backend_sampling chat_format chat_template chat_template_kwargs reasoning_format \
+    reasoning_in_content thinking_forced_open grammar_triggers add_generation_prompt \
+    add_special_tokens continue_final_message request_id rid priority cache_salt documents \
+    output_kind guided_decoding_backend mm_processor_kwargs lora_path logprob_start_len \
+    return_text_in_logprobs return_token_ids smoothing_curve adaptive_decay top_p_min \
+    top_p_reset_ids negative_prompt truncate shift draft_num_predict";
 
-/// Each with the number that turns it off, if it is a number. Any other value but `false` and an
-/// empty one is on.
-pub(super) const MISSING: &[(&str, Option<i8>)] = &[
-    ("tfs_z", Some(1)),
-    ("tfs", Some(1)),
-    ("top_a", Some(0)),
-    ("top_h", None),
-    ("smoothing_factor", Some(0)),
-    ("adaptive_target", Some(-1)),
-    ("penalty_alpha", Some(0)),
-    ("guidance_scale", Some(1)),
-    ("cfg_scale", Some(1)),
-    ("use_beam_search", Some(0)),
-    ("num_beam_groups", Some(1)),
-    ("diversity_penalty", Some(0)),
-    ("beam_search_diversity_rate", Some(0)),
-    ("encoder_repetition_penalty", Some(1)),
-    ("encoder_no_repeat_ngram_size", Some(0)),
-    ("exponential_decay_length_penalty", None),
-    ("top_p_decay", Some(1)),
-    ("prompt_ignore_length", Some(0)),
-    ("best_of", Some(1)),
-    ("n_indent", Some(0)),
-    ("t_max_predict_ms", Some(0)),
-    ("max_time", None),
-    ("token_healing", Some(0)),
-    ("force_words_ids", None),
-    ("constraints", None),
-    ("dola_layers", None),
-    ("watermark", Some(0)),
-    ("watermarking", Some(0)),
-    ("watermarking_config", None),
-    ("bad_words", None),
-    ("stop_regex", None),
-    ("prompt_logprobs", None),
-    ("logprob_token_ids", None),
-    ("repetition_detection", None),
-    ("grammar_lazy", Some(0)),
-    ("whitespace_pattern", None),
-    ("disable_any_whitespace", Some(0)),
-    ("disable_additional_properties", Some(0)),
-    ("custom_logit_processor", None),
-    ("logits_processors", None),
-    ("penalize_nl", Some(1)),
-    ("penalize_newline", Some(1)),
+pub(super) const MISSING: &[(&str, Off)] = &[
+    ("tfs_z", Off::At(1)),
+    ("tfs", Off::At(1)),
+    ("top_a", Off::At(0)),
+    ("top_h", Off::False),
+    ("smoothing_factor", Off::At(0)),
+    ("adaptive_target", Off::AtMost(-1)),
+    ("penalty_alpha", Off::At(0)),
+    ("guidance_scale", Off::At(1)),
+    ("cfg_scale", Off::At(1)),
+    ("use_beam_search", Off::At(0)),
+    ("num_beam_groups", Off::At(1)),
+    ("diversity_penalty", Off::At(0)),
+    ("beam_search_diversity_rate", Off::At(0)),
+    ("encoder_repetition_penalty", Off::At(1)),
+    ("encoder_no_repeat_ngram_size", Off::At(0)),
+    ("exponential_decay_length_penalty", Off::False),
+    ("top_p_decay", Off::At(1)),
+    ("prompt_ignore_length", Off::At(0)),
+    ("best_of", Off::At(1)),
+    ("n_indent", Off::At(0)),
+    ("t_max_predict_ms", Off::AtMost(0)),
+    ("max_time", Off::False),
+    ("token_healing", Off::At(0)),
+    ("force_words_ids", Off::False),
+    ("constraints", Off::False),
+    ("dola_layers", Off::False),
+    ("watermark", Off::At(0)),
+    ("watermarking", Off::At(0)),
+    ("watermarking_config", Off::False),
+    ("bad_words", Off::False),
+    ("stop_regex", Off::False),
+    ("prompt_logprobs", Off::False),
+    ("logprob_token_ids", Off::False),
+    ("repetition_detection", Off::False),
+    ("grammar_lazy", Off::At(0)),
+    ("whitespace_pattern", Off::False),
+    ("disable_any_whitespace", Off::At(0)),
+    ("disable_additional_properties", Off::At(0)),
+    ("custom_logit_processor", Off::False),
+    ("logits_processors", Off::False),
+    ("penalize_nl", Off::At(1)),
+    ("penalize_newline", Off::At(1)),
 ];
 
-/// Whether `value` turns a missing sampler off.
-pub(super) fn is_off(value: &Json, off: Option<i8>) -> bool {
-    let amount = match value {
-        Json::Bool(flag) => Some(f64::from(u8::from(*flag))),
-        _ => number(value, &String::new).ok(),
-    };
-    match off {
-        _ if value.is_blank() => true,
-        Some(off) => amount == Some(off.into()),
-        None => *value == Json::Bool(false),
+impl Off {
+    pub fn is(self, value: &Json) -> bool {
+        let number = amount(value);
+        let amount = number.or(flag(value).map(f64::from));
+        match self {
+            _ if value.is_blank() => true,
+            Self::False => flag(value) == Some(false) && number.is_none(),
+            Self::At(off) => amount == Some(off.into()),
+            Self::AtMost(off) => {
+                amount.is_some_and(|amount| amount < 0.0 || amount == f64::from(off))
+            }
+        }
+    }
+
+    pub fn remedy(self) -> String {
+        match self {
+            Self::False => "remove it".to_owned(),
+            Self::At(off) | Self::AtMost(off) => format!("remove it or set it to {off}"),
+        }
     }
 }
 
-fn folded(key: &str) -> impl Iterator<Item = u8> {
-    let letters = key.trim().bytes().filter(|byte| !matches!(byte, b'_' | b'-' | b' ' | b'.'));
-    letters.map(|byte| byte.to_ascii_lowercase())
+/// The member of an object that is `name` in any spelling, unless it is null.
+pub(super) fn member<'a>(object: &'a Json, name: &str) -> Option<&'a Json> {
+    let is_it = |(key, value): &&(String, Json)| same_key(key, name) && *value != Json::Null;
+    object.members().iter().find(is_it).map(|entry| &entry.1)
 }
 
-/// Whether two keys differ only in letter case and word separators.
-pub(super) fn same_key(a: &str, b: &str) -> bool {
-    folded(a).eq(folded(b))
+pub(super) fn is_listed(names: &str, key: &str) -> bool {
+    names.split(' ').any(|name| same_key(name, key))
 }
 
-fn spellings() -> impl Iterator<Item = (&'static str, Field)> {
-    Field::ALL.iter().flat_map(|&field| {
-        let aliases = field.declaration().aliases.iter().copied();
-        [field.name()].into_iter().chain(aliases).map(move |name| (name, field))
-    })
+/// How a key that only looks like a known one is answered.
+#[derive(Clone, Copy, PartialEq)]
+enum Slip {
+    Error,
+    /// The name is newer than the requests that may have such keys.
+    Warning,
+    Unnoticed,
 }
 
-pub(super) fn classify(key: &str) -> Key {
+struct Known {
+    name: &'static str,
+    word: Word,
+    kind: Key,
+    slip: Slip,
+    is_later: bool,
+}
+
+/// In the order of the table, which decides between equally near names.
+static KNOWN: LazyLock<Vec<Known>> = LazyLock::new(|| {
+    let mut known = Vec::new();
+    let mut add = |name, kind, slip, is_later| {
+        known.push(Known { name, word: Word::new(name), kind, slip, is_later });
+    };
+    for &field in Field::ALL {
+        let (kind, declaration) = (Key::Setting(field), field.declaration());
+        let slip = if Field::NEWER.contains(&field) { Slip::Warning } else { Slip::Error };
+        add(field.name(), kind, slip, false);
+        for alias in declaration.aliases {
+            // The short words among the aliases lie too near ordinary keys: `team`, `formats`.
+            add(alias, kind, if alias.len() > 6 { slip } else { Slip::Unnoticed }, false);
+        }
+        declaration.later_aliases.iter().for_each(|alias| add(alias, kind, Slip::Warning, true));
+    }
+    add("dialect", Key::Dialect, Slip::Error, false);
+    WRAPPERS.split(' ').for_each(|name| add(name, Key::Wrapper, Slip::Error, false));
+    let others = ENVELOPE.split(' ').map(|name| (name, Key::Envelope));
+    let others = others.chain(UNHEEDED.iter().map(|entry| (entry.key, Key::Unheeded(entry))));
+    let others = others.chain(MISSING.iter().map(|&(name, off)| (name, Key::Missing(off))));
+    others.for_each(|(name, kind)| add(name, kind, Slip::Unnoticed, false));
+    known
+});
+
+static BY_SPELLING: LazyLock<Vec<&Known>> = LazyLock::new(|| {
+    let mut sorted: Vec<&Known> = KNOWN.iter().collect();
+    sort_by(&mut sorted, |a, b| a.word.folded.cmp(&b.word.folded));
+    sorted
+});
+
+/// The kind of a key, and whether it is one of the later aliases.
+pub(super) fn classify(key: &str) -> (Key, bool) {
     const LONGEST_KEY: usize = 64;
     if key.len() > LONGEST_KEY {
-        return Key::Unknown;
+        return (Key::Unknown(None), false);
     }
-    let listed = |names: &str| names.split(' ').any(|name| same_key(name, key));
-    if let Some((_, field)) = spellings().find(|(name, _)| same_key(name, key)) {
-        Key::Setting(field)
-    } else if same_key(key, "dialect") {
-        Key::Dialect
-    } else if listed(WRAPPERS) {
-        Key::Wrapper
-    } else if listed(ENVELOPE) {
-        Key::Envelope
-    } else if let Some(&(_, off)) = MISSING.iter().find(|(name, _)| same_key(name, key)) {
-        Key::Missing(off)
-    } else {
-        nearest(key).map_or(Key::Unknown, Key::NearMiss)
+    let word = Word::new(key);
+    if let Ok(index) = BY_SPELLING.binary_search_by(|known| known.word.folded.cmp(&word.folded)) {
+        return (BY_SPELLING[index].kind, BY_SPELLING[index].is_later);
     }
+    let names = KNOWN.iter().filter(|known| known.slip != Slip::Unnoticed);
+    let near = names.filter_map(|known| Some((word.slips_from(&known.word)?, known)));
+    let kind = match near.min_by_key(|&(slips, known)| (known.slip != Slip::Error, slips)) {
+        Some((_, known)) if known.slip == Slip::Error => Key::NearMiss(known.name),
+        nearest => Key::Unknown(nearest.map(|(_, known)| known.name)),
+    };
+    (kind, false)
 }
 
-/// Whether anything reads the value of this key.
+/// Whether a value that is not JSON is a fault under this key.
 #[cfg(all(target_arch = "wasm32", feature = "js"))]
 pub(crate) fn is_read(key: &str) -> bool {
-    !matches!(classify(key), Key::Envelope | Key::NearMiss(_) | Key::Unknown)
+    matches!(
+        classify(key),
+        (Key::Setting(_) | Key::Dialect | Key::Wrapper | Key::Missing(_), false)
+    )
 }
 
-fn nearest(key: &str) -> Option<&'static str> {
-    let fold = |key: &str| folded(key).map(char::from).collect::<String>();
-    let key = fold(key);
-    let slips = match key.len() {
-        0..4 => return None,
-        4..9 => 1,
-        _ => 2,
-    };
-    // The short words among the aliases lie too near ordinary keys: `team`, `formats`.
-    let names = spellings().filter(|(name, field)| *name == field.name() || name.len() > 6);
-    let names = names.filter(|(_, field)| !Field::NEWER.contains(field));
-    let names = names.map(|entry| entry.0).chain(["dialect"]).chain(WRAPPERS.split(' '));
-    names
-        .map(|name| (strsim::osa_distance(&fold(name), &key), name))
-        .filter(|&(distance, _)| distance <= slips)
-        .min_by_key(|&(distance, _)| distance)
-        .map(|(_, name)| name)
+#[cfg(test)]
+#[test]
+fn no_key_has_two_meanings() {
+    let twice = BY_SPELLING.windows(2).find(|pair| pair[0].word.folded == pair[1].word.folded);
+    assert_eq!(twice.map(|pair| pair[0].name), None);
 }

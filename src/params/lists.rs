@@ -2,8 +2,8 @@
 //!
 //! Where order has no meaning they are kept sorted, so that equivalent inputs are equal.
 
-use super::keys::same_key;
 use super::setting::{Fault, Read, Rules, Setting, number, token_id};
+use super::spelling::same_key;
 use crate::error::Code;
 use crate::json::{Json, parse_float};
 use crate::limits;
@@ -35,9 +35,23 @@ fn read_texts(json: &Json) -> Read<Vec<String>> {
     json.items().iter().map(text).collect::<Read<_>>().map(sorted_set)
 }
 
+/// The texts of a list that has been written as text, with its brackets or without.
+pub(super) fn list_in_text(json: &Json) -> Option<Json> {
+    let text = json.as_str()?.trim();
+    let has_brackets = text.starts_with('[');
+    let list =
+        crate::json::parse(&if has_brackets { text.into() } else { format!("[{text}]") }).ok()?;
+    let is_list = list.items().iter().all(|item| item.as_str().is_some());
+    (is_list && (has_brackets || list.items().len() > 1)).then(|| without_blanks(&list))
+}
+
+pub(super) fn without_blanks(list: &Json) -> Json {
+    Json::List(list.items().iter().filter(|item| !item.is_blank()).cloned().collect())
+}
+
 /// Non-empty texts, within a limit on their number and on the bytes of each.
 fn read_patterns(json: &Json, most: usize, longest: usize) -> Read<Vec<String>> {
-    let past = |message| Err(Fault { code: Code::LimitExceeded, message });
+    let past = |message| Err(Fault::new(Code::LimitExceeded, message));
     if json.items().len() > most {
         return past(format!("has {} texts; the limit is {most}", json.items().len()));
     }
@@ -99,7 +113,7 @@ impl Setting for Sequence {
         const LONGEST: usize = 64;
         if json.items().len() > LONGEST {
             let message = format!("has {} ids; the limit is {LONGEST}", json.items().len());
-            return Err(Fault { code: Code::LimitExceeded, message });
+            return Err(Fault::new(Code::LimitExceeded, message));
         }
         read_ids(json, rules).map(Self)
     }
@@ -139,7 +153,7 @@ fn read_bias(json: &Json, rules: &Rules<'_>) -> Read<f64> {
     }
     match number(json, &allowed)? {
         bias if bias == f64::NEG_INFINITY || rules.range.contains(bias) => Ok(bias),
-        _ => Err(Fault::expected(Code::OutOfRange, &allowed(), json)),
+        _ => Err(Fault::outside(rules.range, &allowed(), json)),
     }
 }
 
@@ -160,7 +174,7 @@ fn settle<K: Ord>(mut biases: Vec<(K, f64)>, show: fn(&K) -> Json) -> Read<Vec<(
     biases.dedup();
     if let Some(pair) = biases.windows(2).find(|pair| pair[0].0 == pair[1].0) {
         let message = format!("gives {} two different biases", show(&pair[0].0).quoted());
-        return Err(Fault { code: Code::Conflict, message });
+        return Err(Fault::new(Code::Conflict, message));
     }
     biases.retain(|entry| entry.1 != 0.0);
     Ok(biases)
@@ -178,7 +192,7 @@ impl Bias {
         };
         let Some(vocabulary) = rules.vocabulary else {
             let message = format!("has the text key {}, which needs a vocabulary", key.quoted());
-            return Err(Fault { code: Code::MissingRequirement, message });
+            return Err(Fault::new(Code::MissingRequirement, message));
         };
         match vocabulary.ids_of(text) {
             [] => Err(Fault::expected(Code::OutOfRange, "keyed by ids or by single tokens", key)),
@@ -272,7 +286,7 @@ impl Setting for Breakers {
     }
 
     fn read(json: &Json, _: &Rules<'_>) -> Read<Self> {
-        read_patterns(json, 256, 256).map(Self)
+        read_patterns(list_in_text(json).as_ref().unwrap_or(json), 256, 256).map(Self)
     }
 
     fn write(&self) -> Json {

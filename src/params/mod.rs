@@ -1,7 +1,8 @@
 //! Any request to canonical, valid [`Params`].
 //!
-//! A request is read key by key (`read`), laid over the model's config (`config`), given its
-//! engine's meaning (`habits`) and then checked as a whole and made canonical (`canonical`).
+//! A request's keys are listed (`entries`) and read one by one (`read`). It is laid over the model's
+//! config (`config`), given its engine's meaning (`habits`), checked as a whole and made canonical
+//! (`canonical`), and held to the app's limits (`policy`). `report` runs these in turn.
 
 #[cfg(feature = "clap")]
 mod args;
@@ -12,20 +13,27 @@ mod config;
 mod dialect;
 mod documents;
 mod draft;
+mod entries;
 mod fields;
+mod getters;
 mod habits;
 mod keys;
 mod lists;
+mod policy;
 mod range;
 mod read;
 #[cfg(all(test, not(target_arch = "wasm32")))]
 mod reference;
+mod report;
 mod samplers;
 pub(crate) mod schema_keywords;
+#[cfg(feature = "serde")]
+mod serialized;
 mod setting;
 #[cfg(all(test, not(target_arch = "wasm32")))]
 mod shape;
 mod shorthands;
+mod spelling;
 
 use std::sync::Arc;
 
@@ -40,11 +48,11 @@ use fields::Role;
 pub(crate) use fields::{Field, Settings};
 #[cfg(all(target_arch = "wasm32", feature = "js"))]
 pub(crate) use keys::is_read;
+pub use report::{ParseOptions, Report, validate_params};
 
 use crate::error::{Code, Diagnostic, Error, Result};
 use crate::json::Json;
 use crate::limits;
-use crate::text::Vocabulary;
 
 /// A valid request in canonical form. Cheap to clone.
 ///
@@ -63,12 +71,15 @@ use crate::text::Vocabulary;
 #[derive(Clone)]
 pub struct Params(Arc<Validated>);
 
+#[derive(Clone)]
 struct Validated {
     settings: Settings,
     origins: Vec<Origin>,
     /// By field: whether it differs from neutral.
     on: Vec<bool>,
     warnings: Vec<Diagnostic>,
+    lenient: Vec<Field>,
+    given: Json,
 }
 
 impl Params {
@@ -87,7 +98,7 @@ impl Params {
     ///
     /// Fails with every fault of the request at once.
     pub fn from_json_with(json: impl AsRef<[u8]>, options: &ParseOptions<'_>) -> Result<Self> {
-        validate_params(json, options).into_result()
+        report::params(read::parse(json.as_ref()), options)
     }
 
     /// Starts a request in code.
@@ -115,29 +126,71 @@ impl Params {
         &self.0.warnings
     }
 
-    /// The width of the beam search that the request asks for, or 1 for none.
-    pub fn num_beams(&self) -> usize {
-        count(self.settings().num_beams)
+    /// The JSON of only what the request wrote, under canonical names and with its dialect.
+    ///
+    /// This is a preset: read with any model's config, it means what the request would.
+    pub fn given(&self) -> String {
+        self.0.given.to_string()
     }
 
-    fn from_draft(draft: Draft) -> Self {
+    /// What this request wrote, laid over `base` as over a model's config. The warnings of both
+    /// are kept.
+    ///
+    /// ```
+    /// use logitwise::Params;
+    ///
+    /// let preset = Params::from_json(r#"{ "temperature": 0.7, "top_k": 40 }"#)?;
+    /// let params = Params::from_json(r#"{ "temp": 1 }"#)?.over(&preset)?;
+    /// assert_eq!((params.temperature(), params.top_k()), (1.0, Some(40)));
+    /// # Ok::<(), logitwise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Fails if a setting of one conflicts with a setting of the other.
+    pub fn over(&self, base: &Self) -> Result<Self> {
+        // What this request got from a config or a limit lies lowest.
+        let layer = |field| {
+            let is_inherited = self.0.origins[field as usize] == Origin::Config;
+            [(base, true), (self, is_inherited)]
+                .into_iter()
+                .find(|(params, counts)| *counts && params.is_on(field))
+        };
+        let members =
+            Field::canonical().filter_map(|field| Some((field, layer(field)?.0.settings())));
+        let defaults = marked_canonical(members).to_string();
+        let options = ParseOptions::new().defaults(&defaults);
+        let mut laid = report::params(Ok(self.0.given.clone()), &options)?;
+        let warnings = &mut Arc::make_mut(&mut laid.0).warnings;
+        let is_new = |warning: &Diagnostic| {
+            !self
+                .warnings()
+                .iter()
+                .any(|old| old.code == warning.code && old.field == warning.field)
+        };
+        warnings.retain(is_new);
+        warnings.splice(..0, [base.warnings(), self.warnings()].concat());
+        Ok(laid)
+    }
+
+    fn from_draft(draft: Draft, given: Json) -> Self {
         let on = Field::ALL.iter().map(|&field| draft.is_on(field)).collect();
-        let Draft { settings, origins, warnings, .. } = draft;
-        Self(Arc::new(Validated { settings, origins, on, warnings }))
+        let Draft { settings, origins, warnings, lenient, .. } = draft;
+        Self(Arc::new(Validated { settings, origins, on, warnings, lenient, given }))
+    }
+
+    /// The request without the lenient fields that `errors` name, if there are any.
+    pub(crate) fn forgiving(&self, errors: &[Diagnostic]) -> Option<Self> {
+        let Validated { settings, origins, warnings, lenient, given, .. } =
+            Validated::clone(&self.0);
+        let mut draft =
+            Draft { settings, origins, warnings, lenient, ..Draft::neutral(Dialect::Canonical) };
+        let forgiven = errors.iter().filter(|error| draft.forgive(error)).count();
+        (forgiven > 0).then(|| Self::from_draft(draft, given))
     }
 
     pub(crate) fn canonical(&self) -> Json {
-        let fields = Field::ALL.iter().filter(|field| field.declaration().role != Role::Shorthand);
-        let members = fields.map(|&field| {
-            let value = self.settings().json(field);
-            let is_fragile = Field::GRAMMARS.contains(&field) && documents::has_index_key(&value);
-            (
-                field.name().to_owned(),
-                if is_fragile { Json::Text(value.to_string()) } else { value },
-            )
-        });
-        let mark = ("dialect".to_owned(), Json::text(Dialect::Canonical.name()));
-        Json::Object([mark].into_iter().chain(members).collect())
+        marked_canonical(Field::canonical().map(|field| (field, self.settings())))
     }
 
     pub(crate) fn settings(&self) -> &Settings {
@@ -169,6 +222,20 @@ impl Params {
     }
 }
 
+/// A field's value in a form that JavaScript does not reorder.
+fn portable(settings: &Settings, field: Field) -> Json {
+    let value = settings.json(field);
+    let is_fragile = Field::GRAMMARS.contains(&field) && documents::has_index_key(&value);
+    if is_fragile { Json::Text(value.to_string()) } else { value }
+}
+
+fn marked_canonical<'a>(fields: impl Iterator<Item = (Field, &'a Settings)>) -> Json {
+    let mark = ("dialect".to_owned(), Json::text(Dialect::Canonical.name()));
+    let members =
+        fields.map(|(field, settings)| (field.name().to_owned(), portable(settings, field)));
+    Json::Object([mark].into_iter().chain(members).collect())
+}
+
 /// A validated count, which may be larger than a 32-bit target can hold.
 pub(crate) fn count(value: i64) -> usize {
     usize::try_from(value.max(0)).unwrap_or(usize::MAX)
@@ -177,7 +244,10 @@ pub(crate) fn count(value: i64) -> usize {
 /// Plain sampling at temperature 1.
 impl Default for Params {
     fn default() -> Self {
-        Self::from_draft(Draft::neutral(Dialect::Default))
+        Self::from_draft(
+            Draft::neutral(Dialect::Default),
+            Json::object([("dialect", Json::text("default"))]),
+        )
     }
 }
 
@@ -195,97 +265,6 @@ impl std::fmt::Debug for Params {
         }
         out.finish()
     }
-}
-
-/// How a request is read.
-#[derive(Clone, Copy, Debug, Default)]
-#[must_use]
-pub struct ParseOptions<'a> {
-    pub(crate) dialect: Option<Dialect>,
-    pub(crate) defaults: Option<&'a [u8]>,
-    pub(crate) vocab_size: Option<usize>,
-    pub(crate) vocabulary: Option<&'a Vocabulary>,
-}
-
-impl<'a> ParseOptions<'a> {
-    /// The default dialect, unless the request names one or is a Hugging Face config.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Reads the request as this engine would.
-    pub fn dialect(self, dialect: Dialect) -> Self {
-        Self { dialect: Some(dialect), ..self }
-    }
-
-    /// The model's `generation_config.json`, which the request overrides.
-    pub fn defaults(self, json: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
-        Self { defaults: Some(json.as_ref()), ..self }
-    }
-
-    /// Checks token ids now, rather than when a sampler is made.
-    pub fn vocab_size(self, vocab_size: usize) -> Self {
-        Self { vocab_size: Some(vocab_size), ..self }
-    }
-
-    /// Lets `logit_bias` name tokens by their text.
-    pub fn vocabulary(self, vocabulary: &'a Vocabulary) -> Self {
-        Self { vocabulary: Some(vocabulary), ..self }
-    }
-}
-
-/// Everything that there is to say about a request.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Report {
-    /// The canonical parameters, if there is no error.
-    pub params: Option<Params>,
-    /// The dialect that the request was read in.
-    pub dialect: Dialect,
-    /// Every fault.
-    pub errors: Vec<Diagnostic>,
-    /// What was accepted but does nothing.
-    pub warnings: Vec<Diagnostic>,
-}
-
-impl Report {
-    fn into_result(self) -> Result<Params> {
-        Error::check(self.errors).map(|()| self.params.unwrap_or_default())
-    }
-}
-
-/// Checks a request and reports errors and warnings together. It never fails.
-pub fn validate_params(json: impl AsRef<[u8]>, options: &ParseOptions<'_>) -> Report {
-    report(read::parse(json.as_ref()), options)
-}
-
-fn report(request: Result<Json>, options: &ParseOptions<'_>) -> Report {
-    let mut draft = request.and_then(|request| draft(&request, options)).unwrap_or_else(|error| {
-        let errors = error.diagnostics().to_vec();
-        Draft { errors, ..Draft::neutral(options.dialect.unwrap_or_default()) }
-    });
-    let (dialect, warnings) = (draft.dialect, draft.warnings.clone());
-    let errors = std::mem::take(&mut draft.errors);
-    let params = errors.is_empty().then(|| Params::from_draft(draft));
-    Report { params, dialect, errors, warnings }
-}
-
-fn draft(request: &Json, options: &ParseOptions<'_>) -> Result<Draft> {
-    options.vocab_size.map(check_vocab_size).transpose()?;
-    let tokens = read::Tokens { vocab_size: options.vocab_size, vocabulary: options.vocabulary };
-    let mut draft = read::read(request, options.dialect, tokens)?;
-    if let Some(defaults) = options.defaults {
-        match read::parse(defaults).and_then(|config| read::read(&config, None, tokens)) {
-            Ok(config) => draft.inherit(config),
-            Err(error) => {
-                let error = error.blaming("defaults");
-                draft.errors.extend(error.diagnostics().iter().cloned().map(config::in_defaults));
-            }
-        }
-    }
-    draft.follow_habits();
-    draft.canonicalise();
-    Ok(draft)
 }
 
 pub(crate) fn check_vocab_size(vocab_size: usize) -> Result<()> {

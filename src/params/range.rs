@@ -42,6 +42,11 @@ impl Range {
         Self { off: Some(-1), ..self }
     }
 
+    /// The ends that there are.
+    pub fn bounds(&self) -> [Option<f64>; 2] {
+        [self.min, self.max].map(|end| Some(end).filter(|end| end.abs() < f64::MAX))
+    }
+
     pub fn is_off(&self, value: f64) -> bool {
         self.off.is_some_and(|off| value == f64::from(off))
     }
@@ -60,6 +65,7 @@ impl fmt::Display for Range {
         match (self.min == f64::MIN, self.max == f64::MAX) {
             (true, true) => f.write_str("that is finite")?,
             (false, true) => write!(f, "{} {min}", if self.excludes_min { ">" } else { ">=" })?,
+            (true, false) => write!(f, "<= {max}")?,
             _ if self.min == self.max => write!(f, "equal to {min}")?,
             _ => {
                 let open = if self.excludes_min { '(' } else { '[' };

@@ -4,7 +4,7 @@
 use serde_json::{Value, json};
 
 use super::choices::Named;
-use super::fields::{Field, Role, Settings};
+use super::fields::{CONTROLS, Field, Role, Settings};
 use super::range::Range;
 use super::shape::Type;
 use super::{Dialect, keys};
@@ -142,12 +142,29 @@ fn schema_file() -> String {
     let mut properties = serde_json::Map::new();
     properties.insert(
         "dialect".into(),
-        json!({ "enum": Dialect::NAMES.iter().map(|entry| entry.1).collect::<Vec<_>>() }),
+        json!({
+            "enum": Dialect::NAMES.iter().map(|entry| entry.1).collect::<Vec<_>>(),
+            "title": "Dialect",
+            "description": "Whose orders, scopes, defaults and ranges the request is read with.",
+            "x-group": "Other engines' shorthands",
+            "x-order": Field::ALL.len(),
+        }),
     );
     for &field in Field::ALL {
         let options =
             [schema(&field.shape().input, field.declaration().range), json!({ "type": "null" })];
-        let property = json!({ "anyOf": options, "x-aliases": field.declaration().aliases, "default": plain(&neutral.json(field)), "description": field.help() });
+        let aliases = [field.declaration().aliases, field.declaration().later_aliases].concat();
+        let (title, slider) = CONTROLS[field as usize];
+        let group =
+            Field::GROUPS.iter().rfind(|group| group.0 as usize <= field as usize).unwrap().1;
+        let mut property = json!({ "anyOf": options, "x-aliases": aliases, "default": plain(&neutral.json(field)), "description": field.help() });
+        (property["title"], property["x-group"]) = (json!(title), json!(group));
+        // Keys are sorted in the file, so a form needs this to show the fields in the table's order.
+        property["x-order"] = json!(field as usize);
+        if let [ends] = slider {
+            let [min, max, step] = ends.map(|end| plain(&Json::number(end)));
+            property["x-slider"] = json!({ "min": min, "max": max, "step": step });
+        }
         properties.insert(field.name().into(), property);
     }
     let mut schema = json!({
@@ -164,21 +181,12 @@ fn schema_file() -> String {
 
 fn tables() -> String {
     let neutral = Settings::default();
-    let sections = [
-        (Field::Temperature, "Filters"),
-        (Field::PresencePenalty, "Bias and penalties"),
-        (Field::AllowedTokenIds, "Masks and forced tokens"),
-        (Field::JsonSchema, "Grammars"),
-        (Field::MaxNewTokens, "Length, stops and text"),
-        (Field::Seed, "Seed, logprobs, choices and beams"),
-        (Field::DoSample, "Other engines' shorthands"),
-    ];
     let code = |names: &mut dyn Iterator<Item = &str>| {
         names.map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
     };
     let mut out = String::new();
     for &field in Field::ALL {
-        if let Some((_, title)) = sections.iter().find(|section| section.0 == field) {
+        if let Some((_, title)) = Field::GROUPS.iter().find(|section| section.0 == field) {
             out += &format!(
                 "\n### {title}\n\n| Field | Default | Takes | Meaning | Also spelled |\n|---|---|---|---|---|\n"
             );
@@ -191,7 +199,7 @@ fn tables() -> String {
         let declaration = field.declaration();
         let (takes, aliases) = (
             words(&field.shape().input, declaration.range),
-            code(&mut declaration.aliases.iter().copied()),
+            code(&mut declaration.aliases.iter().chain(declaration.later_aliases).copied()),
         );
         out += &format!(
             "| `{}` | {default} | {takes} | {} | {aliases} |\n",
@@ -205,6 +213,8 @@ fn tables() -> String {
     out += &format!(
         "These belong to other engines, and are an error unless they are off: {missing}.\n\n"
     );
+    let unheeded = code(&mut keys::UNHEEDED.iter().map(|entry| entry.key));
+    out += &format!("These get a warning where they would change the output: {unheeded}.\n\n");
     out + &format!(
         "These are a model runtime's or a server's, and pass without remark: {}.\n",
         code(&mut keys::ENVELOPE.split(' '))
@@ -243,25 +253,17 @@ fn the_schema_and_the_validator_agree() {
     let numeric =
         Field::ALL.iter().filter(|field| matches!(field.shape().input, Type::Number | Type::Whole));
     for field in numeric {
+        let [[min, max, _]] = CONTROLS[*field as usize].1 else {
+            panic!("{field:?} has no slider")
+        };
+        assert!(
+            [min, max].iter().all(|&end| schema.is_valid(&json!({ field.name(): end }))),
+            "{field:?}"
+        );
         for value in [-3.0, -2.0, -1.0, 0.0, 0.5, 1.0, 2.0, 2.5, 4096.0, 4097.0] {
             let request = json!({ field.name(): value });
             let is_valid = super::Params::from_json(request.to_string()).is_ok();
             assert_eq!(schema.is_valid(&request), is_valid, "{request}");
         }
-    }
-}
-
-#[test]
-fn no_key_has_two_meanings() {
-    let settings = Field::ALL
-        .iter()
-        .flat_map(|field| field.declaration().aliases.iter().copied().chain([field.name()]));
-    let others = keys::WRAPPERS
-        .split(' ')
-        .chain(keys::ENVELOPE.split(' '))
-        .chain(keys::MISSING.iter().map(|entry| entry.0));
-    let all: Vec<&str> = settings.chain(others).collect();
-    for (index, key) in all.iter().enumerate() {
-        assert!(!all[..index].iter().any(|other| keys::same_key(key, other)), "{key}");
     }
 }

@@ -1,8 +1,9 @@
 //! llama.cpp's `samplers`: one list that orders the stages and turns the others off.
 
 use super::choices::{Filter, Named, Penalty, repeated};
-use super::keys::same_key;
+use super::keys::is_listed;
 use super::setting::{Fault, Read, Rules, Setting};
+use super::spelling::same_key;
 use crate::error::Code;
 use crate::json::Json;
 
@@ -26,6 +27,13 @@ pub(super) const LINKS: &[(Link, char, &[&str])] = &[
     (Link::Filter(Filter::Xtc), 'x', &["xtc"]),
     (Link::Filter(Filter::Temperature), 't', &["temperature", "temp"]),
 ];
+
+/// A place in the chain does not turn these on, and their own settings are refused when they do.
+const LACKING: &str = "tfs_z tfs f top_a adaptive_p a";
+
+fn is_letter(letter: char) -> bool {
+    LINKS.iter().any(|link| link.1 == letter) || matches!(letter, 'f' | 'a')
+}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Samplers(pub Option<Vec<Link>>);
@@ -57,10 +65,10 @@ impl Setting for Samplers {
     }
 
     fn read(json: &Json, _: &Rules<'_>) -> Read<Self> {
-        // One more than there are links is enough to meet a repeat.
-        let most = LINKS.len() + 1;
+        // Enough to meet a repeat, with room for the stages that we lack.
+        let most = LINKS.len() + 16;
         let names: Vec<Json> = match json.as_str() {
-            Some(text) if text.chars().all(|letter| LINKS.iter().any(|link| link.1 == letter)) => {
+            Some(text) if text.chars().all(is_letter) && !is_listed(LACKING, text) => {
                 match Link::find(text) {
                     Some(_) => vec![json.clone()],
                     None => text.chars().take(most).map(|c| Json::Text(c.into())).collect(),
@@ -70,7 +78,9 @@ impl Setting for Samplers {
             None => json.items().iter().take(most).cloned().collect(),
         };
         let mut links: Vec<Link> = Vec::new();
-        for name in &names {
+        for name in
+            names.iter().filter(|name| !name.as_str().is_some_and(|name| is_listed(LACKING, name)))
+        {
             let Some(link) = name.as_str().and_then(Link::find) else {
                 let known: Vec<&str> = LINKS.iter().map(|link| link.2[0]).collect();
                 let allowed = format!("made of {}", known.join(", "));
@@ -85,7 +95,7 @@ impl Setting for Samplers {
                     name.quoted(),
                     filter.name()
                 );
-                return Err(Fault { code: Code::Unsupported, message });
+                return Err(Fault::new(Code::Unsupported, message));
             }
             links.push(link);
         }

@@ -3,9 +3,12 @@
 //! A keyword that cannot be enforced is an error when the grammar is compiled. The warnings here
 //! are for what the standard lets a validator ignore, and need no grammar engine.
 
+use std::sync::LazyLock;
+
 use super::draft::Draft;
 use super::fields::Field;
-use crate::error::Code;
+use super::spelling::Word;
+use crate::error::{Code, Diagnostic};
 use crate::json::{Json, pointer_to};
 
 pub(crate) const ENFORCED_FORMATS: [&str; 10] =
@@ -27,16 +30,36 @@ fn is_among(names: &str, key: &str) -> bool {
 }
 
 /// Whether a keyword narrows the values of its schema.
-#[cfg_attr(not(feature = "grammar"), expect(dead_code))]
 pub(crate) fn is_assertion(key: &str) -> bool {
     [HOLD_SCHEMAS, MAP_TO_SCHEMAS, OTHER_ASSERTIONS].iter().any(|names| is_among(names, key))
+}
+
+/// The keyword that an unknown key looks like.
+fn probable_keyword(key: &str) -> Option<&'static str> {
+    const NOTES: &str = "title description default examples $schema $id $comment";
+    static KEYWORDS: LazyLock<Vec<(&str, Word)>> = LazyLock::new(|| {
+        let lists = [HOLD_SCHEMAS, MAP_TO_SCHEMAS, OTHER_ASSERTIONS];
+        lists
+            .iter()
+            .flat_map(|names| names.split(' '))
+            .map(|name| (name, Word::new(name)))
+            .collect()
+    });
+    if key.len() > 64 || is_assertion(key) || is_among(NOTES, key) {
+        return None;
+    }
+    let word = Word::new(key);
+    let near = KEYWORDS.iter().filter_map(|(name, known)| Some((word.slips_from(known)?, *name)));
+    near.min_by_key(|entry| entry.0).map(|entry| entry.1)
 }
 
 impl Draft {
     pub(super) fn check_schemas(&mut self, field: Field) {
         let (source, key) = (self.settings.json(field), self.spelling(field).to_owned());
-        let mut warn = |code, path: &str, what: &str| {
-            self.warn(code, &key, format!("{key}: at {path}: {what}"));
+        let mut warn = |code, path: &str, what: &str, meant: Option<&str>| {
+            self.note(
+                Diagnostic::new(code, &key, format!("{key}: at {path}: {what}")).suggesting(meant),
+            );
         };
         match field {
             Field::JsonSchema => check_schema(&source, "#", &mut warn),
@@ -46,7 +69,7 @@ impl Draft {
     }
 }
 
-type Warn<'a> = dyn FnMut(Code, &str, &str) + 'a;
+type Warn<'a> = dyn FnMut(Code, &str, &str, Option<&str>) + 'a;
 
 /// The members or the items of a value, each with its key or index.
 fn children(value: &Json) -> impl Iterator<Item = (String, &Json)> {
@@ -76,12 +99,19 @@ fn check_schema(schema: &Json, path: &str, warn: &mut Warn<'_>) {
         } else if key == "format" && value.as_str().is_some_and(|f| !ENFORCED_FORMATS.contains(&f))
         {
             let what = format!("the format {} is not enforced; a pattern would be", value.quoted());
-            warn(Code::Unsupported, &path, &what);
+            warn(Code::Unsupported, &path, &what, None);
         } else if key == "x-guidance" {
             let is_on = |option: &&str| value.get(option) == Some(&Json::Bool(true));
             if let Some(option) = ["lenient", "coerce_one_of"].into_iter().find(is_on) {
-                warn(Code::Unsupported, &path, &format!("{option} lets keywords go unenforced"));
+                warn(
+                    Code::Unsupported,
+                    &path,
+                    &format!("{option} lets keywords go unenforced"),
+                    None,
+                );
             }
+        } else if let Some(meant) = probable_keyword(key) {
+            warn(Code::UnknownField, &path, "this is no keyword, and does nothing", Some(meant));
         }
     }
 }

@@ -20,13 +20,22 @@ pub(crate) struct Rules<'a> {
 pub(crate) struct Fault {
     pub code: Code,
     pub message: String,
+    pub bounds: [Option<f64>; 2],
 }
 
 pub(crate) type Read<T> = Result<T, Fault>;
 
 impl Fault {
+    pub fn new(code: Code, message: String) -> Self {
+        Self { code, message, bounds: [None; 2] }
+    }
+
+    pub fn outside(range: Range, allowed: &str, got: &Json) -> Self {
+        Self { bounds: range.bounds(), ..Self::expected(Code::OutOfRange, allowed, got) }
+    }
+
     pub fn expected(code: Code, allowed: &str, got: &Json) -> Self {
-        Self { code, message: format!("must be {allowed}, got {}", got.quoted()) }
+        Self::new(code, format!("must be {allowed}, got {}", got.quoted()))
     }
 
     pub fn wrong_type(allowed: &str, got: &Json) -> Self {
@@ -90,6 +99,22 @@ impl<T: Setting> Slot for T {
     }
 }
 
+/// A flag as people write it, or None.
+pub(super) fn flag(json: &Json) -> Option<bool> {
+    let word = json.as_str().map(|text| text.trim().to_ascii_lowercase());
+    match (json, word.as_deref()) {
+        (Json::Bool(value), _) => Some(*value),
+        (Json::Integer(1), _) | (_, Some("true" | "1")) => Some(true),
+        (Json::Integer(0), _) | (_, Some("false" | "0")) => Some(false),
+        _ => None,
+    }
+}
+
+/// A number as people write it, or None.
+pub(super) fn amount(json: &Json) -> Option<f64> {
+    number(json, &String::new).ok()
+}
+
 /// Any number, finite or not, also when it is written as text.
 pub(super) fn number(json: &Json, allowed: &dyn Fn() -> String) -> Read<f64> {
     let parsed = match json {
@@ -111,7 +136,7 @@ pub(super) fn number(json: &Json, allowed: &dyn Fn() -> String) -> Read<f64> {
 fn ranged(json: &Json, range: Range, whole: bool) -> Read<f64> {
     let allowed = || format!("a {}number {range}", if whole { "whole " } else { "" });
     match number(json, &allowed)? {
-        value if !range.contains(value) => Err(Fault::expected(Code::OutOfRange, &allowed(), json)),
+        value if !range.contains(value) => Err(Fault::outside(range, &allowed(), json)),
         value if whole && value.trunc() != value => Err(Fault::wrong_type(&allowed(), json)),
         value => Ok(value),
     }
@@ -120,10 +145,15 @@ fn ranged(json: &Json, range: Range, whole: bool) -> Read<f64> {
 pub(super) fn token_id(json: &Json, rules: &Rules<'_>) -> Read<u32> {
     let last = rules.vocab_size.unwrap_or(limits::VOCABULARY) - 1;
     let allowed = || format!("given token ids from 0 to {last}");
+    if json.as_str().is_some_and(|text| text.contains([',', '['])) {
+        let mut fault = Fault::wrong_type(&allowed(), json);
+        fault.message += "; write several ids as a list, such as [1, 2], and not as text";
+        return Err(fault);
+    }
     match number(json, &allowed)? {
         id if id.trunc() != id => Err(Fault::wrong_type(&allowed(), json)),
         id if (0.0..=last as f64).contains(&id) => Ok(id as u32),
-        _ => Err(Fault::expected(Code::OutOfRange, &allowed(), json)),
+        _ => Err(Fault::outside(Range::closed(0.0, last as f64), &allowed(), json)),
     }
 }
 
@@ -162,13 +192,7 @@ impl Setting for Option<i64> {
 
 impl Setting for bool {
     fn read(json: &Json, _: &Rules<'_>) -> Read<Self> {
-        let word = json.as_str().map(|text| text.trim().to_ascii_lowercase());
-        match (json, word.as_deref()) {
-            (Json::Bool(value), _) => Ok(*value),
-            (Json::Integer(1), _) | (_, Some("true" | "1")) => Ok(true),
-            (Json::Integer(0), _) | (_, Some("false" | "0")) => Ok(false),
-            _ => Err(Fault::wrong_type("true or false", json)),
-        }
+        flag(json).ok_or_else(|| Fault::wrong_type("true or false", json))
     }
 
     fn write(&self) -> Json {

@@ -4,6 +4,9 @@ use super::choices::{Filter, LogprobsMode, Order, Penalty};
 use super::draft::Draft;
 use super::fields::Field;
 
+/// These act on what the model's config gives, so they cannot be expanded before it is known.
+pub(super) const LASTING_SHORTHANDS: [Field; 2] = [Field::Samplers, Field::BanEosToken];
+
 impl Draft {
     pub(super) fn expand_shorthands(&mut self) {
         self.expand_do_sample();

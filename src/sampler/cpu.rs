@@ -153,13 +153,16 @@ impl Sampler {
         count: usize,
         visit: &mut dyn FnMut(u32, f32),
     ) -> Result<()> {
+        let is_renormalised = self.params().renormalize_logits();
         with_workspace(|Workspace { plan, raw, edited, pool }| {
             let (plan, row) = self.begin(logits, false, plan, raw)?;
             let softmax = Softmax::of(&mut Survivors::new(&row, pool)?);
             let row = plan.finish_row(row, Some(softmax), edited)?;
-            plan.survivors(&row, pool)?
-                .ranked(count)
-                .for_each(|(token, score)| visit(token, score));
+            let mut survivors = plan.survivors(&row, pool)?;
+            let again = is_renormalised.then(|| Softmax::of(&mut survivors));
+            for (token, score) in survivors.ranked(count) {
+                visit(token, again.map_or(score, |softmax| softmax.logprob(score)));
+            }
             Ok(())
         })
     }

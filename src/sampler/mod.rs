@@ -5,6 +5,7 @@ mod ahead;
 mod cpu;
 mod dense;
 mod inspect;
+mod needs;
 mod options;
 mod penalize;
 mod phase;
@@ -21,6 +22,7 @@ use std::sync::Arc;
 
 pub(crate) use cpu::{Choice, Pick};
 pub use inspect::{Explanation, StageReport};
+pub(crate) use needs::rehearse;
 #[cfg(any(feature = "grammar", all(target_arch = "wasm32", feature = "js")))]
 pub(crate) use options::GrammarEngine;
 pub use options::SamplerOptions;
@@ -95,18 +97,17 @@ impl Sampler {
     /// Fails if an id lies outside the row, or if a setting needs something that `options` lacks:
     /// `stop` a vocabulary, a grammar an engine and an EOS, or `n` above 1 a choice index.
     pub fn with_options(params: &Params, options: &SamplerOptions) -> Result<Self> {
-        if params.is_on(Field::NumBeams) {
-            let rest = "is above 1, which needs a BeamSearch rather than a Sampler";
-            return Err(params.fault(Code::MissingRequirement, Field::NumBeams, rest).into());
-        }
-        if params.is_on(Field::N) && options.choice_index.is_none() {
-            let rest = "is above 1: make the samplers with Sampler.choices, or give a choiceIndex";
-            return Err(params.fault(Code::MissingRequirement, Field::N, rest).into());
-        }
-        Self::start(params, options)
+        needs::leniently(params, |params| {
+            needs::check_one_sequence(params, options).and_then(|()| Self::exactly(params, options))
+        })
     }
 
+    /// For a beam too.
     pub(crate) fn start(params: &Params, options: &SamplerOptions) -> Result<Self> {
+        needs::leniently(params, |params| Self::exactly(params, options))
+    }
+
+    fn exactly(params: &Params, options: &SamplerOptions) -> Result<Self> {
         let choice_index = check_choice_index(options.choice_index.unwrap_or(0))?;
         let (setup, guide) = Setup::new(params, options)?;
         setup.check_prompt(&options.prompt, 0)?;

@@ -9,6 +9,7 @@ use crate::select::TokenLogprob;
 
 /// One recorded token.
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct Step {
     /// The token's id.
@@ -27,6 +28,11 @@ pub struct Step {
 
 /// Why a sequence ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(rename_all = "snake_case")
+)]
 #[non_exhaustive]
 pub enum FinishReason {
     /// A stop token, a stop string or [`Sampler::finish`](super::Sampler::finish).
@@ -47,6 +53,11 @@ impl FinishReason {
 
 /// Which stop ended a sequence.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(rename_all = "snake_case")
+)]
 #[non_exhaustive]
 pub enum StopReason {
     /// EOS, or one of `stop_token_ids`.
@@ -57,6 +68,7 @@ pub enum StopReason {
 
 /// A step's text: a string that needs no allocation while it is short.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(transparent))]
 pub struct Text(SmolStr);
 
 impl Text {

@@ -5,6 +5,7 @@ use crate::kernels::{self, FULL_WEIGHT};
 
 /// A token with its natural log-probability.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct TokenLogprob {
     /// The token's id.

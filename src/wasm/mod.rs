@@ -27,13 +27,20 @@ use crate::json::Json;
 use crate::{Diagnostic, Error, Result, Vocabulary};
 
 fn diagnostics(diagnostics: &[Diagnostic]) -> Json {
-    let one = |Diagnostic { field, code, message }: &Diagnostic| {
-        let field = field.as_deref().map_or(Json::Null, Json::text);
-        Json::object([
-            ("field", field),
-            ("code", Json::text(code.as_str())),
-            ("message", Json::text(message)),
-        ])
+    let one = |diagnostic: &Diagnostic| {
+        let text = |text: &Option<String>| text.as_deref().map(Json::text);
+        let members = [
+            ("field", text(&diagnostic.field).or(Some(Json::Null))),
+            ("code", Some(Json::text(diagnostic.code.as_str()))),
+            ("message", Some(Json::text(&diagnostic.message))),
+            ("min", diagnostic.min.map(Json::number)),
+            ("max", diagnostic.max.map(Json::number)),
+            ("related", text(&diagnostic.related)),
+            ("suggestion", text(&diagnostic.suggestion)),
+        ];
+        Json::Object(
+            members.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect(),
+        )
     };
     Json::List(diagnostics.iter().map(one).collect())
 }

@@ -17,6 +17,7 @@ pub struct Request {
     json: Vec<u8>,
     dialect: Option<String>,
     defaults: Option<Vec<u8>>,
+    limits: Option<Vec<u8>>,
     vocab_size: Option<usize>,
     options: SamplerOptions,
 }
@@ -28,12 +29,14 @@ impl Request {
         json: Vec<u8>,
         dialect: Option<String>,
         defaults: Option<Vec<u8>>,
+        limits: Option<Vec<u8>>,
         vocab_size: Option<usize>,
     ) -> Self {
         Self {
             json,
             dialect,
             defaults,
+            limits,
             vocab_size,
             options: SamplerOptions::new(vocab_size.unwrap_or(0)),
         }
@@ -63,6 +66,11 @@ impl Request {
         self.options.processors.push(Arc::new(JsProcessor(processor)));
     }
 
+    /// As JSON text.
+    pub fn custom_params(&self) -> Result<Option<String>> {
+        Ok(self.params()?.custom_params())
+    }
+
     pub fn set_custom_params(&mut self, custom_params: JsValue) {
         self.options.host_value.custom_params = OwnCopy(custom_params);
     }
@@ -89,6 +97,8 @@ impl Request {
             defaults: self.defaults.as_deref(),
             vocab_size: self.vocab_size,
             vocabulary: self.options.vocabulary.as_ref(),
+            limits: self.limits.as_deref(),
+            sampler: None,
         })
     }
 
@@ -98,7 +108,10 @@ impl Request {
 
     /// The report, as JSON text.
     pub fn validate(&self) -> Result<String> {
-        let report = validate_params(&self.json, &self.parse_options()?);
+        let report = validate_params(
+            &self.json,
+            &ParseOptions { sampler: Some(&self.options), ..self.parse_options()? },
+        );
         let features = report.params.iter().flat_map(Params::features).map(Json::text).collect();
         let report = Json::object([
             ("ok", Json::Bool(report.params.is_some())),
@@ -107,6 +120,8 @@ impl Request {
             ("features", Json::List(features)),
             ("errors", super::diagnostics(&report.errors)),
             ("warnings", super::diagnostics(&report.warnings)),
+            ("missing", super::diagnostics(&report.missing)),
+            ("given", report.given.as_deref().map_or(Ok(Json::Null), crate::json::parse)?),
         ]);
         Ok(report.to_string())
     }

@@ -367,3 +367,27 @@ test("wasm memory stays flat over 100,000 steps and 10,000 samplers", () => {
   const warm = work(3000, 100);
   assert.equal(work(100_000, 10_000), warm);
 });
+
+test("every call that reads a request takes limits, and the report foretells the constructor", async () => {
+  const limits = { temperature: { max: 2 }, num_beams: { max: 2 } };
+  const options = { vocabSize: 2, limits };
+  const { errors } = validateParams({ dialect: "canonical", temp: 50 }, { limits, dialect: "openai" });
+  assert.deepEqual(errors, [{ field: "temp", code: "out_of_range", message: errors[0].message, max: 2 }]);
+  fails(() => new Sampler({ temp: 3 }, options), "out_of_range", "temp");
+  fails(() => Sampler.choices({ temp: 3 }, options), "out_of_range", "temp");
+  fails(() => new BeamSearch({ num_beams: 3 }, options), "out_of_range", "num_beams");
+  fails(() => logitProcessor({ temp: 3, eos_token_id: 0 }, { limits }), "out_of_range", "temp");
+  for (const faulty of [5, { temperature: () => 2 }, { temperature: { max: Number.NaN } }, "{"]) {
+    assert.match(validateParams({}, { limits: faulty }).errors[0].message, /the app's limits are at fault/);
+  }
+
+  const grammars = await Grammars.load(Vocabulary.fromTokens(["</s>", "a"], { special: [0] }));
+  const verdict = (request, given) => {
+    const { errors, missing } = validateParams({ eos_token_id: 0, ...request }, { vocabSize: 2, ...given });
+    return [errors, missing].map((faults) => faults.map(({ field }) => field).join());
+  };
+  assert.deepEqual(verdict({ regex: "(" }), ["", "regex"]);
+  assert.deepEqual(verdict({ regex: "(" }, { grammars }), ["regex", ""]);
+  assert.deepEqual(verdict({ regex: "a", stop: "b" }, { grammars }), ["", ""]);
+  assert.deepEqual(verdict({ n: 2 }, { choiceIndex: 1, prompt: [2] }), ["prompt", ""]);
+});

@@ -12,6 +12,7 @@ mod dialects;
 mod differential;
 mod exactness;
 mod expected;
+mod gate;
 #[cfg(feature = "gpu")]
 mod gpu;
 #[cfg(all(feature = "grammar", not(target_arch = "wasm32")))]
@@ -27,6 +28,7 @@ mod masks;
 mod native;
 mod oracles;
 mod penalties;
+mod presets;
 mod released;
 mod requests;
 #[cfg(feature = "gpu")]

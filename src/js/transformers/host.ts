@@ -12,12 +12,12 @@ export interface Host {
 }
 
 export interface AdapterOptions
-  extends Pick<SamplerOptions, "dialect" | "requestId" | "grammars" | "constraint" | "processors"> {
+  extends Pick<SamplerOptions, "dialect" | "limits" | "requestId" | "grammars" | "constraint" | "processors"> {
   /** Hears of each setting that does nothing. The default is `console.warn`. */
   onWarning?: ((warning: Diagnostic) => void) | undefined;
 }
 
-export const ADAPTER_OPTIONS = ["dialect", "requestId", "grammars", "constraint", "processors", "onWarning"] as const;
+export const ADAPTER_OPTIONS = ["dialect", "limits", "requestId", "grammars", "constraint", "processors", "onWarning"] as const;
 
 export interface OrtTensor {
   gpuBuffer: object;
@@ -104,7 +104,7 @@ export function contextLength(model: Model): number | undefined {
 /** A sampler's options for this model, but for the prompt and the length of a row. */
 export function samplerOptions(host: Host, given: AdapterOptions): Omit<SamplerOptions, "vocabSize"> {
   const { model, tokenizer } = partsOf(host);
-  const { dialect, requestId, grammars, constraint, processors } = given;
+  const { dialect, limits, requestId, grammars, constraint, processors } = given;
   const config = model.generation_config ?? {};
   const hasLimit = config.max_new_tokens != null || config.max_length != null;
   const defaults = {
@@ -114,7 +114,7 @@ export function samplerOptions(host: Host, given: AdapterOptions): Omit<SamplerO
     // Without any limit, a model that never ends would run past its context.
     ...(hasLimit ? {} : { max_length: contextLength(model) }),
   };
-  return { dialect, requestId, grammars, constraint, processors, defaults, vocabulary: vocabularyOf(tokenizer) };
+  return { dialect, limits, requestId, grammars, constraint, processors, defaults, vocabulary: vocabularyOf(tokenizer) };
 }
 
 /** A new sampler's warnings, with one if its prompt has left it no room. */

@@ -1,0 +1,238 @@
+//! Lists the keys of a request, from wherever its engine keeps them.
+//!
+//! The first release let some of these places pass unread, and a request that it accepted stays
+//! accepted. So their entries are lenient: a fault in one is a warning, and leaves it out.
+
+pub(super) mod lm_studio;
+pub(super) mod sillytavern;
+
+use std::borrow::Cow;
+
+use super::dialect::{Dialect, Habit};
+use super::documents::wrapped_schema;
+use super::fields::Field;
+use super::keys::{self, Key, Off, is_listed, member};
+use super::lists::without_blanks;
+use super::setting::amount;
+use super::spelling::same_key;
+use crate::error::{Code, Diagnostic, Error, Result};
+use crate::json::Json;
+use crate::limits;
+use crate::text::Vocabulary;
+
+/// No real request comes near this.
+const MOST_KEYS: usize = 1024;
+
+pub(super) struct Entry<'a> {
+    /// As it was written.
+    pub key: Cow<'a, str>,
+    pub kind: Key,
+    pub value: Cow<'a, Json>,
+    pub is_lenient: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Entries<'a> {
+    pub list: Vec<Entry<'a>>,
+    pub warnings: Vec<Diagnostic>,
+    strict_keys: usize,
+    /// The dialect that the request's shape points to.
+    evident: Option<Dialect>,
+    /// onnxruntime-genai's meaning of `max_length: 0`.
+    context_length: Option<&'a Json>,
+}
+
+impl<'a> Entries<'a> {
+    pub fn of(request: &'a Json) -> Result<Self> {
+        if !matches!(request, Json::Object(_)) {
+            let message = format!("the parameters must be a JSON object, got {}", request.quoted());
+            return Err(Error::new(Code::InvalidType, message));
+        }
+        let mut entries = Self::default();
+        entries.add_members(request, false).map(|()| entries)
+    }
+
+    fn add_members(&mut self, object: &'a Json, is_lenient: bool) -> Result<()> {
+        for (key, value) in object.members() {
+            if !is_lenient {
+                self.strict_keys += 1;
+                limits::check("params", self.strict_keys, MOST_KEYS, "keys or more")?;
+            } else if self.list.len() > 2 * MOST_KEYS {
+                self.warn(
+                    Code::LimitExceeded,
+                    key,
+                    &format!("and the keys after it are past the limit of {MOST_KEYS}"),
+                );
+                break;
+            }
+            let (kind, is_later) = keys::classify(key);
+            let is_lenient = is_lenient || is_later;
+            let is_opened = matches!(value, Json::Object(_)) && self.open(key, value)?;
+            let kind = if is_opened { Key::Envelope } else { kind };
+            self.list.push(Entry {
+                key: key.into(),
+                kind,
+                value: Cow::Borrowed(value),
+                is_lenient,
+            });
+            if matches!(kind, Key::Wrapper) {
+                self.add_members(value, is_lenient)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the settings inside an object that is no wrapper, and says whether it is such a place.
+    fn open(&mut self, key: &str, object: &'a Json) -> Result<bool> {
+        let is_setting =
+            |(key, _): &(String, Json)| matches!(keys::classify(key).0, Key::Setting(_));
+        let mut lift = |inner: &str, field| {
+            let value = member(object, inner).cloned();
+            value.map(|value| self.add(format!("{key}.{inner}"), field, value)).is_some()
+        };
+        if same_key(key, "text") {
+            lift("format", Field::ResponseFormat);
+        } else if same_key(key, "reasoning") {
+            lift("max_tokens", Field::ThinkingBudget);
+        } else if same_key(key, "load_params") {
+            lift("seed", Field::Seed);
+        } else if same_key(key, "model") {
+            lift("eos_token_id", Field::EosTokenId);
+            self.context_length = member(object, "context_length");
+        } else if same_key(key, "search") && object.members().iter().take(MOST_KEYS).any(is_setting)
+        {
+            self.evident = Some(Dialect::OnnxRuntimeGenAi);
+            self.add_members(object, true)?;
+        } else if same_key(key, "inference_params") {
+            self.evident = Some(Dialect::LmStudio);
+            self.add_members(object, true)?;
+        } else if let Some(fields) =
+            member(object, "fields").filter(|_| is_listed("operation load", key))
+        {
+            self.evident = Some(Dialect::LmStudio);
+            fields.items().iter().take(MOST_KEYS).for_each(|field| lm_studio::add(field, self));
+        } else {
+            return Ok(false);
+        }
+        Ok(true)
+    }
+
+    fn add(&mut self, key: String, field: Field, value: Json) {
+        self.add_as(key, Key::Setting(field), value);
+    }
+
+    fn add_as(&mut self, key: String, kind: Key, value: Json) {
+        self.list.push(Entry { key: key.into(), kind, value: Cow::Owned(value), is_lenient: true });
+    }
+
+    fn warn(&mut self, code: Code, key: &str, rest: &str) {
+        self.warnings.push(Diagnostic::new(code, key, format!("{key} {rest}")));
+    }
+
+    /// Takes out the entries with this key, and returns the first that has a value.
+    fn remove(&mut self, name: &str) -> Option<(String, Json)> {
+        let removed: Vec<_> =
+            self.list.extract_if(.., |entry| same_key(&entry.key, name)).collect();
+        let entry = removed.into_iter().find(|entry| *entry.value != Json::Null)?;
+        Some((entry.key.into_owned(), entry.value.into_owned()))
+    }
+
+    fn value_of(&self, field: Field) -> Option<&Json> {
+        let is_it = |entry: &&Entry<'_>| entry.sets(field) && *entry.value != Json::Null;
+        self.list.iter().find(is_it).map(|entry| &*entry.value)
+    }
+
+    pub fn dialect(&self, asked: Option<Dialect>) -> Result<Dialect> {
+        let mut chosen = asked;
+        let names_one = |entry: &&Entry<'_>| {
+            matches!(entry.kind, Key::Dialect) && !entry.value.is_blank() && !entry.is_lenient
+        };
+        for entry in self.list.iter().filter(names_one) {
+            let own = Dialect::from_json(&entry.value)?;
+            // Canonical parameters have had their dialect applied; applying one again would harm.
+            if let Some(other) = chosen.filter(|&other| other != own && own != Dialect::Canonical) {
+                let message = format!("the request names dialect {own}, but {other} was asked for");
+                return Err(Error::on(Code::Conflict, &entry.key, message));
+            }
+            chosen = Some(own);
+        }
+        let has = |marks| self.list.iter().any(|entry| is_listed(marks, &entry.key));
+        let marked = || match () {
+            () if has("transformers_version _from_model_config") => Some(Dialect::HuggingFace),
+            () if has("sampler_priority sampler_order") => Some(Dialect::SillyTavern),
+            () => self.evident,
+        };
+        Ok(chosen.or_else(marked).unwrap_or_default())
+    }
+
+    /// Rewrites the keys whose meaning depends on the dialect or on other keys.
+    pub fn translate(&mut self, dialect: Dialect, vocabulary: Option<&Vocabulary>) {
+        let profile = dialect.profile();
+        if dialect == Dialect::SillyTavern {
+            sillytavern::translate(self, vocabulary);
+        }
+        if profile.habits.contains(&Habit::LengthKeysOutrankEachOther) {
+            self.keep_one_length();
+        }
+        let choices = self.value_of(Field::N).and_then(amount);
+        for entry in &mut self.list {
+            let is = |name| same_key(&entry.key, name);
+            match entry.kind {
+                Key::Unknown(_) | Key::NearMiss(_) if is_listed(profile.envelope, &entry.key) => {
+                    entry.kind = Key::Envelope;
+                }
+                // The best n of n are all of them.
+                Key::Missing(_)
+                    if is("best_of") && choices.is_some() && amount(&entry.value) == choices =>
+                {
+                    entry.kind = Key::Envelope;
+                }
+                Key::Setting(Field::EosTokenId)
+                    if is("end_id") && amount(&entry.value) == Some(-1.0) =>
+                {
+                    entry.kind = Key::Setting(Field::IgnoreEos);
+                    entry.value = Cow::Owned(Json::Bool(true));
+                }
+                Key::Setting(Field::Stop) if entry.is_lenient => {
+                    entry.value = Cow::Owned(without_blanks(&entry.value));
+                }
+                Key::Setting(Field::MaxLength)
+                    if dialect == Dialect::OnnxRuntimeGenAi && Off::At(0).is(&entry.value) =>
+                {
+                    entry.value = Cow::Borrowed(self.context_length.unwrap_or(&Json::Null));
+                }
+                Key::Setting(Field::JsonSchema) => entry.unwrap_schema(),
+                _ => {}
+            }
+        }
+    }
+
+    fn keep_one_length(&mut self) {
+        let ranked = ["n_predict", "max_completion_tokens", "max_tokens"];
+        let place =
+            |name| self.list.iter().position(|e| same_key(&e.key, name) && !e.value.is_blank());
+        let places: Vec<usize> = ranked.into_iter().filter_map(place).collect();
+        for &loser in places.iter().skip(1) {
+            let (winner, entry) = (&self.list[places[0]], &self.list[loser]);
+            if amount(&entry.value) != amount(&winner.value) {
+                let message = format!("{} has no effect because {} wins", entry.key, winner.key);
+                let warning = Diagnostic::new(Code::NoEffect, &entry.key, message);
+                self.warnings.push(warning.related_to(&winner.key));
+                self.list[loser].kind = Key::Envelope;
+            }
+        }
+    }
+}
+
+impl Entry<'_> {
+    fn sets(&self, field: Field) -> bool {
+        matches!(self.kind, Key::Setting(own) if own == field)
+    }
+
+    fn unwrap_schema(&mut self) {
+        let parsed = self.value.as_str().and_then(|text| crate::json::parse(text).ok());
+        if let Some(schema) = wrapped_schema(parsed.as_ref().unwrap_or(&self.value)) {
+            (self.value, self.is_lenient) = (Cow::Owned(schema.clone()), true);
+        }
+    }
+}

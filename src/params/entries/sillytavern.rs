@@ -1,0 +1,211 @@
+//! SillyTavern's presets for text completion and for KoboldAI.
+//!
+//! One preset serves many backends, and holds an order for each. We follow text-generation-webui,
+//! and KoboldCpp where a preset has only its order.
+
+use super::Entries;
+use crate::error::Code;
+use crate::json::{self, Json};
+use crate::params::choices::{Filter, Named};
+use crate::params::fields::Field;
+use crate::params::keys::{Key, Off, is_listed, member};
+use crate::params::setting::{amount, flag};
+use crate::text::Vocabulary;
+
+pub(in crate::params) const ENVELOPE: &str = "add_bos_token rep_pen_size speculative_ngram \
+    max_tokens_second streaming extensions custom_model generic_model bypass_status_check \
+    openrouter_allow_fallbacks legacy_api truncation_length type preset name";
+
+const MISSING: [(&str, i8); 3] = [("encoder_rep_pen", 1), ("skew", 0), ("rep_pen_decay", 0)];
+
+/// The filters in their default order, each with its names and its number in KoboldCpp.
+const FILTERS: [(Filter, &str); 9] = [
+    (Filter::Temperature, "temperature 5"),
+    (Filter::TopNSigma, "top_n_sigma"),
+    (Filter::TopK, "top_k top_p_top_k 0"),
+    (Filter::TopP, "top_p top_p_top_k 2"),
+    (Filter::TypicalP, "typical_p typ_p 4"),
+    (Filter::EpsilonCutoff, "epsilon_cutoff"),
+    (Filter::EtaCutoff, "eta_cutoff"),
+    (Filter::MinP, "min_p 2"),
+    (Filter::Xtc, "xtc"),
+];
+const PENALTIES: &str = "repetition_penalty presence_penalty frequency_penalty penalties dry 6";
+
+pub(super) fn translate(entries: &mut Entries<'_>, vocabulary: Option<&Vocabulary>) {
+    order(entries);
+    dynamic_temperature(entries);
+    biases(entries, vocabulary);
+    bans(entries);
+    let allows_empty = take_flag(entries, "json_schema_allow_empty") == Some(true);
+    entries
+        .list
+        .retain(|entry| allows_empty || !(entry.sets(Field::JsonSchema) && entry.value.is_blank()));
+    // Beside `genamt`, this is the size of the context.
+    if entries.value_of(Field::MaxNewTokens).is_some() {
+        entries.remove("max_length");
+    }
+    if let Some((key, value)) = entries.remove("use_default_badwordsids") {
+        entries.add(key, Field::BanEosToken, value);
+    }
+    for (name, off) in MISSING {
+        if let Some((key, value)) = entries.remove(name) {
+            entries.add_as(key, Key::Missing(Off::At(off)), value);
+        }
+    }
+    // The two programs call different slopes flat.
+    if let Some((key, slope)) =
+        entries.remove("rep_pen_slope").filter(|(_, slope)| !Off::At(0).is(slope))
+    {
+        entries.add_as(key, Key::Missing(Off::At(1)), slope);
+    }
+}
+
+fn take_flag(entries: &mut Entries<'_>, name: &str) -> Option<bool> {
+    let (key, value) = entries.remove(name)?;
+    if flag(&value).is_none() {
+        let rest = format!("was not applied: it must be true or false, got {}", value.quoted());
+        entries.warn(Code::InvalidType, &key, &rest);
+    }
+    flag(&value)
+}
+
+/// A list orders the filters that it names. The others keep their usual neighbours, and stay on.
+fn order(entries: &mut Entries<'_>) {
+    let lists = ["sampler_priority", "sampler_order", "samplers", "samplers_priorities"];
+    let lists = lists.map(|name| entries.remove(name).filter(|(_, list)| !list.is_blank()));
+    let is_temperature_last = take_flag(entries, "temperature_last") == Some(true);
+    let first = lists.into_iter().flatten().next();
+    let Some((key, list)) =
+        first.or(is_temperature_last.then(|| ("temperature_last".into(), Json::Null)))
+    else {
+        return;
+    };
+    let names: Vec<String> = match &list {
+        Json::Text(text) => text.split([',', '\n']).map(str::to_owned).collect(),
+        _ => list
+            .items()
+            .iter()
+            .map(|name| name.as_str().map_or_else(|| name.to_string(), str::to_owned))
+            .collect(),
+    };
+    let mut filters: Vec<Filter> = Vec::new();
+    let mut has_late_penalty = false;
+    for name in &names {
+        has_late_penalty |= !filters.is_empty() && is_listed(PENALTIES, name);
+        for (filter, names) in FILTERS {
+            if is_listed(names, name) && !filters.contains(&filter) {
+                filters.push(filter);
+            }
+        }
+    }
+    if has_late_penalty {
+        entries.warn(
+            Code::Unsupported,
+            &key,
+            "puts a penalty after a filter, but penalties come first",
+        );
+    }
+    let mut next_place = 0;
+    for (filter, _) in FILTERS {
+        let place = filters.iter().position(|&other| other == filter).unwrap_or_else(|| {
+            filters.insert(next_place, filter);
+            next_place
+        });
+        next_place = place + 1;
+    }
+    if is_temperature_last {
+        filters.retain(|&filter| filter != Filter::Temperature);
+        filters.push(Filter::Temperature);
+    }
+    let names = filters.into_iter().map(|filter| Json::text(filter.name())).collect();
+    entries.add(key, Field::FilterOrder, Json::List(names));
+}
+
+fn dynamic_temperature(entries: &mut Entries<'_>) {
+    let mut end = |name, usual| entries.remove(name).map_or(Some(usual), |(_, end)| amount(&end));
+    let (low, high) = (end("min_temp", 0.0), end("max_temp", 2.0));
+    if take_flag(entries, "dynatemp") != Some(true) {
+        return;
+    }
+    let (Some(low), Some(high)) = (low, high) else {
+        return entries.warn(
+            Code::InvalidType,
+            "dynatemp",
+            "was not applied: min_temp and max_temp must be numbers",
+        );
+    };
+    entries.list.retain(|entry| !entry.sets(Field::Temperature));
+    entries.add("min_temp".into(), Field::Temperature, Json::number((low + high) / 2.0));
+    entries.add("max_temp".into(), Field::DynatempRange, Json::number((high - low) / 2.0));
+}
+
+/// The ids of a line such as `[1, 2]`.
+fn listed_ids(text: &str) -> Option<Vec<Json>> {
+    let Json::List(ids) = json::parse(text).ok()? else { return None };
+    ids.iter().all(|id| matches!(id, Json::Integer(_))).then_some(ids)
+}
+
+/// A bias names its tokens by `[ids]`, by `{exact text}`, or by a word that follows a space.
+fn biases(entries: &mut Entries<'_>, vocabulary: Option<&Vocabulary>) {
+    let is_own_form = |list: &Json| list.items().iter().any(|item| member(item, "text").is_some());
+    if !entries.value_of(Field::LogitBias).is_some_and(is_own_form) {
+        return;
+    }
+    let Some((key, list)) = entries.remove("logit_bias") else { return };
+    let mut pairs: Vec<(Json, &Json)> = Vec::new();
+    for item in list.items() {
+        let text = member(item, "text").and_then(Json::as_str).unwrap_or_default().trim();
+        let exact = text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
+        let ids = listed_ids(text).unwrap_or_else(|| {
+            let text = exact.map_or_else(|| format!(" {text}"), str::to_owned);
+            let ids = vocabulary.map_or(&[][..], |vocabulary| vocabulary.ids_of(&text));
+            ids.iter().map(|&id| Json::Integer(id.into())).collect()
+        });
+        if ids.is_empty() && !text.is_empty() {
+            let rest = format!(
+                "was not applied to {}, which is no single token of a vocabulary",
+                Json::text(text).quoted()
+            );
+            entries.warn(Code::Unsupported, &key, &rest);
+        }
+        let bias = member(item, "value").unwrap_or(&Json::Null);
+        pairs.extend(ids.into_iter().filter(|_| !text.is_empty()).map(|id| (id, bias)));
+    }
+    // The last bias of a token holds.
+    let mut seen = std::collections::BTreeSet::new();
+    let latest = pairs.into_iter().rev().filter(|(id, _)| seen.insert(id.to_string()));
+    let pairs = latest.map(|(id, bias)| Json::List(vec![id, bias.clone()])).collect();
+    entries.add(key, Field::LogitBias, Json::List(pairs));
+}
+
+/// One ban to a line: `[ids]`, or a text.
+fn bans(entries: &mut Entries<'_>) {
+    let lists = ["banned_tokens", "global_banned_tokens"].map(|name| entries.remove(name));
+    if take_flag(entries, "send_banned_tokens") == Some(false) {
+        return;
+    }
+    let (mut ids, mut blamed) = (Vec::new(), None);
+    for (key, lines) in lists.iter().flatten() {
+        for line in lines
+            .as_str()
+            .unwrap_or_default()
+            .lines()
+            .map(str::trim)
+            .filter(|line| !line.is_empty())
+        {
+            match listed_ids(line) {
+                Some(listed) => ids.extend(listed),
+                None => entries.warn(
+                    Code::Unsupported,
+                    key,
+                    &format!("was not applied to the text {}", Json::text(line).quoted()),
+                ),
+            }
+            blamed.get_or_insert(key);
+        }
+    }
+    if let Some(key) = blamed {
+        entries.add(key.clone(), Field::SuppressTokens, Json::List(ids));
+    }
+}

@@ -1,0 +1,47 @@
+//! Keys as people spell and misspell them.
+
+fn folded(key: &str) -> impl Iterator<Item = u8> {
+    let letters = key.trim().bytes().filter(|byte| !matches!(byte, b'_' | b'-' | b' ' | b'.'));
+    letters.map(|byte| byte.to_ascii_lowercase())
+}
+
+/// Whether two keys differ only in letter case and word separators.
+pub(super) fn same_key(a: &str, b: &str) -> bool {
+    folded(a).eq(folded(b))
+}
+
+pub(super) struct Word {
+    /// Without letter case and word separators.
+    pub folded: String,
+    length: usize,
+    /// A bit for each letter that occurs.
+    letters: u32,
+}
+
+impl Word {
+    pub fn new(key: &str) -> Self {
+        Self {
+            folded: folded(key).map(char::from).collect(),
+            length: folded(key).count(),
+            letters: folded(key).fold(0, |letters, byte| letters | 1 << (byte % 32)),
+        }
+    }
+
+    /// How many slips of the hand would turn `name` into this word, if they are few for its length.
+    pub fn slips_from(&self, name: &Self) -> Option<usize> {
+        let most = match self.folded.len() {
+            0..4 => return None,
+            4..9 => 1,
+            _ => 2,
+        };
+        // A slip adds at most one letter and removes at most one, which rules out most names at once.
+        let is_far = |a: u32, b: u32| (a & !b).count_ones() as usize > most;
+        if self.length.abs_diff(name.length) > most
+            || is_far(self.letters, name.letters)
+            || is_far(name.letters, self.letters)
+        {
+            return None;
+        }
+        Some(strsim::osa_distance(&name.folded, &self.folded)).filter(|&slips| slips <= most)
+    }
+}
