@@ -35,11 +35,14 @@ pub(crate) fn rehearse(params: &Params, reading: &ParseOptions<'_>) -> Findings 
             check_choice_index(options.choice_index.unwrap_or(0)).map(drop),
             check_prompt(&options.prompt, 0, options.vocab_size),
             check(&params, &options, markers.as_ref()).map(drop),
-            compile(&params, &options).map(drop),
         ];
-        let errors = checks.into_iter().filter_map(Result::err);
+        let mut errors: Vec<Error> = checks.into_iter().filter_map(Result::err).collect();
+        // The constructor compiles last, so a lenient grammar is not forgiven before another fault.
+        if errors.iter().flat_map(Error::diagnostics).all(|fault| fault.code == Code::MissingRequirement) {
+            errors.extend(compile(&params, &options).err());
+        }
         let faults: Vec<Diagnostic> =
-            errors.flat_map(|error| error.diagnostics().to_vec()).collect();
+            errors.iter().flat_map(Error::diagnostics).cloned().collect();
         if let Some(fewer) = params.forgiving(&faults) {
             params = fewer;
             continue;
