@@ -5,12 +5,13 @@ export interface Matcher {
   isComplete(): boolean;
   accept(token: number): boolean;
   rollback(tokens: number): void;
+  forcedBytes(): Uint8Array;
   fork(): Matcher;
   free(): void;
 }
 
 export interface Compiler {
-  compile(field: string, source: string): Matcher;
+  compile(spec: string): Matcher;
 }
 
 export interface Bindings {

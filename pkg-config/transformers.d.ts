@@ -6,5 +6,6 @@ declare module "@huggingface/transformers" {
     backends: { onnx: { wasm?: { proxy?: boolean }; webgpu?: { device?: GPUDevice | Promise<GPUDevice> } } };
   };
   export function topk(tensor: unknown, k: number): Promise<unknown[]>;
+  export const DynamicCache: new <T>(tensors: Record<string, T>) => Record<string, T>;
   export const Tensor: { new (type: string, data: unknown, dims: number[]): unknown; new (ortTensor: object): unknown };
 }

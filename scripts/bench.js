@@ -2,7 +2,7 @@
 
 import { existsSync, mkdirSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { browser, CACHE, HEAVY, installPackage, pythonWithPeers, ROOT, run, vulkan } from "./tools.js";
+import { browser, CACHE, HEAVY, installPackage, pythonWithPeers, ROOT, run, smolLm2, vulkan } from "./tools.js";
 
 const { prefix, python, env: pythonEnv } = pythonWithPeers();
 const libllama = readdirSync(join(prefix, "lib")).find((name) => /^libllama\.(so|dylib)$/.test(name)) ?? "libllama.so";
@@ -41,3 +41,5 @@ if (process.arch === "x64") {
 }
 run("cargo", ["bench", "--quiet", "--features", "gpu", "--bench", "gpu"], { env });
 run(process.execPath, ["benches/js/run.js"], { env });
+console.log("\n## A session\n");
+run(process.execPath, ["benches/js/session.js", smolLm2()]);

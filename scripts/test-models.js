@@ -2,15 +2,11 @@
 
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { browser, CACHE, HEAVY, installPackage, pythonWithPeers, ROOT, run } from "./tools.js";
+import { browser, CACHE, HEAVY, installPackage, pythonWithPeers, ROOT, run, smolLm2 } from "./tools.js";
 
 run("cargo", ["test", "--release", "--tests", ...HEAVY]);
 
-const model = join(CACHE, "models/smollm2");
-if (!existsSync(join(model, "onnx/model.onnx"))) {
-  const { python, env } = pythonWithPeers();
-  run(python, ["scripts/export_onnx.py", model], { env });
-}
+const model = smolLm2();
 if (!existsSync(join(CACHE, "models/whisper-tiny/onnx"))) {
   // optimum needs an older transformers, so it gets a folder of its own.
   const [{ python, env }, folder] = [pythonWithPeers(), join(CACHE, "optimum")];

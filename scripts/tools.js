@@ -196,3 +196,13 @@ export function pythonWithPeers() {
   }
   return { prefix, python, env };
 }
+
+/** The folder of SmolLM2-135M-Instruct, exported for transformers.js. */
+export function smolLm2() {
+  const model = join(CACHE, "models/smollm2");
+  if (!existsSync(join(model, "onnx/model.onnx"))) {
+    const { python, env } = pythonWithPeers();
+    run(python, ["scripts/export_onnx.py", model], { env });
+  }
+  return model;
+}

@@ -161,6 +161,7 @@ impl fmt::Display for Diagnostic {
 pub struct Error {
     /// Never empty.
     diagnostics: Vec<Diagnostic>,
+    row: Option<usize>,
 }
 
 impl Error {
@@ -178,7 +179,7 @@ impl Error {
 
     /// Fails if there is any diagnostic.
     pub(crate) fn check(diagnostics: Vec<Diagnostic>) -> Result<()> {
-        if diagnostics.is_empty() { Ok(()) } else { Err(Self { diagnostics }) }
+        if diagnostics.is_empty() { Ok(()) } else { Err(Self { diagnostics, row: None }) }
     }
 
     /// Says where the fault lies, such as in which row of a batch.
@@ -188,6 +189,16 @@ impl Error {
             diagnostic.message = format!("{place}: {}", diagnostic.message);
         }
         self
+    }
+
+    #[cold]
+    pub(crate) fn in_row(self, row: usize) -> Self {
+        Self { row: Some(row), ..self.within(format_args!("row {row}")) }
+    }
+
+    /// Which row of a batch has failed, where the fault is one row's.
+    pub fn row(&self) -> Option<usize> {
+        self.row
     }
 
     /// Names the field, if no field is named yet.
@@ -216,7 +227,7 @@ impl Error {
 
 impl From<Diagnostic> for Error {
     fn from(diagnostic: Diagnostic) -> Self {
-        Self { diagnostics: vec![diagnostic] }
+        Self { diagnostics: vec![diagnostic], row: None }
     }
 }
 

@@ -35,6 +35,7 @@
 
 mod batch;
 mod beam;
+mod checksum;
 mod clamp;
 mod constraint;
 mod error;
@@ -45,6 +46,7 @@ mod kernels;
 mod limits;
 mod params;
 mod penalty;
+mod reply;
 mod sampler;
 mod select;
 mod sort;
@@ -54,9 +56,9 @@ mod wasm;
 
 pub use batch::{accept_batch, apply_penalties_batch, reset_batch, sample_batch, set_prompt_batch};
 pub use beam::{BeamResult, BeamSearch, BeamStep};
-pub use constraint::Constraint;
 #[cfg(feature = "grammar")]
 pub use constraint::grammar::Grammars;
+pub use constraint::{Constraint, TokenMask};
 pub use error::{Code, Diagnostic, Error, Result};
 #[cfg(feature = "gpu")]
 pub use gpu::{Gpu, GpuIds, GpuLogits, GpuStats, RunAhead};
@@ -66,6 +68,7 @@ pub use ndarray;
 #[cfg(feature = "clap")]
 pub use params::SamplingArgs;
 pub use params::{Dialect, Params, ParamsBuilder, ParseOptions, Report, validate_params};
+pub use reply::{Reply, ToolCall};
 pub use sampler::{Explanation, FinishReason, Processor, ProcessorContext, Sampler};
 pub use sampler::{SamplerOptions, StageReport, Step, StopReason, Text};
 pub use select::TokenLogprob;

@@ -31,7 +31,7 @@ pub(crate) fn check_rows(samplers: usize, rows: usize) -> Result<()> {
 }
 
 pub(crate) fn in_row<T>(row: usize, result: Result<T>) -> Result<T> {
-    result.map_err(|error| error.within(format_args!("row {row}")))
+    result.map_err(|error| error.in_row(row))
 }
 
 /// Records each sampler's choice, or none if any choice or any record fails.
@@ -41,17 +41,28 @@ pub(crate) fn record_all(
 ) -> Result<Vec<Step>> {
     let choices = choices.into_iter().enumerate().map(|(row, choice)| in_row(row, choice));
     let choices: Vec<Choice> = choices.collect::<Result<_>>()?;
-    let mut steps = Vec::with_capacity(choices.len());
-    for (row, choice) in choices.into_iter().enumerate() {
-        match samplers[row].borrow_mut().record(choice) {
-            Ok(step) => steps.push(step),
-            Err(error) => {
-                samplers[..row].iter_mut().for_each(|done| done.borrow_mut().abandon(1));
-                return in_row(row, Err(error));
-            }
-        }
+    each_or_none(samplers, choices, Sampler::record)
+}
+
+/// Changes each sampler by its input. If one fails, those before it go back.
+fn each_or_none<I, T>(
+    samplers: &mut [impl BorrowMut<Sampler>],
+    inputs: impl IntoIterator<Item = I>,
+    change: impl Fn(&mut Sampler, I) -> Result<T>,
+) -> Result<Vec<T>> {
+    let checkpoints: Vec<_> =
+        samplers.iter().map(|sampler| sampler.borrow().checkpoint()).collect();
+    let rows = samplers.iter_mut().zip(inputs).enumerate();
+    let results: Result<Vec<T>> = rows
+        .map(|(row, (sampler, input))| in_row(row, change(sampler.borrow_mut(), input)))
+        .collect();
+    if results.is_err() {
+        samplers
+            .iter_mut()
+            .zip(checkpoints)
+            .for_each(|(sampler, checkpoint)| sampler.borrow_mut().rewind(checkpoint));
     }
-    Ok(steps)
+    results
 }
 
 /// Takes one step for each sampler, on the row of `logits` at its index. Any strides will do.

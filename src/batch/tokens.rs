@@ -47,20 +47,7 @@ pub(crate) fn accept_rows(
     samplers: &mut [impl BorrowMut<Sampler>],
     rows: &[Vec<u32>],
 ) -> Result<Vec<Vec<Step>>> {
-    let mut steps = Vec::with_capacity(rows.len());
-    for (row, ids) in rows.iter().enumerate() {
-        let sampler: &mut Sampler = samplers[row].borrow_mut();
-        match sampler.record_all("tokens", ids) {
-            Ok(recorded) => steps.push(recorded),
-            Err(error) => {
-                for (done, ids) in samplers[..row].iter_mut().zip(rows) {
-                    done.borrow_mut().abandon(ids.len());
-                }
-                return in_row(row, Err(error));
-            }
-        }
-    }
-    Ok(steps)
+    super::each_or_none(samplers, rows, |sampler, ids| sampler.record_all("tokens", ids))
 }
 
 /// [`Sampler::set_prompt`] for each row of `prompts`, in which -1 is padding.

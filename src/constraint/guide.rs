@@ -1,6 +1,6 @@
 //! Leads a sequence through an optional thinking block, then its constraint, then EOS.
 
-use super::Constraint;
+use super::{Constraint, TokenMask};
 use crate::error::{Code, Error, Result};
 use crate::params::Settings;
 
@@ -38,12 +38,6 @@ pub(crate) struct Guide {
 impl Clone for Guide {
     fn clone(&self) -> Self {
         Self { constraint: self.constraint.fork(), answer: self.answer.clone(), ..*self }
-    }
-}
-
-fn set(mask: &mut [u32], token: u32, is_allowed: bool) {
-    if let Some(word) = mask.get_mut(token as usize / 32) {
-        *word = *word & !(1 << (token % 32)) | u32::from(is_allowed) << (token % 32);
     }
 }
 
@@ -92,27 +86,36 @@ impl Guide {
     }
 
     /// `mask` is cleared, and may be longer than the token count needs.
-    pub fn guide(&mut self, now: Situation<'_>, mask: &mut [u32]) -> Result<Guidance> {
+    pub fn guide(&mut self, now: Situation<'_>, mask: &mut TokenMask) -> Result<Guidance> {
         let opener = self.rest_of_opener(now).first().copied();
         if let Some(next) = opener.filter(|_| !now.output.is_empty()) {
             return Ok(Guidance::Force(next));
         }
-        let mask = &mut mask[..now.token_count.div_ceil(32)];
         let mut is_complete = false;
         if now.is_free {
-            mask.fill(u32::MAX);
-            now.settings.stop_token_ids.0.iter().for_each(|&stop| set(mask, stop, false));
+            mask.allow_below(now.token_count);
+            now.settings.stop_token_ids.0.iter().for_each(|&stop| mask.set(stop, false));
         } else {
-            self.constraint()?.fill_mask(mask)?;
+            self.constraint()?.fill_mask(mask.words_mut(now.token_count))?;
             is_complete = self.is_complete()?;
         }
         let is_stop = |token: &u32| now.settings.stop_token_ids.0.binary_search(token).is_ok();
         let blanks = now.blanks.iter().filter(|token| !is_stop(token));
         let stops = now.settings.stop_token_ids.0.iter().filter(|_| is_complete);
-        stops.chain(&opener).chain(blanks).for_each(|&token| set(mask, token, true));
-        now.settings.eos_token_id.0.iter().for_each(|&eos| set(mask, eos, is_complete));
-        (now.token_count..mask.len() * 32).for_each(|padding| set(mask, padding as u32, false));
+        stops.chain(&opener).chain(blanks).for_each(|&token| mask.set(token, true));
+        now.settings.eos_token_id.0.iter().for_each(|&eos| mask.set(eos, is_complete));
+        mask.forbid_from(now.token_count);
         Ok(Guidance::Mask)
+    }
+
+    /// What the constraint makes come next, unless the model has another way to go on.
+    pub fn forced_bytes(&mut self, now: Situation<'_>) -> Result<Vec<u8>> {
+        let has_choice =
+            now.is_free || !now.blanks.is_empty() || !self.rest_of_opener(now).is_empty();
+        if has_choice || self.is_complete()? {
+            return Ok(Vec::new());
+        }
+        self.constraint()?.forced_bytes()
     }
 
     /// Refuses a token that the constraint forbids, and then has changed nothing.

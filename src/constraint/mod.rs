@@ -3,8 +3,12 @@
 #[cfg(feature = "grammar")]
 pub(crate) mod grammar;
 mod guide;
+mod mask;
+mod spec;
 
 pub(crate) use guide::{Guidance, Guide, Situation};
+pub use mask::TokenMask;
+pub(crate) use spec::GrammarSpec;
 
 use crate::error::Result;
 
@@ -82,4 +86,13 @@ pub trait Constraint: Send + Sync {
 
     /// An independent copy in the same state.
     fn fork(&self) -> Box<dyn Constraint>;
+
+    /// The bytes that must come next, as far as they are known. A special token counts as its name.
+    ///
+    /// # Errors
+    ///
+    /// Any error fails [`Sampler::forced_text`](crate::Sampler::forced_text).
+    fn forced_bytes(&mut self) -> Result<Vec<u8>> {
+        Ok(Vec::new())
+    }
 }

@@ -145,6 +145,14 @@ export class Cells {
     for (let at = 0; at < places.length; at++) bits[at] = this.#bits[places[at] as number] as number;
   }
 
+  /** Gives these bits to each logit whose bit of `mask` is clear. */
+  fillOutside(mask: Uint32Array, bits: number): void {
+    for (const [index, word] of mask.entries()) {
+      if (word === 0xffffffff) continue;
+      for (let bit = 0; bit < 32; bit++) if (((word >>> bit) & 1) === 0) this.#bits[32 * index + bit] = bits;
+    }
+  }
+
   write(places: Uint32Array, bits: Uint32Array): void {
     for (let at = 0; at < places.length; at++) this.#bits[places[at] as number] = bits[at] as number;
   }

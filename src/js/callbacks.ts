@@ -1,6 +1,6 @@
 // The caller's own code in a step: processors and constraints.
 
-import { inCallback, invalid } from "./errors.js";
+import { classOf, inCallback, invalid } from "./errors.js";
 
 export interface ProcessorContext {
   prompt: number[];
@@ -28,6 +28,8 @@ export interface Constraint {
   rollback(tokens: number): void;
   /** An independent copy in the same state. */
   fork(): Constraint;
+  /** The bytes that must come next, as far as they are known. */
+  forcedBytes?(): Uint8Array;
   /** Called on each fork when its sampler is done with it. */
   free?(): void;
 }
@@ -52,6 +54,12 @@ function guarded(constraint: Constraint, isOwned: boolean): Required<Constraint>
         return isAllowed;
       }),
     rollback: (tokens) => run("rollback", () => constraint.rollback(tokens)),
+    forcedBytes: () =>
+      run("forcedBytes", () => {
+        const bytes: unknown = settled("forcedBytes", constraint.forcedBytes?.() ?? new Uint8Array());
+        if (classOf(bytes) !== "Uint8Array") throw invalid("the result of forcedBytes", "a Uint8Array", bytes);
+        return bytes as Uint8Array;
+      }),
     fork: () =>
       guarded(
         run("fork", () => constraint.fork()),

@@ -26,23 +26,26 @@ export class LogitwiseError extends Error {
   readonly field: string | undefined;
   /** Every fault. A bad request has all of its faults here at once. */
   readonly errors: Diagnostic[];
+  /** Which row of a batch has failed, where the fault is one row's. */
+  readonly row: number | undefined;
 
   constructor(
     code: ErrorCode,
     message: string,
-    details: { field?: string | undefined; errors?: Diagnostic[]; cause?: unknown } = {},
+    details: { field?: string | undefined; errors?: Diagnostic[]; cause?: unknown; row?: number | undefined } = {},
   ) {
     super(message, details.cause === undefined ? undefined : { cause: details.cause });
     this.code = code;
     this.field = details.field;
+    this.row = details.row;
     this.errors = details.errors ?? [{ field: details.field ?? null, code, message }];
   }
 
   /** @internal */
-  static of(errors: Diagnostic[], cause?: unknown): LogitwiseError {
+  static of(errors: Diagnostic[], cause?: unknown, row?: number): LogitwiseError {
     const [{ code, field }] = errors as [Diagnostic];
     const message = errors.map((error) => error.message).join("\n");
-    return new LogitwiseError(code, message, { field: field ?? undefined, errors, cause });
+    return new LogitwiseError(code, message, { field: field ?? undefined, errors, cause, row });
   }
 }
 
@@ -59,7 +62,10 @@ export function fromWasm(thrown: unknown): LogitwiseError {
   const cause = callbackCause;
   callbackCause = undefined;
   if (thrown instanceof LogitwiseError) return thrown;
-  if (typeof thrown === "string") return LogitwiseError.of(JSON.parse(thrown), cause);
+  if (typeof thrown === "string") {
+    const { errors, row } = JSON.parse(thrown);
+    return LogitwiseError.of(errors, cause, row ?? undefined);
+  }
   return new LogitwiseError("engine_failed", `the wasm module failed: ${messageOf(thrown)}`, { cause: thrown });
 }
 

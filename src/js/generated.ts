@@ -109,6 +109,8 @@ export interface SamplingParams {
   structural_tag?: object | string | null | undefined;
   /** The output is one of these texts. */
   choice?: string | ReadonlyArray<string> | null | undefined;
+  /** JSON's whitespace: a little anywhere, one space after each comma and colon, or none. */
+  json_whitespace?: "flexible" | "spaced" | "compact" | null | undefined;
   /** The most tokens to generate. */
   max_new_tokens?: number | null | undefined;
   /** Until this many tokens, stop tokens are masked and stop strings do not fire. */
@@ -161,6 +163,8 @@ export interface SamplingParams {
   samplers?: ReadonlyArray<"penalties" | "dry" | "top_n_sigma" | "top_k" | "typ_p" | "typical_p" | "typical" | "typ" | "top_p" | "nucleus" | "min_p" | "xtc" | "temperature" | "temp"> | string | null | undefined;
   /** OpenAI's or Ollama's way to ask for JSON, a schema or a structural tag. */
   response_format?: object | string | null | undefined;
+  /** `true` is `json_whitespace: "spaced"`. */
+  disable_any_whitespace?: boolean | null | undefined;
   /** `true` adds the end-of-sequence tokens to `suppress_tokens`. */
   ban_eos_token?: boolean | null | undefined;
 }
@@ -219,6 +223,7 @@ export interface CanonicalParams {
   ebnf: string | null;
   structural_tag: object | string | null;
   choice: Array<string> | null;
+  json_whitespace?: "flexible" | "spaced" | "compact";
   max_new_tokens: number | null;
   min_new_tokens: number;
   max_length: number | null;

@@ -52,8 +52,8 @@ export class Engine {
   }
 
   /** A sequence's place at the start of a grammar. */
-  compile(field: string, source: string): Constraint {
-    const start = (compiler: Compiler) => compiler.compile(field, source);
+  compile(spec: string): Constraint {
+    const start = (compiler: Compiler) => compiler.compile(spec);
     return this.run((compiler) => new Place(this, start, [], compiler, start(compiler)));
   }
 
@@ -100,6 +100,10 @@ class Place implements Constraint {
   rollback(tokens: number): void {
     this.#run((matcher) => matcher.rollback(tokens));
     this.tokens.length -= tokens;
+  }
+
+  forcedBytes(): Uint8Array {
+    return this.#run((matcher) => matcher.forcedBytes());
   }
 
   fork(): Place {

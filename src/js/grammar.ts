@@ -31,7 +31,7 @@ export class Grammars {
     this.#vocabulary = vocabulary;
     grammarEngines.set(this, {
       vocabulary: () => engine.run(() => vocabulary),
-      compile: (field, source) => engine.compile(field, source),
+      compile: (spec) => engine.compile(spec),
     });
   }
 

@@ -11,7 +11,23 @@ export { Gpu, type GpuStats } from "./gpu.js";
 export type { GpuLogits, GpuOptions } from "./gpu-logits.js";
 export { init, runtimeInfo } from "./init.js";
 export type { WasmSource } from "./load.js";
-export { type Limits, type ParamsInput, type Report, type SamplerOptions, type ValidateOptions, validateParams } from "./request.js";
+export {
+  type Limits,
+  type ParamsInput,
+  type Report,
+  type SamplerOptions,
+  type ValidateOptions,
+  validateParams,
+} from "./request.js";
 export type { GpuIds, RunAhead } from "./run-ahead.js";
-export { type Explanation, type FinishReason, Sampler, type Step, type TokenLogprob } from "./sampler.js";
+export {
+  type Explanation,
+  type FinishReason,
+  type Reply,
+  Sampler,
+  type SavedSampler,
+  type Step,
+  type TokenLogprob,
+  type ToolCall,
+} from "./sampler.js";
 export { Vocabulary } from "./vocabulary.js";

@@ -1,6 +1,16 @@
 // A request and its options on their way into wasm, and `validateParams`.
 
-import { type Dtype, list, optionalDtype, optionalText, optionalWhole, options, type TokenIds, tokenIds, whole } from "./arguments.js";
+import {
+  type Dtype,
+  list,
+  optionalDtype,
+  optionalText,
+  optionalWhole,
+  options,
+  type TokenIds,
+  tokenIds,
+  whole,
+} from "./arguments.js";
 import { type Constraint, callersConstraint, callersProcessor, type Processor } from "./callbacks.js";
 import { type Diagnostic, fromWasm, inWasm, LogitwiseError } from "./errors.js";
 import type { CanonicalParams, Dialect, SamplingParams } from "./generated.js";
@@ -55,6 +65,9 @@ export interface SamplerOptions extends ValidateOptions {
   choiceIndex?: number | undefined;
 }
 
+/** A sampler's options, where the length of a row need not be known. */
+export type AnyOptions = ValidateOptions & Omit<SamplerOptions, "vocabSize">;
+
 interface Findings {
   dialect: Dialect;
   /** The settings that are not neutral. */
@@ -72,7 +85,7 @@ export type Report = Findings &
 
 export interface GrammarEngine {
   vocabulary(): Vocabulary;
-  compile(field: string, source: string): Constraint;
+  compile(spec: string): Constraint;
 }
 
 export const grammarEngines = new Registry<GrammarEngine>('a Grammars from "logitwise/grammar"');
@@ -103,7 +116,7 @@ function limitsBytes(limits: unknown): Uint8Array {
   }
 }
 
-function withRequest<T>(input: unknown, given: Partial<SamplerOptions>, use: (request: Request) => T): T {
+export function withRequest<T>(input: unknown, given: AnyOptions, use: (request: Request) => T): T {
   const { dialect, defaults, limits, vocabSize, prompt, grammars, constraint, processors } = options(given, OPTIONS);
   optionalDtype(given.dtype);
   const policy = limits === undefined || limits === null ? undefined : limitsBytes(limits);
@@ -137,13 +150,22 @@ function withRequest<T>(input: unknown, given: Partial<SamplerOptions>, use: (re
  * Checks a request, and reports all of its errors, warnings and needs at once. It takes a sampler's
  * options too, and never throws on bad input.
  */
-export function validateParams(input: unknown, given?: ValidateOptions | Partial<SamplerOptions>): Report {
+export function validateParams(input: unknown, given?: AnyOptions): Report {
   requireInit();
   try {
     return JSON.parse(withRequest(input, given ?? {}, (request) => request.validate()));
   } catch (thrown) {
     const { errors } = fromWasm(thrown);
-    return { ok: false, params: null, dialect: "default", features: [], errors, warnings: [], missing: [], given: null };
+    return {
+      ok: false,
+      params: null,
+      dialect: "default",
+      features: [],
+      errors,
+      warnings: [],
+      missing: [],
+      given: null,
+    };
   }
 }
 
@@ -151,10 +173,5 @@ export function validateParams(input: unknown, given?: ValidateOptions | Partial
 export function build<T>(input: unknown, given: SamplerOptions, make: (request: Request) => T): T {
   requireInit();
   whole("vocabSize", options(given, OPTIONS).vocabSize);
-  return inWasm(() =>
-    withRequest(input, given, (request) => {
-      if (given.processors?.length) request.set_custom_params(JSON.parse(request.custom_params() ?? "null"));
-      return make(request);
-    }),
-  );
+  return inWasm(() => withRequest(input, given, make));
 }

@@ -14,11 +14,17 @@ import {
   tokenIds,
   whole,
 } from "./arguments.js";
-import { classOf, type Diagnostic, invalid } from "./errors.js";
+import { classOf, type Diagnostic, invalid, inWasm } from "./errors.js";
 import type { CanonicalParams } from "./generated.js";
 import { Handle, Registry, temporary } from "./handle.js";
-import { build, type ParamsInput, type SamplerOptions } from "./request.js";
+import { requireInit } from "./init.js";
+import { type AnyOptions, build, type ParamsInput, type SamplerOptions, withRequest } from "./request.js";
+import { requestBytes } from "./stringify.js";
 import { Batch, SamplerHandle } from "./wasm/core.js";
+
+/** Its bits in f32, f16 and bf16. */
+const MINUS_INFINITY = [0xff800000, 0xfc00, 0xff80];
+const MOST_SAVED_BYTES = 256 << 20;
 
 export type FinishReason = "stop" | "length";
 
@@ -53,6 +59,28 @@ export interface Explanation {
   removedBy(token: number): string | null;
 }
 
+/** A finished call of a tool. */
+export interface ToolCall {
+  /** Nine letters or digits: the model's own, or else made from the seed and the call's place. */
+  id: string;
+  name: string;
+  arguments: Record<string, unknown>;
+}
+
+/** The output so far, by kind. Each part only grows as the output does. */
+export interface Reply {
+  /** The answer, without thinking blocks and calls. */
+  text: string;
+  reasoning: string;
+  toolCalls: ToolCall[];
+}
+
+/** A sampler's whole state. Store it as JSON, and change nothing in it. */
+export interface SavedSampler {
+  readonly format: "logitwise sampler";
+  readonly version: number;
+}
+
 export interface SamplerInnards {
   handle: Handle<SamplerHandle>;
   dtype: Dtype | undefined;
@@ -83,6 +111,22 @@ export class Sampler {
     return build(input, given, (request) => request.choices()).map((inner) => new Sampler(inner as never, given));
   }
 
+  /**
+   * The sampler that `save` has described, as that object, its JSON or a file's bytes. `options`
+   * brings its vocabulary, grammars, constraint and processors.
+   */
+  static restore(saved: SavedSampler | string | Uint8Array, given: AnyOptions = {}): Sampler {
+    requireInit();
+    const bytes = requestBytes("saved", saved, MOST_SAVED_BYTES);
+    const inner = inWasm(() => withRequest({}, given, (request) => request.restore(bytes)));
+    return new Sampler(inner as never, { vocabSize: inner.vocab_size(), dtype: given.dtype });
+  }
+
+  /** A state from which `Sampler.restore` goes on with the same tokens and text, here or in Rust. */
+  save(): SavedSampler {
+    return JSON.parse(this.#handle.read((inner) => inner.save()));
+  }
+
   #format(logits: Logits, dtype?: Dtype): number {
     return formatOf(logits, optionalDtype(dtype) ?? this.#dtype);
   }
@@ -110,6 +154,23 @@ export class Sampler {
         batch.apply_penalties(new Cells(logits), format, undefined, optionalWhole("firstToken", firstToken));
       }),
     );
+  }
+
+  /** The tokens that this step allows: bit `token % 32` of word `token >> 5` is set for each. */
+  mask(): Uint32Array {
+    return this.#handle.read((inner) => inner.mask());
+  }
+
+  /** Sets each logit that `mask` forbids to -Infinity, in place, and records nothing. */
+  applyMasks(logits: Logits, given?: { dtype?: Dtype | undefined }): void {
+    const format = this.#format(logits, options(given, ["dtype"]).dtype);
+    this.#handle.read((inner) => inner.check_length(logits.length));
+    new Cells(logits).fillOutside(this.mask(), MINUS_INFINITY[format] as number);
+  }
+
+  /** The whole characters that the grammar makes come next, which may be none. */
+  forcedText(): string {
+    return this.#handle.read((inner) => inner.forced_text());
   }
 
   /** Records a token that the caller has chosen. Only logprobs and mirostat need the raw `logits`. */
@@ -224,6 +285,11 @@ export class Sampler {
   /** The text released so far. */
   get text(): string {
     return this.#handle.read((inner) => inner.text());
+  }
+
+  /** That text, split into the answer, the thoughts and the finished calls. */
+  get reply(): Reply {
+    return JSON.parse(this.#handle.read((inner) => inner.reply()));
   }
 
   get finishReason(): FinishReason | null {

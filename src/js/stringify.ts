@@ -17,8 +17,11 @@ class Writer {
   readonly #parents: object[] = [];
   readonly #name: string;
 
-  constructor(name: string) {
+  readonly #mostBytes: number;
+
+  constructor(name: string, mostBytes: number) {
     this.#name = name;
+    this.#mostBytes = mostBytes;
   }
 
   fail(code: ErrorCode, fault: string, cause?: unknown): LogitwiseError {
@@ -28,8 +31,8 @@ class Writer {
   #add(text: string): void {
     this.parts.push(text);
     this.#length += text.length;
-    if (this.#length > MOST_BYTES)
-      throw this.fail("limit_exceeded", `is past the limit of ${MOST_BYTES} bytes of JSON`);
+    if (this.#length > this.#mostBytes)
+      throw this.fail("limit_exceeded", `is past the limit of ${this.#mostBytes} bytes of JSON`);
   }
 
   write(value: unknown): void {
@@ -114,10 +117,10 @@ export function fileBytes(name: string, input: unknown, limit: number): Uint8Arr
   return typeof file === "string" ? new TextEncoder().encode(file) : (file as Uint8Array);
 }
 
-export function requestBytes(name: string, input: unknown): Uint8Array {
-  const writer = new Writer(name);
+export function requestBytes(name: string, input: unknown, mostBytes = MOST_BYTES): Uint8Array {
+  const writer = new Writer(name, mostBytes);
   try {
-    const file = fileBytes(name, input, MOST_BYTES);
+    const file = fileBytes(name, input, mostBytes);
     if (file) return file;
     writer.write(input ?? {});
   } catch (cause) {

@@ -33,6 +33,7 @@ const TUNING: &[(&[Field], &[Field])] = {
         (&[DryMultiplier], &[DryBase, DryAllowedLength, DryPenaltyLastN, DrySequenceBreakers]),
         (&[BadWordsIds], &[BadWordsScope]),
         (&[ForcedBosTokenId], &[ForcedBosScope]),
+        (&[JsonSchema, StructuralTag], &[JsonWhitespace]),
         (&[Logprobs], &[LogprobsMode]),
         (&[NumBeams], &[LengthPenalty, EarlyStopping]),
         (&[SkipSpecialTokens], &[SpacesBetweenSpecialTokens]),

@@ -48,6 +48,11 @@ named! {
 }
 
 named! {
+    /// What JSON may have around its punctuation.
+    Whitespace { Flexible = "flexible", Spaced = "spaced", Compact = "compact", }
+}
+
+named! {
     Penalty {
         Bias = "logit_bias",
         PresenceFrequency = "presence_frequency",
@@ -109,15 +114,21 @@ impl Filter {
     }
 }
 
-impl Setting for Scope {
-    fn read(json: &Json, _: &Rules<'_>) -> Read<Self> {
-        Self::named(json)
-    }
+macro_rules! settings_by_name {
+    ($($type:ty),+) => {$(
+        impl Setting for $type {
+            fn read(json: &Json, _: &Rules<'_>) -> Read<Self> {
+                Self::named(json)
+            }
 
-    fn write(&self) -> Json {
-        Json::text(self.name())
-    }
+            fn write(&self) -> Json {
+                Json::text(self.name())
+            }
+        }
+    )+};
 }
+
+settings_by_name!(Scope, Whitespace);
 
 impl Setting for LogprobsMode {
     fn read(json: &Json, _: &Rules<'_>) -> Read<Self> {

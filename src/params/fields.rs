@@ -4,7 +4,7 @@
 //! reference page all follow from this table.
 
 use super::builder::ParamsBuilder;
-use super::choices::{EarlyStopping, Filter, LogprobsMode, Order, Penalty, Scope};
+use super::choices::{EarlyStopping, Filter, LogprobsMode, Order, Penalty, Scope, Whitespace};
 use super::documents::{AnyJson, Document, ResponseFormat};
 use super::getters::getter;
 use super::lists::{Allowed, Bias, Breakers, Choices, Sequence, SequenceBias, Sequences};
@@ -270,6 +270,8 @@ fields! {
     Feature StructuralTag "Structural tag" structural_tag(&str): Document = none();
     /// The output is one of these texts.
     Feature Choice "Choice of texts" choice(&[&str]): Choices = none(), also "guided_choice";
+    /// JSON's whitespace: a little anywhere, one space after each comma and colon, or none.
+    Modifier JsonWhitespace "JSON whitespace" json_whitespace(&str): Whitespace = Whitespace::Flexible;
 
     /// The most tokens to generate.
     Feature MaxNewTokens "Most new tokens" max_new_tokens(u32): Option<i64> = None,
@@ -345,6 +347,8 @@ fields! {
     /// OpenAI's or Ollama's way to ask for JSON, a schema or a structural tag.
     Shorthand ResponseFormat "Response format" response_format(&str): ResponseFormat = none(),
         also "format" "json_object";
+    /// `true` is `json_whitespace: "spaced"`.
+    Shorthand DisableAnyWhitespace "No free whitespace" disable_any_whitespace(bool): bool = false;
     /// `true` adds the end-of-sequence tokens to `suppress_tokens`.
     Shorthand BanEosToken "Ban EOS" ban_eos_token(bool): bool = false;
 }
@@ -354,8 +358,13 @@ impl Field {
         [Field::JsonSchema, Field::Regex, Field::Ebnf, Field::StructuralTag, Field::Choice];
 
     /// Requests older than these fields may have keys that look like them.
-    pub const NEWER: &[Field] =
-        &[Field::ThinkingMarkers, Field::RenormalizeLogits, Field::BanEosToken];
+    pub const NEWER: &[Field] = &[
+        Field::ThinkingMarkers,
+        Field::RenormalizeLogits,
+        Field::BanEosToken,
+        Field::JsonWhitespace,
+        Field::DisableAnyWhitespace,
+    ];
 
     /// The first field of each group in the manual and in a form.
     #[cfg(all(test, not(target_arch = "wasm32")))]

@@ -141,7 +141,6 @@ pub(super) const MISSING: &[(&str, Off)] = &[
     ("repetition_detection", Off::False),
     ("grammar_lazy", Off::At(0)),
     ("whitespace_pattern", Off::False),
-    ("disable_any_whitespace", Off::At(0)),
     ("disable_additional_properties", Off::At(0)),
     ("custom_logit_processor", Off::False),
     ("logits_processors", Off::False),

@@ -1,6 +1,6 @@
 //! The JSON type of each setting, for the generated types, schema and reference page.
 
-use super::choices::{EarlyStopping, LogprobsMode, Named, Order, Scope, Stage};
+use super::choices::{EarlyStopping, LogprobsMode, Named, Order, Scope, Stage, Whitespace};
 use super::documents::{AnyJson, Document, ResponseFormat};
 use super::lists::{
     Allowed, Bias, Breakers, Choices, Sequence, SequenceBias, Sequences, Stops, TokenSet,
@@ -85,6 +85,7 @@ shapes! {
     Seed => Text, from Either(vec![Integer64, Text]);
     Logprobs => Whole, from Either(vec![Whole, Boolean]);
     Scope => names::<Scope>();
+    Whitespace => names::<Whitespace>();
     LogprobsMode => names::<LogprobsMode>();
     EarlyStopping => Either(vec![Boolean, Names(vec!["never"])]), from Either(vec![Boolean, Names(vec!["never"]), Number]);
     TokenSet, Allowed, Sequence => list(Type::Token), from one_or_list(Type::Token);

@@ -1,6 +1,6 @@
 //! Turns other engines' ways of writing a setting into the fields that they stand for.
 
-use super::choices::{Filter, LogprobsMode, Order, Penalty};
+use super::choices::{Filter, LogprobsMode, Order, Penalty, Whitespace};
 use super::draft::Draft;
 use super::fields::Field;
 
@@ -13,6 +13,21 @@ impl Draft {
         self.expand_logprobs();
         self.expand_response_format();
         self.expand_samplers();
+        self.expand_whitespace();
+    }
+
+    fn expand_whitespace(&mut self) {
+        if !self.settings.disable_any_whitespace || self.is_on(Field::JsonWhitespace) {
+            return;
+        } else if self.is_written(Field::JsonWhitespace) {
+            return self.conflict(
+                Field::DisableAnyWhitespace,
+                Field::JsonWhitespace,
+                "give only one",
+            );
+        }
+        self.settings.json_whitespace = Whitespace::Spaced;
+        self.credit(Field::JsonWhitespace, Field::DisableAnyWhitespace);
     }
 
     fn expand_do_sample(&mut self) {

@@ -5,6 +5,7 @@ mod ahead;
 mod cpu;
 mod dense;
 mod inspect;
+mod masks;
 mod needs;
 mod options;
 mod penalize;
@@ -12,6 +13,8 @@ mod phase;
 mod plan;
 mod processor;
 mod record;
+mod reply;
+mod saved;
 mod setup;
 mod speculate;
 mod steer;
@@ -29,6 +32,8 @@ pub use options::SamplerOptions;
 use phase::Phases;
 pub(crate) use processor::HostValue;
 pub use processor::{Processor, ProcessorContext};
+#[cfg(all(target_arch = "wasm32", feature = "js"))]
+pub(crate) use saved::Saved;
 pub(crate) use setup::Setup;
 pub use step::{FinishReason, Step, StopReason, Text};
 #[cfg(feature = "gpu")]
@@ -40,6 +45,7 @@ use crate::kernels::{Logit, Logits};
 use crate::limits;
 use crate::params::{Field, Params, count};
 use crate::penalty::History;
+use crate::select::Memory;
 use crate::text::TextStream;
 
 /// Turns one sequence's logits into its tokens.
@@ -65,10 +71,10 @@ pub struct Sampler {
     phases: Phases,
     text: TextStream,
     guide: Option<Guide>,
-    /// Mirostat's limit on surprise after each token.
-    mus: Vec<f64>,
-    /// Ended by a stop or by `finish`. The length limit needs no state.
-    is_stopped: bool,
+    /// What an adaptive filter holds after each token. Empty without one.
+    memories: Vec<Memory>,
+    /// Why the last token or `finish` has ended it. The length limit needs no state.
+    ending: Option<FinishReason>,
     host_value: HostValue,
 }
 
@@ -118,8 +124,8 @@ impl Sampler {
             choice_index,
             text: TextStream::default(),
             guide,
-            mus: Vec::new(),
-            is_stopped: false,
+            memories: Vec::new(),
+            ending: None,
             host_value: options.host_value.clone(),
         };
         sampler.restart_guide().map(|()| sampler)
@@ -255,12 +261,8 @@ impl Sampler {
 
     /// Why the sequence has ended, if it has.
     pub fn finish_reason(&self) -> Option<FinishReason> {
-        if self.is_stopped {
-            return Some(FinishReason::Stop);
-        }
-        self.length_limit()
-            .is_some_and(|limit| self.output().len() >= limit)
-            .then_some(FinishReason::Length)
+        let is_full = || self.length_limit().is_some_and(|limit| self.output().len() >= limit);
+        self.ending.or_else(|| is_full().then_some(FinishReason::Length))
     }
 }
 

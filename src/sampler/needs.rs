@@ -4,7 +4,7 @@ use super::check_choice_index;
 use super::options::SamplerOptions;
 use super::phase::Markers;
 use super::setup::check_prompt;
-use crate::constraint::Constraint;
+use crate::constraint::{Constraint, GrammarSpec};
 use crate::error::{Code, Diagnostic, Error, Result};
 use crate::limits;
 use crate::params::{Field, Params, ParseOptions, check_vocab_size};
@@ -38,11 +38,14 @@ pub(crate) fn rehearse(params: &Params, reading: &ParseOptions<'_>) -> Findings 
         ];
         let mut errors: Vec<Error> = checks.into_iter().filter_map(Result::err).collect();
         // The constructor compiles last, so a lenient grammar is not forgiven before another fault.
-        if errors.iter().flat_map(Error::diagnostics).all(|fault| fault.code == Code::MissingRequirement) {
+        if errors
+            .iter()
+            .flat_map(Error::diagnostics)
+            .all(|fault| fault.code == Code::MissingRequirement)
+        {
             errors.extend(compile(&params, &options).err());
         }
-        let faults: Vec<Diagnostic> =
-            errors.iter().flat_map(Error::diagnostics).cloned().collect();
+        let faults: Vec<Diagnostic> = errors.iter().flat_map(Error::diagnostics).cloned().collect();
         if let Some(fewer) = params.forgiving(&faults) {
             params = fewer;
             continue;
@@ -98,13 +101,12 @@ pub(super) fn compile(
     params: &Params,
     options: &SamplerOptions,
 ) -> Result<Option<Box<dyn Constraint>>> {
-    let (Some((compile, _)), Some(field)) = (&options.grammar_engine, params.grammar()) else {
+    let (Some((compile, _)), Some(spec)) = (&options.grammar_engine, GrammarSpec::of(params))
+    else {
         return Ok(None);
     };
-    let key = params.spelling(field);
-    compile(params, field)
-        .map(Some)
-        .map_err(|error| error.within(format_args!("{key}")).blaming(key))
+    let key = params.spelling(params.grammar().unwrap_or(Field::JsonSchema));
+    compile(&spec).map(Some).map_err(|error| error.within(format_args!("{key}")).blaming(key))
 }
 
 fn token_count(options: &SamplerOptions) -> Result<usize> {

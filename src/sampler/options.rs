@@ -4,14 +4,13 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::processor::{HostValue, Processor};
-use crate::constraint::Constraint;
+use crate::constraint::{Constraint, GrammarSpec};
 use crate::error::Result;
-use crate::params::{Field, Params};
 use crate::text::Vocabulary;
 
-/// Makes the constraint for a request's grammar field.
+/// Makes the constraint for a request's grammar.
 pub(crate) type GrammarEngine =
-    Arc<dyn Fn(&Params, Field) -> Result<Box<dyn Constraint>> + Send + Sync>;
+    Arc<dyn Fn(&GrammarSpec) -> Result<Box<dyn Constraint>> + Send + Sync>;
 
 /// The model's side of a [`Sampler`](super::Sampler) or a [`BeamSearch`](crate::BeamSearch).
 #[derive(Clone)]
@@ -21,6 +20,8 @@ pub struct SamplerOptions {
     pub(crate) token_count: Option<usize>,
     pub(crate) prompt: Vec<u32>,
     pub(crate) request_id: Option<String>,
+    /// That of a saved sampler.
+    pub(crate) seed: Option<u64>,
     pub(crate) choice_index: Option<u32>,
     pub(crate) vocabulary: Option<Vocabulary>,
     pub(crate) processors: Vec<Arc<dyn Processor>>,
@@ -38,6 +39,7 @@ impl SamplerOptions {
             token_count: None,
             prompt: Vec::new(),
             request_id: None,
+            seed: None,
             choice_index: None,
             vocabulary: None,
             processors: Vec::new(),

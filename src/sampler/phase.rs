@@ -1,12 +1,14 @@
 //! Follows a sequence into and out of its thinking blocks.
 
+use std::ops::Range;
+
 use crate::json::Json;
 use crate::params::{Field, Params, count};
 use crate::penalty::Tokens;
 use crate::text::Vocabulary;
 
-const START_MARKER: &str = "<think>";
-const END_MARKER: &str = "</think>";
+pub(super) const START_MARKER: &str = "<think>";
+pub(super) const END_MARKER: &str = "</think>";
 /// Models put a line or two between their thoughts and their answer.
 const MOST_BLANKS: u8 = 3;
 
@@ -192,6 +194,39 @@ impl Phases {
         if phase != latest.phase {
             self.changes.push(latest.to(phase, tokens.len()));
         }
+    }
+
+    /// The output's runs of thoughts (true) and of answer, without markers and blanks. Unless it
+    /// `is_over`, what may yet become a marker is left out.
+    pub fn runs(
+        &self,
+        markers: &Markers,
+        tokens: Tokens<'_>,
+        is_over: bool,
+    ) -> Vec<(bool, Range<usize>)> {
+        let starts = [Change { length: tokens.prompt.len(), ..self.first }]
+            .into_iter()
+            .chain(self.changes.iter().copied());
+        let nexts = self.changes.iter().map(Some).chain([None]);
+        let run = |(start, next): (Change, Option<&Change>)| {
+            let end = next.map_or(tokens.len(), |next| next.length) - tokens.prompt.len();
+            let since = Tokens { output: &tokens.output[..end], ..tokens }.from(start.since);
+            let is_thinking = start.phase == Phase::Thinking;
+            let marker = if is_thinking { &markers.end } else { &markers.start };
+            let left_out = match next.map(|next| next.phase) {
+                Some(Phase::Answer) => 0,
+                Some(Phase::AfterThoughts(1..)) => 1,
+                Some(_) if since.ends_with(marker) => marker.len(),
+                Some(_) => 1,
+                None if is_over => 0,
+                None => {
+                    (1..marker.len()).rev().find(|&n| since.ends_with(&marker[..n])).unwrap_or(0)
+                }
+            };
+            let first = start.length - tokens.prompt.len();
+            (is_thinking, first..end.saturating_sub(left_out).max(first))
+        };
+        starts.zip(nexts).map(run).collect()
     }
 
     pub fn truncate(&mut self, history_length: usize) {

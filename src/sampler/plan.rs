@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::Sampler;
 use super::processor::{Processor, ProcessorContext};
-use super::steer::{Steering, is_set};
+use super::steer::Steering;
+use crate::constraint::TokenMask;
 use crate::error::Result;
 use crate::params::{Field, LogprobsMode, Scope, count};
 use crate::penalty::{EditBuffers, Edits, Wanted};
@@ -50,7 +51,7 @@ pub(crate) struct TimedBan<'a> {
 #[derive(Default)]
 pub(crate) struct PlanBuffers {
     pub edits: EditBuffers,
-    mask: Vec<u32>,
+    mask: TokenMask,
 }
 
 impl Sampler {
@@ -71,10 +72,10 @@ impl Sampler {
             Some(Steering::Force(token, by)) => plan.forced = Some((token, by)),
             Some(Steering::Mask) => {
                 if let Some(fixed) = plan.fixed_mask {
-                    mask.iter_mut().zip(fixed).for_each(|(word, fixed)| *word &= fixed);
+                    mask.intersect(fixed);
                 }
-                early_stops.holds = early_stops.holds && !allows_only(mask, early_stops.tokens);
-                plan.overlay.allowed = Some(mask);
+                early_stops.holds = early_stops.holds && !mask.allows_only(early_stops.tokens);
+                plan.overlay.allowed = Some(mask.words());
             }
             None => {}
         }
@@ -103,9 +104,9 @@ impl Sampler {
                 host_value: &self.host_value,
             },
             forced: self.forced_at(position).map(|(token, field)| (token, field.name())),
-            fixed_mask: setup.allowed.as_deref(),
+            fixed_mask: setup.allowed.as_ref().map(TokenMask::words),
             overlay: Overlay {
-                allowed: setup.allowed.as_deref(),
+                allowed: setup.allowed.as_ref().map(TokenMask::words),
                 edits: Edits::default(),
                 formula: if is_penalized { Overlay::none().formula } else { &setup.rules.formula },
             },
@@ -140,7 +141,9 @@ impl Sampler {
     }
 
     pub(super) fn mu(&self) -> f64 {
-        self.mus.last().copied().unwrap_or(2.0 * self.setup.params.settings().mirostat_tau)
+        self.memories
+            .last()
+            .map_or(2.0 * self.setup.params.settings().mirostat_tau, |memory| memory[0])
     }
 
     /// The most tokens that the output may have.
@@ -177,9 +180,4 @@ impl Sampler {
         let bos = settings.forced_bos_token_id.0.filter(|_| self.forces_bos_at(position))?;
         Some((bos, Field::ForcedBosTokenId))
     }
-}
-
-fn allows_only(mask: &[u32], tokens: &[u32]) -> bool {
-    mask.iter().map(|word| word.count_ones() as usize).sum::<usize>()
-        == tokens.iter().filter(|&&token| is_set(mask, token)).count()
 }

@@ -11,6 +11,14 @@ use crate::params::Field;
 use crate::penalty::History;
 use crate::text::Ending;
 
+/// A moment of a sequence. Each of its parts keeps its own state after every token, so the
+/// output's length says the rest.
+#[derive(Clone, Copy)]
+pub(crate) struct Checkpoint {
+    length: usize,
+    ending: Option<FinishReason>,
+}
+
 impl Sampler {
     pub(crate) fn check_open(&self) -> Result<()> {
         if let Some(reason) = self.finish_reason() {
@@ -34,9 +42,14 @@ impl Sampler {
 
     /// Records a valid token of an open sequence. Only a constraint can make this fail.
     pub(crate) fn record(&mut self, choice: Choice) -> Result<Step> {
+        self.record_within(choice, true)
+    }
+
+    /// Unless it `may_end`, the token is one that the sequence is known to have gone on after.
+    pub(super) fn record_within(&mut self, choice: Choice, may_end: bool) -> Result<Step> {
         let Choice { token, logprob, top_logprobs, mu } = choice;
         let mut is_stop = self.setup.stop_tokens.binary_search(&token).is_ok();
-        let mut ending = if self.may_stop_at(self.output().len()) {
+        let mut ending = if may_end && self.may_stop_at(self.output().len()) {
             Ending::IfStopString
         } else {
             Ending::TooEarly
@@ -48,7 +61,7 @@ impl Sampler {
             is_stop &= self.follow_guide(token)?;
         }
         if self.setup.params.is_on(Field::Mirostat) {
-            self.mus.push(mu.unwrap_or(self.mu()));
+            self.memories.push([mu.unwrap_or(self.mu()), 0.0]);
         }
         self.remember(token);
 
@@ -61,9 +74,9 @@ impl Sampler {
         let is_trimmed = stop_string.is_some();
         let stop_reason =
             stop_string.map(StopReason::Text).or(is_stop.then_some(StopReason::Token(token)));
-        self.is_stopped = stop_reason.is_some();
+        self.ending = stop_reason.is_some().then_some(FinishReason::Stop);
         let finish_reason = self.finish_reason();
-        if finish_reason.is_some() && !is_trimmed {
+        if may_end && finish_reason.is_some() && !is_trimmed {
             self.text.finish();
         }
         let text = Text::new(&self.text()[before..]);
@@ -100,17 +113,21 @@ impl Sampler {
         &mut self,
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        let length = self.output().len();
-        work(self).inspect_err(|_| self.abandon(self.output().len() - length))
+        let checkpoint = self.checkpoint();
+        work(self).inspect_err(|_| self.rewind(checkpoint))
     }
 
-    /// Takes back the tokens of a call that has failed, even if the constraint cannot follow.
-    pub(crate) fn abandon(&mut self, tokens: usize) {
-        let length = self.output().len() - tokens;
+    pub(crate) fn checkpoint(&self) -> Checkpoint {
+        Checkpoint { length: self.output().len(), ending: self.ending }
+    }
+
+    /// Takes back all that a failed call has done, even if the constraint cannot follow.
+    pub(crate) fn rewind(&mut self, Checkpoint { length, ending }: Checkpoint) {
         if let Some(guide) = &mut self.guide {
             guide.abandon(length);
         }
         self.truncate(length);
+        self.ending = ending;
     }
 
     /// All of a rollback but the guide's part.
@@ -120,15 +137,15 @@ impl Sampler {
         (0..tokens).for_each(|_| self.history.pop());
         self.history.recount();
         self.phases.truncate(self.history.tokens().len());
-        self.mus.truncate(length);
-        self.is_stopped &= tokens == 0;
+        self.memories.truncate(length);
+        self.ending = self.ending.filter(|_| tokens == 0);
         let retracted = self.text.truncate(length);
         self.settle_text();
         retracted
     }
 
     /// A prompt can move the length limit, and so end the sequence or reopen it without a step.
-    fn settle_text(&mut self) {
+    pub(super) fn settle_text(&mut self) {
         self.text.set_cut_off(self.finish_reason() == Some(FinishReason::Length));
     }
 
@@ -162,7 +179,7 @@ impl Sampler {
     pub fn reset(&mut self, output: &[u32]) -> Result<()> {
         let mut fresh = self.clone();
         fresh.rollback(fresh.output().len())?;
-        fresh.is_stopped = false;
+        fresh.ending = None;
         fresh.replay("output", output, &mut drop)?;
         *self = fresh;
         Ok(())
@@ -200,9 +217,9 @@ impl Sampler {
     pub fn finish(&mut self) -> String {
         self.text.set_cut_off(false);
         let before = self.text().len();
-        if !self.is_stopped {
+        if self.ending.is_none() {
             self.text.finish();
-            self.is_stopped = self.finish_reason().is_none();
+            self.ending = self.finish_reason().is_none().then_some(FinishReason::Stop);
         }
         self.text()[before..].to_owned()
     }

@@ -2,13 +2,12 @@
 
 use std::sync::{Arc, OnceLock};
 
-use crc::{CRC_32_ISO_HDLC, Crc, NoTable};
-
 use super::needs;
 use super::options::SamplerOptions;
 use super::phase::Markers;
 use super::processor::Processor;
-use crate::constraint::Guide;
+use crate::checksum::CRC_32;
+use crate::constraint::{Guide, TokenMask};
 use crate::error::{Code, Diagnostic, Error, Result};
 use crate::kernels::BLOCK;
 use crate::limits;
@@ -17,9 +16,6 @@ use crate::penalty::Rules;
 use crate::select::Filters;
 use crate::sort::sorted_set;
 use crate::text::TextRules;
-
-/// Without a table, which would be 16 KB of wasm to hash a few bytes.
-const CRC_32: Crc<u32, NoTable> = Crc::<u32, NoTable>::new(&CRC_32_ISO_HDLC);
 
 pub(crate) struct Setup {
     pub params: Params,
@@ -34,17 +30,18 @@ pub(crate) struct Setup {
     /// The tokens that end the sequence, sorted.
     pub stop_tokens: Vec<u32>,
     /// `allowed_token_ids` as a bitmask.
-    pub allowed: Option<Vec<u32>>,
+    pub allowed: Option<TokenMask>,
+    pub has_own_constraint: bool,
     pub processors: Vec<Arc<dyn Processor>>,
     pub custom_params: OnceLock<serde_json::Value>,
 }
 
-/// The words of a bitmask that covers whole blocks.
-pub(crate) fn mask_words(token_count: usize) -> usize {
-    token_count.next_multiple_of(BLOCK) / 32
-}
-
 impl Setup {
+    /// The kernels read a mask in whole blocks.
+    pub fn mask_length(&self) -> usize {
+        self.token_count.next_multiple_of(BLOCK)
+    }
+
     pub fn check_prompt(&self, prompt: &[u32], output_length: usize) -> Result<()> {
         check_prompt(prompt, output_length, self.vocab_size)
     }
@@ -59,12 +56,9 @@ impl Setup {
         let mut stop_tokens = settings.stop_token_ids.0.clone();
         stop_tokens.extend(settings.eos_token_id.0.iter().filter(|_| !settings.ignore_eos));
         let allowed = params.is_on(Field::AllowedTokenIds).then(|| {
-            let mut mask = vec![0; mask_words(token_count)];
-            for &token in
-                settings.allowed_token_ids.0.iter().filter(|&&t| (t as usize) < token_count)
-            {
-                mask[token as usize / 32] |= 1 << (token % 32);
-            }
+            let mut mask = TokenMask::none(token_count.next_multiple_of(BLOCK));
+            settings.allowed_token_ids.0.iter().for_each(|&token| mask.set(token, true));
+            mask.forbid_from(token_count);
             mask
         });
         let constraint = match &options.constraint {
@@ -83,6 +77,7 @@ impl Setup {
             text: vocabulary.map(|vocabulary| TextRules::new(params, vocabulary, is_constrained)),
             stop_tokens: sorted_set(stop_tokens),
             allowed,
+            has_own_constraint: options.constraint.is_some(),
             processors: options.processors.clone(),
             custom_params: OnceLock::new(),
         };
@@ -108,7 +103,7 @@ pub(crate) fn check_ids(field: &str, ids: &[u32], bound: usize) -> Result<()> {
 }
 
 fn seed(params: &Params, options: &SamplerOptions) -> Result<u64> {
-    match (params.settings().seed.0, &options.request_id) {
+    match (options.seed.or(params.settings().seed.0), &options.request_id) {
         (Some(seed), _) => Ok(seed),
         (None, Some(id)) => Ok(CRC_32.checksum(id.as_bytes()).into()),
         (None, None) => getrandom::u64().map_err(|_| {

@@ -68,7 +68,7 @@ impl Sampler {
                 let step = sampler
                     .choose(logits.slice(span), false, pick)
                     .and_then(|choice| sampler.record(choice));
-                let step = step.map_err(|error| error.within(format_args!("row {row}")))?;
+                let step = step.map_err(|error| error.in_row(row))?;
                 let goes_on = guess == Some(step.token) && step.finish_reason.is_none();
                 steps.push(step);
                 if !goes_on {

@@ -1,9 +1,8 @@
 //! What a grammar and a thinking budget make of the next token.
 
 use super::phase::{Phase, Phases};
-use super::setup::mask_words;
 use super::{Sampler, Setup};
-use crate::constraint::{Guidance, Situation};
+use crate::constraint::{Guidance, Situation, TokenMask};
 use crate::error::Result;
 use crate::params::Field;
 use crate::penalty::History;
@@ -13,10 +12,6 @@ pub(super) enum Steering {
     Mask,
     /// With the name of the setting behind it.
     Force(u32, &'static str),
-}
-
-pub(super) fn is_set(mask: &[u32], token: u32) -> bool {
-    mask.get(token as usize / 32).is_some_and(|word| word >> (token % 32) & 1 == 1)
 }
 
 fn situation<'a>(setup: &'a Setup, history: &'a History, phases: &Phases) -> Situation<'a> {
@@ -47,27 +42,25 @@ impl Sampler {
     /// The allowed tokens that go on with the unfinished character that the text ends in.
     fn character_endings(&self) -> impl Iterator<Item = u32> {
         let endings = self.setup.text.iter().flat_map(|rules| self.text.character_endings(rules));
-        let fixed = self.setup.allowed.as_deref();
+        let fixed = self.setup.allowed.as_ref();
         endings.filter(move |&token| {
-            (token as usize) < self.setup.token_count
-                && fixed.is_none_or(|mask| is_set(mask, token))
+            (token as usize) < self.setup.token_count && fixed.is_none_or(|mask| mask.allows(token))
         })
     }
 
-    pub(super) fn steer(&mut self, mask: &mut Vec<u32>) -> Result<Option<Steering>> {
+    pub(super) fn steer(&mut self, mask: &mut TokenMask) -> Result<Option<Steering>> {
         let due = self.due_token();
         if self.forced_at(self.output().len()).is_some() || (due.is_none() && self.guide.is_none())
         {
             return Ok(None);
         }
-        mask.clear();
-        mask.resize(mask_words(self.setup.token_count), 0);
+        mask.clear(self.setup.mask_length());
         let is_guided = due.is_none() || self.are_thoughts_in_grammar();
         if let Some(guide) = self.guide.as_mut().filter(|_| is_guided) {
             let guidance =
                 guide.guide(situation(&self.setup, &self.history, &self.phases), mask)?;
             // A grammar that covers the thoughts decides how soon they can end.
-            return Ok(Some(match (guidance, due.filter(|&token| is_set(mask, token))) {
+            return Ok(Some(match (guidance, due.filter(|&token| mask.allows(token))) {
                 (Guidance::Force(token), _) => Steering::Force(token, "grammar"),
                 (Guidance::Mask, Some(token)) => {
                     Steering::Force(token, Field::ThinkingBudget.name())
@@ -77,10 +70,29 @@ impl Sampler {
         }
         let mut steering = due.map(|token| Steering::Force(token, Field::ThinkingBudget.name()));
         for token in self.character_endings() {
-            mask[token as usize / 32] |= 1 << (token % 32);
+            mask.set(token, true);
             steering = Some(Steering::Mask);
         }
         Ok(steering)
+    }
+
+    /// The whole characters that the grammar makes come next, which may be none.
+    ///
+    /// A caller can spell them with its tokenizer, [`accept`](Self::accept) those tokens, and feed
+    /// them to the model in one pass. A special token is written as its name.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the grammar does.
+    pub fn forced_text(&mut self) -> Result<String> {
+        let is_decided = self.finish_reason().is_some()
+            || self.forced_at(self.output().len()).is_some()
+            || self.due_token().is_some();
+        let Some(guide) = self.guide.as_mut().filter(|_| !is_decided) else {
+            return Ok(String::new());
+        };
+        let bytes = guide.forced_bytes(situation(&self.setup, &self.history, &self.phases))?;
+        Ok(bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid()).to_owned())
     }
 
     /// Returns false if the token is an EOS that the length limit forces on an unfinished answer.

@@ -33,6 +33,9 @@ pub(crate) enum Narrowing {
     MirostatTwo,
 }
 
+/// What an adaptive filter carries from one step to the next.
+pub(crate) type Memory = [f64; 2];
+
 /// What varies from step to step.
 #[derive(Clone, Copy)]
 pub(crate) struct Chance {

@@ -10,7 +10,7 @@ mod row;
 mod survivors;
 mod typical;
 
-pub(crate) use filters::{Chance, Filters};
+pub(crate) use filters::{Chance, Filters, Memory};
 pub(crate) use logprobs::Softmax;
 pub use logprobs::TokenLogprob;
 pub(crate) use random::{Dice, Stream};

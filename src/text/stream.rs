@@ -1,12 +1,14 @@
 //! Turns tokens into text as they come, at a cost that does not grow with the text.
 
+use std::ops::Range;
+
 use super::stops::Stops;
 use super::vocabulary::{Kind, Vocabulary};
 use crate::params::{Params, count};
 
 /// How one request's text is made.
 pub(crate) struct TextRules {
-    vocabulary: Vocabulary,
+    pub vocabulary: Vocabulary,
     params: Params,
     stops: Option<Stops>,
     /// The stops that hold a special token's name. They are also looked for in the text as it
@@ -86,6 +88,14 @@ fn is_cut_short(bytes: &[u8]) -> bool {
 impl TextStream {
     pub fn released(&self) -> &str {
         &self.decoded[..self.now.released]
+    }
+
+    /// The released part of what these tokens of the output have added.
+    pub fn released_by(&self, tokens: Range<usize>) -> &str {
+        let place = |token: usize| {
+            self.marks.get(token).map_or(usize::MAX, |mark| mark.decoded).min(self.now.released)
+        };
+        &self.decoded[place(tokens.start)..place(tokens.end)]
     }
 
     /// Adds a token, and returns the stop string that it completes, if any.

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use super::stops::Stops;
+use crate::checksum::CRC_32;
 use crate::error::{Code, Error, Result};
 use crate::limits;
 use crate::sort::{sort_by, sort_by_key};
@@ -48,6 +49,7 @@ struct Table {
     replacements: Vec<(String, String)>,
     by_text: OnceLock<Vec<u32>>,
     groups: OnceLock<Groups>,
+    fingerprint: OnceLock<u32>,
 }
 
 /// Tokens that some settings look for. Each list is sorted.
@@ -123,8 +125,16 @@ impl Vocabulary {
             let message = "the vocabulary has no token; it needs at least one".to_owned();
             return Err(Error::on(Code::InvalidTokenizer, "vocabulary", message));
         }
-        let (by_text, groups) = Default::default();
-        Ok(Self(Arc::new(Table { pieces, openings, kinds, replacements, by_text, groups })))
+        let (by_text, groups, fingerprint) = Default::default();
+        Ok(Self(Arc::new(Table {
+            pieces,
+            openings,
+            kinds,
+            replacements,
+            by_text,
+            groups,
+            fingerprint,
+        })))
     }
 
     /// One more than the highest id.
@@ -144,6 +154,19 @@ impl Vocabulary {
 
     pub(crate) fn has_the_tokens_of(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0) || self.0.pieces == other.0.pieces
+    }
+
+    /// A checksum of each token's bytes and of which are special. Saved states hold it.
+    pub(crate) fn fingerprint(&self) -> u32 {
+        *self.0.fingerprint.get_or_init(|| {
+            let mut digest = CRC_32.digest();
+            for id in 0..self.size() as u32 {
+                digest.update(&(self.piece(id).len() as u32).to_le_bytes());
+                digest.update(self.piece(id));
+                digest.update(&[self.is_special(id).into()]);
+            }
+            digest.finalize()
+        })
     }
 
     pub(super) fn kind(&self, token: u32) -> Kind {

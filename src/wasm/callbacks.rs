@@ -24,6 +24,8 @@ extern "C" {
     fn accept(this: &JsConstraint, token: u32) -> Result<bool, JsValue>;
     #[wasm_bindgen(method, catch)]
     fn rollback(this: &JsConstraint, tokens: usize) -> Result<(), JsValue>;
+    #[wasm_bindgen(method, catch, js_name = forcedBytes)]
+    fn forced_bytes(this: &JsConstraint) -> Result<Vec<u8>, JsValue>;
     #[wasm_bindgen(method, catch)]
     fn fork(this: &JsConstraint) -> Result<JsConstraint, JsValue>;
     #[wasm_bindgen(method, catch)]
@@ -91,6 +93,10 @@ impl Constraint for Foreign {
 
     fn rollback(&mut self, tokens: usize) -> Result<()> {
         self.call(|constraint| constraint.rollback(tokens))
+    }
+
+    fn forced_bytes(&mut self) -> Result<Vec<u8>> {
+        self.call(JsConstraint::forced_bytes)
     }
 
     fn fork(&self) -> Box<dyn Constraint> {

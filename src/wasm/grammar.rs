@@ -2,8 +2,8 @@
 
 use wasm_bindgen::prelude::*;
 
+use crate::constraint::GrammarSpec;
 use crate::constraint::grammar::GrammarState;
-use crate::params::Field;
 use crate::{Constraint, Grammars, Result, json};
 
 #[wasm_bindgen]
@@ -16,11 +16,9 @@ impl Engine {
         Grammars::new(&super::unpack_vocabulary(bytes, ends, special)?).map(Self)
     }
 
-    /// `source` is the JSON text of the grammar field `name`.
-    pub fn compile(&self, name: &str, source: &str) -> Result<Matcher> {
-        let field =
-            Field::GRAMMARS.into_iter().find(|field| field.name() == name).unwrap_or(Field::Choice);
-        self.0.compile(field, &json::parse(source)?).map(Matcher)
+    /// `spec` is JSON text.
+    pub fn compile(&self, spec: &str) -> Result<Matcher> {
+        self.0.compile(&GrammarSpec::from_json(&json::parse(spec)?)).map(Matcher)
     }
 }
 
@@ -45,6 +43,11 @@ impl Matcher {
 
     pub fn rollback(&mut self, tokens: usize) -> Result<()> {
         self.0.rollback(tokens)
+    }
+
+    #[wasm_bindgen(js_name = forcedBytes)]
+    pub fn forced_bytes(&mut self) -> Result<Vec<u8>> {
+        self.0.forced_bytes()
     }
 
     pub fn fork(&self) -> Self {

@@ -45,10 +45,13 @@ fn diagnostics(diagnostics: &[Diagnostic]) -> Json {
     Json::List(diagnostics.iter().map(one).collect())
 }
 
-/// An error crosses as the JSON text of its diagnostics. Whatever else is thrown is a trap.
+/// An error crosses as JSON text. Whatever else is thrown is a trap.
 impl From<Error> for JsValue {
     fn from(error: Error) -> Self {
-        diagnostics(error.diagnostics()).to_string().into()
+        let row = error.row().map_or(Json::Null, |row| Json::Integer(row as i128));
+        Json::object([("errors", diagnostics(error.diagnostics())), ("row", row)])
+            .to_string()
+            .into()
     }
 }
 

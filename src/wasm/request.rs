@@ -9,7 +9,7 @@ use super::callbacks::{Foreign, JsConstraint, JsProcessor, OwnCopy, caught};
 use super::sampler::{BeamHandle, SamplerHandle};
 use super::vocabulary::VocabularyHandle;
 use crate::json::Json;
-use crate::sampler::GrammarEngine;
+use crate::sampler::{GrammarEngine, Saved};
 use crate::{BeamSearch, Params, ParseOptions, Result, Sampler, SamplerOptions, validate_params};
 
 #[wasm_bindgen]
@@ -66,25 +66,15 @@ impl Request {
         self.options.processors.push(Arc::new(JsProcessor(processor)));
     }
 
-    /// As JSON text.
-    pub fn custom_params(&self) -> Result<Option<String>> {
-        Ok(self.params()?.custom_params())
-    }
-
-    pub fn set_custom_params(&mut self, custom_params: JsValue) {
-        self.options.host_value.custom_params = OwnCopy(custom_params);
-    }
-
     pub fn set_constraint(&mut self, constraint: JsConstraint) {
         self.options.constraint = Some(Arc::new(Foreign(Ok(constraint))));
     }
 
-    /// `compile` takes a grammar field's name and JSON text, and returns a constraint.
+    /// `compile` takes the JSON text of a `GrammarSpec`, and returns a constraint.
     pub fn set_grammar_engine(&mut self, compile: Function, vocabulary: &VocabularyHandle) {
-        let engine: GrammarEngine = Arc::new(move |params: &Params, field| {
-            let source = params.settings().json(field).to_string();
+        let engine: GrammarEngine = Arc::new(move |spec| {
             let constraint = compile
-                .call2(&JsValue::NULL, &field.name().into(), &source.into())
+                .call1(&JsValue::NULL, &spec.to_json().to_string().into())
                 .map_err(caught)?;
             Ok(Box::new(Foreign(Ok(constraint.unchecked_into()))))
         });
@@ -126,19 +116,38 @@ impl Request {
         Ok(report.to_string())
     }
 
+    /// The options, with the copy of `custom_params` that the processors may write to.
+    fn options_for(&self, params: &Params) -> SamplerOptions {
+        let mut options = self.options.clone();
+        let custom = params.custom_params().filter(|_| !options.processors.is_empty());
+        let parsed = custom.and_then(|text| js_sys::JSON::parse(&text).ok());
+        options.host_value.custom_params = OwnCopy(parsed.unwrap_or(JsValue::NULL));
+        options
+    }
+
     pub fn sampler(&self) -> Result<SamplerHandle> {
-        Sampler::with_options(&self.params()?, &self.options).map(SamplerHandle::new)
+        let params = self.params()?;
+        Sampler::with_options(&params, &self.options_for(&params)).map(SamplerHandle::new)
+    }
+
+    pub fn restore(&self, saved: &[u8]) -> Result<SamplerHandle> {
+        let saved = Saved::read(saved)?;
+        let params = saved
+            .params(&ParseOptions { limits: self.limits.as_deref(), ..ParseOptions::new() })?;
+        let vocab_size = self.vocab_size.map_or_else(|| saved.vocab_size(), Ok)?;
+        let options = SamplerOptions { vocab_size, ..self.options_for(&params) };
+        saved.restore(&params, &options).map(SamplerHandle::new)
     }
 
     pub fn choices(&self) -> Result<Vec<SamplerHandle>> {
-        Ok(Sampler::choices(&self.params()?, &self.options)?
-            .into_iter()
-            .map(SamplerHandle::new)
-            .collect())
+        let params = self.params()?;
+        let choices = Sampler::choices(&params, &self.options_for(&params))?;
+        Ok(choices.into_iter().map(SamplerHandle::new).collect())
     }
 
     pub fn beams(&self) -> Result<BeamHandle> {
-        BeamSearch::new(&self.params()?, &self.options).map(BeamHandle)
+        let params = self.params()?;
+        BeamSearch::new(&params, &self.options_for(&params)).map(BeamHandle)
     }
 }
 

@@ -9,6 +9,8 @@ use wasm_bindgen::prelude::*;
 
 use super::diagnostics;
 use super::values::{self, to_js, with_logits};
+use crate::json::Json;
+use crate::reply::{Call, Parts};
 use crate::sampler::Pick;
 use crate::{BeamSearch, FinishReason, Result, Sampler};
 
@@ -108,6 +110,45 @@ impl SamplerHandle {
 
     pub fn finish(&self) -> String {
         self.0.borrow_mut().finish()
+    }
+
+    pub fn mask(&self) -> Result<Uint32Array> {
+        Ok(self.0.borrow_mut().mask()?.words().into())
+    }
+
+    pub fn check_length(&self, length: usize) -> Result<()> {
+        self.0.borrow().check_length(length)
+    }
+
+    pub fn forced_text(&self) -> Result<String> {
+        self.0.borrow_mut().forced_text()
+    }
+
+    pub fn save(&self) -> String {
+        self.0.borrow().save()
+    }
+
+    /// As JSON text.
+    pub fn reply(&self) -> String {
+        let Parts { text, reasoning, calls } = self.0.borrow().reply_parts();
+        let call = |Call { id, name, arguments }| {
+            Json::object([
+                ("id", Json::Text(id)),
+                ("name", Json::Text(name)),
+                ("arguments", arguments),
+            ])
+        };
+        let calls = Json::List(calls.into_iter().map(call).collect());
+        Json::object([
+            ("text", Json::Text(text)),
+            ("reasoning", Json::Text(reasoning)),
+            ("toolCalls", calls),
+        ])
+        .to_string()
+    }
+
+    pub fn vocab_size(&self) -> usize {
+        self.0.borrow().vocab_size()
     }
 
     pub fn prompt_mask(&self) -> Vec<u8> {

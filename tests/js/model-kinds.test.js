@@ -6,21 +6,38 @@ import { rmSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { after, test } from "node:test";
 import { pipeline } from "@huggingface/transformers";
-import { init } from "logitwise";
-import { logitsProcessor } from "logitwise/transformers";
+import { init, runtimeInfo } from "logitwise";
+import { logitsProcessor, Session } from "logitwise/transformers";
 import { beamsKeepTheirCachesStraight } from "./pages/adapter.js";
-import { setUp } from "./pages/host.js";
+import { pipe, run, setUp, watching } from "./pages/host.js";
+import { randomTurns } from "./pages/turns.js";
 import { writeBart, writeBloom, writeQwen35 } from "./support/pooling-models.js";
+import { writeTinyModel } from "./support/tiny-model.js";
 
-const tiny = { Bloom: writeBloom(), "Qwen3.5": writeQwen35(), bart: writeBart() };
+const tiny = {
+  Llama: writeTinyModel(),
+  "Llama that keeps its last logits": writeTinyModel({ keepsLastLogits: true }),
+  Bloom: writeBloom(),
+  "Qwen3.5": writeQwen35(),
+  bart: writeBart(),
+};
 after(() => Object.values(tiny).map((folder) => rmSync(folder, { recursive: true })));
 const load = (task, folder) => pipeline(task, folder, { dtype: "fp32", local_files_only: true });
 await init();
 
-for (const kind of ["Bloom", "Qwen3.5"]) {
-  test(`beams on ${kind} equal a search on stock calls`, async () => {
+for (const kind of ["Bloom", "Qwen3.5", "Llama that keeps its last logits"]) {
+  test(`beams on ${kind} equal a search without a cache`, async () => {
     await setUp(dirname(tiny[kind]), basename(tiny[kind]));
     await beamsKeepTheirCachesStraight();
+  });
+
+  test(`a session on ${kind} equals fresh runs, and scores as the model does`, async () => {
+    await setUp(dirname(tiny[kind]), basename(tiny[kind]));
+    await randomTurns(pipe, 60);
+    const [{ logprob }] = await new Session(pipe).score([40], [[41, 42, 43]]);
+    const parts = [[40], [40, 41], [40, 41, 42]].map((ids) => new Session(pipe).score(ids, [[40 + ids.length]]));
+    const sum = (await Promise.all(parts)).reduce((sum, [part]) => sum + part.logprob, 0);
+    assert.ok(Math.abs(logprob - sum) < 1e-3, `${logprob} is not ${sum}`);
   });
 }
 
@@ -33,6 +50,68 @@ test("logitsProcessor warns of a config's beams, and follows one sequence", asyn
   assert.deepEqual(await pipe("One day", { ...ours({ max_new_tokens: 6, num_beams: 1 }) }), expected);
   assert.deepEqual(fields, ["num_beams"]);
   assert.throws(() => ours({ num_beams: 2 }), { code: "unsupported", message: /set num_beams to 1/ });
+});
+
+test("generate runs an encoder-decoder model, with its choices and beams", async () => {
+  const host = await load("summarization", tiny.bart);
+  const stock = await host.model.generate({ ...host.tokenizer("One day"), num_beams: 1, max_new_tokens: 6 });
+  const options = { host, prompt: "One day" };
+  const { tokens } = await run({ num_beams: 1, max_new_tokens: 6, n: 2 }, options);
+  assert.deepEqual(
+    tokens,
+    [0, 1].flatMap(() => stock.tolist()[0].slice(1).map(Number)),
+  );
+
+  // A beam's score is that of its tokens when they are forced one by one.
+  const plain = { max_new_tokens: 3, length_penalty: 0, repetition_penalty: 1 };
+  const found = await run({ ...plain, num_beams: 3 }, options);
+  const lead = (logits, { output }) =>
+    void logits.fill(-1e9).fill(0, found.tokens[output.length], found.tokens[output.length] + 1);
+  const { steps } = await run({ num_beams: 1, max_new_tokens: 3, logprobs: 0 }, { ...options, processors: [lead] });
+  assert.ok(Math.abs(found.steps.at(-1).score - steps.reduce((sum, step) => sum + step.logprob, 0)) < 1e-3);
+  assert.throws(() => new Session(host), { code: "unsupported" });
+});
+
+test("a session ends at the context, and its memory is level over 200 turns", async () => {
+  await setUp(dirname(tiny.Llama), basename(tiny.Llama));
+  const tensors = [];
+  const session = new Session(watching(pipe, (outputs) => tensors.push(...Object.values(outputs))));
+  const full = await session.generate(Array(509).fill(40), { max_new_tokens: 99, ignore_eos: true }).result;
+  assert.deepEqual([full.tokens.length, full.finishReason], [3, "length"]);
+  const levels = [];
+  for (let turn = 0; turn < 200; turn++) {
+    const request = turn % 2 ? { regex: "[a-z]{2}-yes" } : { max_new_tokens: 4, n: 2, temperature: 1 };
+    await session.generate(`Turn ${turn % 10}`, request).result;
+    if (turn % 100 === 99)
+      levels.push([runtimeInfo().memoryBytes, tensors.filter((one) => one.location !== "none").length]);
+  }
+  assert.deepEqual(levels[1], levels[0]);
+});
+
+test("drafts keep the distribution", async () => {
+  await setUp(dirname(tiny.Llama), basename(tiny.Llama));
+  // Whichever token comes first, the history has a guess at the next.
+  const [session, prompt, runs] = [new Session(pipe), [40, 40, 41, 41, 40, 41, 40], 600];
+  const params = { allowed_token_ids: [40, 41], temperature: 4, repetition_penalty: 1, max_new_tokens: 3 };
+  const counts = new Map();
+  let passes = 0;
+  for (let seed = 0; seed < runs; seed++) {
+    const { tokens, usage } = await session.generate(prompt, { ...params, seed }, { draft: 2 }).result;
+    counts.set(tokens.join(), (counts.get(tokens.join()) ?? 0) + 1);
+    passes += usage.forwardPasses;
+  }
+  let statistic = 0;
+  for (let bits = 0; bits < 8; bits++) {
+    const tokens = [0, 1, 2].map((at) => 40 + ((bits >> at) & 1));
+    let expected = runs;
+    for (const [at, token] of tokens.entries()) {
+      const [own, other] = await session.score([...prompt, ...tokens.slice(0, at)], [[token], [81 - token]]);
+      expected /= 1 + Math.exp((other.logprob - own.logprob) / params.temperature);
+    }
+    statistic += ((counts.get(tokens.join()) ?? 0) - expected) ** 2 / expected;
+  }
+  // With seven degrees of freedom, chance passes this once in ten thousand.
+  assert.ok(statistic < 29.9 && passes < 1.9 * runs, `chi-squared is ${statistic}, in ${passes} passes`);
 });
 
 const real = process.env.LOGITWISE_MODELS;
@@ -48,6 +127,8 @@ if (real) {
       alone,
     );
     assert.equal(alone[0], "Das Haus ist klein.");
+    for (const params of [{}, { num_beams: 3 }])
+      assert.equal((await run(params, { host: pipe, prompt: texts[0] })).text, alone[0]);
   });
 
   test("logitsProcessor on Whisper, with and without timestamps", async () => {

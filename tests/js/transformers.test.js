@@ -5,6 +5,7 @@ import { basename, dirname } from "node:path";
 import { after, before, describe, it } from "node:test";
 import * as adapter from "./pages/adapter.js";
 import { setUp } from "./pages/host.js";
+import * as session from "./pages/session.js";
 import { openWorkbench } from "./support/browser.js";
 import { writeTinyModel } from "./support/tiny-model.js";
 
@@ -14,7 +15,7 @@ after(() => [tiny, lastLogits].map((folder) => rmSync(folder, { recursive: true 
 
 describe("the adapter in Node", () => {
   before(() => setUp(dirname(model), basename(model)));
-  for (const [name, check] of Object.entries(adapter)) it(name, check);
+  for (const [name, check] of Object.entries({ ...adapter, ...session })) it(name, check);
 });
 
 describe("the adapter in Chromium", () => {
@@ -25,6 +26,7 @@ describe("the adapter in Chromium", () => {
   });
   after(() => workbench.close());
   for (const name of Object.keys(adapter)) it(name, () => workbench.call("/tests/js/pages/adapter.js", name));
+  for (const name of Object.keys(session)) it(name, () => workbench.call("/tests/js/pages/session.js", name));
 
   it("on WebGPU", async (context) => {
     const module = "/tests/js/pages/adapter-webgpu.js";

@@ -27,6 +27,7 @@ mod masks;
 #[cfg(not(target_arch = "wasm32"))]
 mod native;
 mod oracles;
+mod own_loop;
 mod penalties;
 mod presets;
 mod released;

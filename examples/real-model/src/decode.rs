@@ -30,6 +30,8 @@ pub struct Tally {
     /// The time spent in logitwise.
     pub sampling: Duration,
     pub tokens: usize,
+    /// Those that the grammar had decided, and that took no pass of their own.
+    pub forced: usize,
     pub drafted: usize,
     pub drafts_accepted: usize,
 }
@@ -43,7 +45,27 @@ impl Tally {
     }
 }
 
-/// Calls `emit` with each step and the logits that it was drawn from.
+/// Accepts the text that the grammar forces, as the tokenizer spells it. The end of it that could
+/// merge with what follows is left to the model.
+fn accept_forced(model: &Model, sampler: &mut Sampler) -> Result<Vec<Step>> {
+    let text = sampler.forced_text()?;
+    let bytes = |token| model.vocabulary.token_bytes(token).unwrap_or_default();
+    let (mut rest, mut steps) = (text.as_bytes(), Vec::new());
+    for token in model.spell(&text)? {
+        if sampler.finish_reason().is_some() {
+            break;
+        }
+        let mask = sampler.mask()?;
+        let is_settled =
+            mask.allows(token) && mask.tokens().all(|other| bytes(other).len() <= rest.len());
+        let Some(after) = rest.strip_prefix(bytes(token)).filter(|_| is_settled) else { break };
+        rest = after;
+        steps.push(sampler.accept(token)?);
+    }
+    Ok(steps)
+}
+
+/// Calls `emit` with each step and the logits that it was drawn from, which a forced step lacks.
 pub fn sample(
     model: &mut Model,
     mut state: Prefilled,
@@ -51,15 +73,26 @@ pub fn sample(
     tally: &mut Tally,
     emit: &mut dyn FnMut(&Step, &[f32]) -> Result<()>,
 ) -> Result<()> {
-    while sampler.finish_reason().is_none() {
+    let needs_each_row = sampler.params().logprobs().is_some() || sampler.params().mirostat() != 0;
+    let mut fed = sampler.output().len();
+    loop {
+        if !needs_each_row {
+            let steps = tally.time(|| accept_forced(model, sampler))?;
+            tally.tokens += steps.len();
+            tally.forced += steps.len();
+            steps.iter().try_for_each(|step| emit(step, &[]))?;
+        }
+        if sampler.finish_reason().is_some() {
+            return Ok(());
+        }
+        if fed < sampler.output().len() {
+            state.logits = model.forward(&sampler.output()[fed..], &mut state.memory)?;
+            fed = sampler.output().len();
+        }
         let step = tally.time(|| sampler.sample(&state.logits))?;
         tally.tokens += 1;
         emit(&step, &state.logits)?;
-        if step.finish_reason.is_none() {
-            state.feed(model, step.token)?;
-        }
     }
-    Ok(())
 }
 
 /// Guesses that the history's last few tokens go on as they did the last time.

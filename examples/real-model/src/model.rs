@@ -68,6 +68,11 @@ impl Model {
         Ok(ids)
     }
 
+    /// The ids of a part of a text.
+    pub fn spell(&self, text: &str) -> Result<Vec<u32>> {
+        Ok(self.tokenizer.encode(text, false).map_err(|error| anyhow!(error))?.get_ids().to_vec())
+    }
+
     pub fn new_memory(&self) -> Result<Memory> {
         Ok(Memory {
             cache: llama::Cache::new(true, DType::F32, &self.config, &Device::Cpu)?,

@@ -127,3 +127,13 @@ fn beams_equal_those_of_transformers() {
         }
     }
 }
+
+#[test]
+fn forced_text_takes_no_pass_and_leaves_the_answer_as_it_was() {
+    let request = |logprobs: bool| json!({ "temperature": 0, "logprobs": logprobs, "regex": "The capital of France is [A-Z][a-z]+\\." });
+    let [(quick, tally), (slow, _)] = [false, true].map(|logprobs| {
+        generate("What is the capital of France?", false, &request(logprobs), None)
+    });
+    assert_eq!((quick.output(), quick.text()), (slow.output(), "The capital of France is Paris."));
+    assert_eq!(tally.forced, 5);
+}

@@ -14,6 +14,7 @@ use llguidance::earley::{Grammar, SymbolProps};
 use super::faults;
 use super::regexes::{EMPTY_TEXT, NO_TEXT, Regex, Regexes};
 use crate::error::{Code, Error, Result};
+use crate::params::Whitespace;
 
 const MOST_PARTS: usize = 1_000_000;
 /// The engine numbers symbols with 16 bits.
@@ -49,6 +50,8 @@ impl Definition {
 
 pub(super) struct Cfg {
     pub regexes: Regexes,
+    /// For each JSON Schema in it.
+    pub whitespace: Whitespace,
     /// By symbol.
     definitions: Vec<Definition>,
     shared: HashMap<Definition, Symbol>,
@@ -72,10 +75,10 @@ fn check_count(count: usize, limit: usize, things: &str) -> Result<()> {
 }
 
 impl Cfg {
-    pub fn new() -> Self {
+    pub fn new(whitespace: Whitespace) -> Self {
         let definitions = vec![Definition::Rules(vec![Vec::new()]), Definition::Rules(Vec::new())];
         let (regexes, shared, required) = Default::default();
-        Self { regexes, definitions, shared, parts: 0, required }
+        Self { regexes, whitespace, definitions, shared, parts: 0, required }
     }
 
     /// Counts work that adds no rule, and fails once the grammar is too large. Every loop of a

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use llguidance::earley::{BiasComputer, ParserRecognizer};
 use llguidance::panic_utils::catch_unwind;
-use llguidance::toktrie::{SimpleVob, TokEnv, TokTrie};
+use llguidance::toktrie::{SimpleVob, TokEnv, TokTrie, parse_numeric_token};
 use llguidance::{ParserFactory, TokenParser};
 
 use super::cfg::Finished;
@@ -154,6 +154,24 @@ impl Constraint for GrammarState {
             without_panics(|| parser.rollback(tokens).map_err(faults::of_engine)).is_ok()
         });
         Ok(())
+    }
+
+    fn forced_bytes(&mut self) -> Result<Vec<u8>> {
+        self.attempt(|parser| {
+            // Forcing moves a parser on, and masks would then be those of another engine.
+            let (forced, trie) = (parser.clone().force_bytes(), parser.token_env.tok_trie());
+            let mut parts = forced.split(|&byte| byte == TokTrie::SPECIAL_TOKEN_MARKER);
+            let mut bytes = parts.next().unwrap_or_default().to_vec();
+            // The engine writes a token that is forced as such as the marker and `[id]`.
+            for (length, token, part) in parts.map_while(|part| {
+                parse_numeric_token(part).map(|(length, token)| (length, token, part))
+            }) {
+                let name = trie.token(token);
+                bytes.extend(name.strip_prefix(&[TokTrie::SPECIAL_TOKEN_MARKER]).unwrap_or(name));
+                bytes.extend(&part[length..]);
+            }
+            Ok(bytes)
+        })
     }
 
     fn fork(&self) -> Box<dyn Constraint> {

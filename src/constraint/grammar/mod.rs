@@ -21,10 +21,11 @@ use matcher::Compiled;
 pub(crate) use matcher::GrammarState;
 use regexes::Regex;
 
+use super::GrammarSpec;
 use crate::error::Result;
 use crate::json::Json;
 use crate::limits;
-use crate::params::{Field, Params};
+use crate::params::Field;
 use crate::sampler::{GrammarEngine, SamplerOptions};
 use crate::text::Vocabulary;
 
@@ -60,8 +61,7 @@ struct Engine {
 }
 
 struct Entry {
-    field: Field,
-    source: Json,
+    spec: GrammarSpec,
     /// Filled outside the cache's lock, so that only those who want this grammar wait for it.
     compiled: OnceLock<Result<Arc<Compiled>>>,
 }
@@ -117,10 +117,10 @@ impl Grammars {
         Ok(Self(Arc::new(Engine { vocabulary, factory, real_tokens, cache })))
     }
 
-    /// The first state of the grammar that `source` is the canonical value of `field` for.
-    pub(crate) fn compile(&self, field: Field, source: &Json) -> Result<GrammarState> {
-        let entry = self.0.entry(field, source);
-        let compiled = entry.compiled.get_or_init(|| self.0.compile(field, source).map(Arc::new));
+    /// The first state of a grammar.
+    pub(crate) fn compile(&self, spec: &GrammarSpec) -> Result<GrammarState> {
+        let entry = self.0.entry(spec);
+        let compiled = entry.compiled.get_or_init(|| self.0.compile(spec).map(Arc::new));
         if compiled.is_err() {
             self.0.cache().retain(|other| !Arc::ptr_eq(other, &entry));
         }
@@ -133,11 +133,11 @@ impl Engine {
         self.cache.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn entry(&self, field: Field, source: &Json) -> Arc<Entry> {
+    fn entry(&self, spec: &GrammarSpec) -> Arc<Entry> {
         let mut cache = self.cache();
-        let entry = match cache.iter().position(|e| e.field == field && e.source == *source) {
+        let entry = match cache.iter().position(|entry| entry.spec == *spec) {
             Some(index) => cache.remove(index),
-            None => Arc::new(Entry { field, source: source.clone(), compiled: OnceLock::new() }),
+            None => Arc::new(Entry { spec: spec.clone(), compiled: OnceLock::new() }),
         };
         if cache.len() == CACHED_GRAMMARS {
             cache.remove(0);
@@ -146,23 +146,28 @@ impl Engine {
         entry
     }
 
-    fn compile(&self, field: Field, source: &Json) -> Result<Compiled> {
-        let (mut cfg, text) = (Cfg::new(), source.as_str().unwrap_or_default());
+    fn compile(&self, spec: &GrammarSpec) -> Result<Compiled> {
+        let mut cfg = Cfg::new(spec.whitespace);
+        let answer =
+            spec.answer.as_ref().map(|(field, source)| self.answer(*field, source, &mut cfg));
+        let start = answer.transpose()?.unwrap_or(cfg::NOTHING);
+        Compiled::new(&self.factory, cfg.finish(start)?, self.real_tokens.clone())
+    }
+
+    fn answer(&self, field: Field, source: &Json, cfg: &mut Cfg) -> Result<Symbol> {
+        let text = source.as_str().unwrap_or_default();
         let start = match field {
-            Field::JsonSchema => Piece::Symbol(schema::translate(source, "#", &mut cfg)?),
+            Field::JsonSchema => Piece::Symbol(schema::translate(source, "#", cfg)?),
             Field::Regex => Piece::Regular(cfg.regexes.parse(text)?),
-            Field::Ebnf => gbnf::translate(text, &self.vocabulary, &mut cfg)?,
-            Field::StructuralTag => {
-                Piece::Symbol(tags::translate(source, &self.vocabulary, &mut cfg)?)
-            }
+            Field::Ebnf => gbnf::translate(text, &self.vocabulary, cfg)?,
+            Field::StructuralTag => Piece::Symbol(tags::translate(source, &self.vocabulary, cfg)?),
             _ => {
                 let labels: Vec<&str> = source.items().iter().filter_map(Json::as_str).collect();
                 limits::check(field.name(), labels.len(), MOST_LABELS, "labels")?;
                 Piece::Regular(cfg.regexes.words(labels))
             }
         };
-        let start = start.symbol(&mut cfg);
-        Compiled::new(&self.factory, cfg.finish(start)?, self.real_tokens.clone())
+        Ok(start.symbol(cfg))
     }
 }
 
@@ -171,9 +176,7 @@ impl SamplerOptions {
     pub fn grammars(mut self, grammars: &Grammars) -> Self {
         let (grammars, vocabulary) = (grammars.clone(), &grammars.0.vocabulary);
         self.vocabulary.get_or_insert_with(|| vocabulary.clone());
-        let engine: GrammarEngine = Arc::new(move |params: &Params, field| {
-            Ok(Box::new(grammars.compile(field, &params.settings().json(field))?))
-        });
+        let engine: GrammarEngine = Arc::new(move |spec| Ok(Box::new(grammars.compile(spec)?)));
         self.grammar_engine = Some((engine, vocabulary.clone()));
         self
     }
@@ -192,11 +195,13 @@ mod tests {
     #[test]
     fn a_grammar_that_is_still_compiling_holds_up_no_other() {
         let grammars = Grammars::new(&Vocabulary::from_tokens(["a", "b"], &[]).unwrap()).unwrap();
-        let slow = Json::text("a+");
-        grammars.0.entry(Field::Regex, &slow).compiled.get_or_init(|| {
-            let other = || grammars.compile(Field::Regex, &Json::text("b")).is_ok();
+        let [slow, quick] = ["a+", "b"].map(|pattern| {
+            GrammarSpec::of(&crate::Params::builder().regex(pattern).build().unwrap()).unwrap()
+        });
+        grammars.0.entry(&slow).compiled.get_or_init(|| {
+            let other = || grammars.compile(&quick).is_ok();
             assert!(std::thread::scope(|scope| scope.spawn(other).join()).unwrap());
-            grammars.0.compile(Field::Regex, &slow).map(Arc::new)
+            grammars.0.compile(&slow).map(Arc::new)
         });
     }
 }

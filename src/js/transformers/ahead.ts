@@ -2,7 +2,7 @@
 
 import type { GpuIds, RunAhead } from "../run-ahead.js";
 import type { Sampler, Step } from "../sampler.js";
-import type { Decoder } from "./decoder.js";
+import type { Rows } from "./rows.js";
 
 export interface Pace {
   /** The most steps that may be uncollected. All but one of them are wasted after a stop. */
@@ -10,7 +10,7 @@ export interface Pace {
   /** The tokens that the model's context holds, if that is known. */
   context: number | undefined;
   /** Runs the model on the token that the last step has left on the device. */
-  pass(): Promise<void>;
+  pass(): Promise<Rows>;
 }
 
 interface Collection {
@@ -30,13 +30,13 @@ function collect(run: RunAhead, through: number): Collection {
 }
 
 /**
- * Yields the sampler's steps to its finish, beginning with the decoder's present logits.
+ * Yields the sampler's steps to its finish, beginning with `first`.
  *
  * A collection starts when half of `most` steps are out, so that the device has the other half to
  * work on while it is under way. The first token is waited for alone, so that text starts at once.
  */
 export async function* stepsAhead(
-  decoder: Decoder,
+  first: Rows,
   sampler: Sampler,
   run: RunAhead,
   ids: GpuIds,
@@ -62,8 +62,7 @@ export async function* stepsAhead(
       // The steps before a fault come first, and then the fault.
       if (hasFailed) await run.collect();
     } else {
-      if (enqueued > 0) await pace.pass();
-      run.enqueue(decoder.logitsOnDevice(), ids);
+      run.enqueue((enqueued === 0 ? first : await pace.pass()).onDevice(), ids);
       enqueued++;
     }
   }

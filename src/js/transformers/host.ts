@@ -1,7 +1,7 @@
 // What the adapter reads from a transformers.js model and tokenizer.
 
-import { type Diagnostic, invalid } from "../errors.js";
-import type { SamplerOptions } from "../request.js";
+import { type Diagnostic, invalid, LogitwiseError } from "../errors.js";
+import { type AnyOptions, type Report, type SamplerOptions, validateParams } from "../request.js";
 import type { Sampler } from "../sampler.js";
 import { Vocabulary } from "../vocabulary.js";
 
@@ -17,7 +17,15 @@ export interface AdapterOptions
   onWarning?: ((warning: Diagnostic) => void) | undefined;
 }
 
-export const ADAPTER_OPTIONS = ["dialect", "limits", "requestId", "grammars", "constraint", "processors", "onWarning"] as const;
+export const ADAPTER_OPTIONS = [
+  "dialect",
+  "limits",
+  "requestId",
+  "grammars",
+  "constraint",
+  "processors",
+  "onWarning",
+] as const;
 
 export interface OrtTensor {
   gpuBuffer: object;
@@ -31,7 +39,7 @@ interface Metadata {
 }
 
 /** An onnxruntime session, with the `config` that transformers.js adds. */
-export interface Session {
+export interface OrtSession {
   config?: { device?: string };
   inputNames: string[];
   outputNames: string[];
@@ -50,20 +58,25 @@ export interface HostTensor {
 }
 
 export interface ModelInputs {
-  input_ids: HostTensor;
-  attention_mask: unknown;
+  input_ids?: HostTensor;
+  attention_mask: HostTensor;
+  position_ids?: HostTensor;
+  decoder_input_ids?: HostTensor;
+  decoder_attention_mask?: HostTensor;
+  encoder_outputs?: HostTensor;
   past_key_values?: Record<string, HostTensor>;
-  /** Qwen's offset of each sequence's positions. */
-  rope_deltas?: HostTensor;
 }
 
 export interface Model {
   config: Record<string, unknown> & { is_encoder_decoder?: boolean; text_config?: Record<string, unknown> };
   generation_config?: Record<string, unknown> | null;
-  sessions?: Record<string, Session>;
+  sessions?: Record<string, OrtSession>;
   forward(inputs: ModelInputs): Promise<Record<string, HostTensor>>;
   prepare_inputs_for_generation(ids: unknown, inputs: ModelInputs, config: unknown): ModelInputs;
   _update_model_kwargs_for_generation(step: object): ModelInputs;
+  _prepare_encoder_decoder_kwargs_for_generation(call: object): Promise<ModelInputs>;
+  main_input_name?: string;
+  get_rope_index?: unknown;
 }
 
 export interface Tokenizer {
@@ -114,7 +127,23 @@ export function samplerOptions(host: Host, given: AdapterOptions): Omit<SamplerO
     // Without any limit, a model that never ends would run past its context.
     ...(hasLimit ? {} : { max_length: contextLength(model) }),
   };
-  return { dialect, limits, requestId, grammars, constraint, processors, defaults, vocabulary: vocabularyOf(tokenizer) };
+  return {
+    dialect,
+    limits,
+    requestId,
+    grammars,
+    constraint,
+    processors,
+    defaults,
+    vocabulary: vocabularyOf(tokenizer),
+  };
+}
+
+/** The report on a valid request. Throws its errors otherwise. */
+export function checked(input: unknown, given: AnyOptions): Report & { ok: true } {
+  const found = validateParams(input, given);
+  if (!found.ok) throw LogitwiseError.of(found.errors);
+  return found;
 }
 
 /** A new sampler's warnings, with one if its prompt has left it no room. */

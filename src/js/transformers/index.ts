@@ -1,6 +1,10 @@
 // `logitwise/transformers`: every setting, for models that transformers.js runs.
 
-export { type GeneratedStep, type GenerateOptions, generate } from "./generate.js";
+export { generate } from "./generate.js";
 export { type AdapterOptions, type Host, vocabularyOf } from "./host.js";
 export { type LogitsProcessor, logitsProcessor, type RowResult } from "./processor.js";
-export type { Message } from "./prompt.js";
+export type { Message, Prompt } from "./prompt.js";
+export type { Score } from "./score.js";
+export type { GeneratedStep, GenerateOptions } from "./sequences.js";
+export { Session, type SessionResult, type SessionRun, type SessionStep } from "./session.js";
+export type { SessionOptions } from "./session-job.js";

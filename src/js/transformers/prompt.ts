@@ -1,5 +1,6 @@
-// A prompt's ids, from text or from messages.
+// A prompt's ids, from text, from messages or from ids.
 
+import { type TokenIds, tokenIds } from "../arguments.js";
 import { invalid, LogitwiseError } from "../errors.js";
 import type { Tokenizer } from "./host.js";
 
@@ -7,6 +8,8 @@ export interface Message {
   role: string;
   content: unknown;
 }
+
+export type Prompt = string | readonly Message[] | TokenIds;
 
 /** Marks the end of the last message in what a template makes of it. No text has these characters. */
 const END_MARK = "\uFDD0\uFDD1";
@@ -24,13 +27,38 @@ function leftOpen(tokenizer: Tokenizer, messages: readonly Message[], template: 
   throw new LogitwiseError("unsupported", message, { field: "prompt" });
 }
 
+/** The chat template's arguments: those that servers take in a request, and then the caller's own. */
+export function templateArguments(request: unknown, own: object | undefined): Record<string, unknown> {
+  const { continue_final_message, add_generation_prompt, chat_template_kwargs } = request as Record<string, object>;
+  return {
+    continue_final_message,
+    add_generation_prompt: add_generation_prompt ?? true,
+    ...chat_template_kwargs,
+    ...own,
+  };
+}
+
+export function isChat(prompt: unknown): prompt is Message[] {
+  return Array.isArray(prompt) && prompt.every((message) => typeof message?.role === "string");
+}
+
+/** The prompt's text, and whether the tokenizer is to add its special tokens. Undefined for ids. */
+export function rendered(
+  tokenizer: Tokenizer,
+  prompt: unknown,
+  template: Record<string, unknown>,
+): [string, boolean] | undefined {
+  if (typeof prompt === "string") return [prompt, true];
+  if (!isChat(prompt)) return undefined;
+  if (template.continue_final_message) return [leftOpen(tokenizer, prompt, template), false];
+  return [tokenizer.apply_chat_template(prompt, { ...template, tokenize: false }), false];
+}
+
 export function encode(tokenizer: Tokenizer, prompt: unknown, template: Record<string, unknown>): number[] {
-  if (typeof prompt === "string") return tokenizer.encode(prompt, { add_special_tokens: true });
-  if (!Array.isArray(prompt) || prompt.some((message) => typeof message?.role !== "string")) {
-    throw invalid("prompt", "a string or an array of messages", prompt);
-  }
-  const text = template.continue_final_message
-    ? leftOpen(tokenizer, prompt, template)
-    : tokenizer.apply_chat_template(prompt, { add_generation_prompt: true, ...template, tokenize: false });
-  return tokenizer.encode(text, { add_special_tokens: false });
+  const text = rendered(tokenizer, prompt, template);
+  const areIds = ArrayBuffer.isView(prompt) || (Array.isArray(prompt) && typeof prompt[0] !== "object");
+  if (!text && !areIds) throw invalid("prompt", "a string, an array of messages or token ids", prompt);
+  const ids = text ? tokenizer.encode(text[0], { add_special_tokens: text[1] }) : [...tokenIds("prompt", prompt)];
+  if (ids.length === 0) throw invalid("prompt", "at least one token long", prompt, "out_of_range");
+  return ids;
 }

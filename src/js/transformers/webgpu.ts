@@ -6,7 +6,7 @@
 import { env, Tensor, topk } from "@huggingface/transformers";
 import { Gpu } from "../gpu.js";
 import type { GpuIds } from "../run-ahead.js";
-import type { HostTensor, Model, OrtTensor, Session } from "./host.js";
+import type { HostTensor, Model, OrtSession, OrtTensor } from "./host.js";
 
 /** A graph with only these inputs needs nothing of a token but its id. */
 const PLAIN_INPUT = /^(input_ids|attention_mask|position_ids|num_logits_to_keep|use_cache_branch|past_.*)$/;
@@ -27,7 +27,7 @@ export async function runtimeGpu(): Promise<Gpu> {
 }
 
 interface TensorClass {
-  fromGpuBuffer(buffer: GPUBuffer, options: { dataType: string; dims: number[] }): OrtTensor;
+  fromGpuBuffer(buffer: GPUBuffer, options: object): OrtTensor;
 }
 
 let tensorClass: Promise<TensorClass> | undefined;
@@ -41,12 +41,59 @@ async function runtimeTensorClass(): Promise<TensorClass> {
   return values.ort_tensor.constructor as unknown as TensorClass;
 }
 
+const ELEMENT_BYTES: Record<string, number> = { float32: 4, float16: 2 };
+
+function createBuffer(device: GPUDevice, bytes: number, usage = 128 | 8 | 4): GPUBuffer {
+  // STORAGE, COPY_DST and COPY_SRC, whose global is missing where a device comes from an add-on.
+  return device.createBuffer({ label: "logitwise", size: Math.ceil(bytes / 16) * 16, usage });
+}
+
+async function download(device: GPUDevice, buffer: GPUBuffer, bytes: number): Promise<ArrayBuffer> {
+  const MAP_READ_AND_COPY_DST = 1 | 8;
+  const [staging, encoder] = [createBuffer(device, bytes, MAP_READ_AND_COPY_DST), device.createCommandEncoder()];
+  encoder.copyBufferToBuffer(buffer, 0, staging, 0, staging.size);
+  device.queue.submit([encoder.finish()]);
+  try {
+    await staging.mapAsync(1);
+    return staging.getMappedRange().slice(0, bytes);
+  } finally {
+    staging.destroy();
+  }
+}
+
+/** `gathered`, without leaving the device. Undefined where WebGPU cannot copy such parts. */
+export async function copyOnDevice(
+  from: HostTensor,
+  starts: number[],
+  length: number,
+  dims: number[],
+): Promise<HostTensor | undefined> {
+  const [device, size] = [await runtimeDevice(), ELEMENT_BYTES[from.type]];
+  const isAligned = (elements: number) => (elements * (size ?? 0)) % 4 === 0;
+  // Nothing follows the last part, so it may be rounded up.
+  if (!device || !size || !starts.every(isAligned) || !(starts.length === 1 || isAligned(length))) return undefined;
+  const bytes = starts.length * length * size;
+  const [buffer, encoder] = [createBuffer(device, bytes), device.createCommandEncoder()];
+  for (const [index, start] of starts.entries()) {
+    const source = from.ort_tensor.gpuBuffer as GPUBuffer;
+    encoder.copyBufferToBuffer(source, start * size, buffer, index * length * size, Math.ceil((length * size) / 4) * 4);
+  }
+  device.queue.submit([encoder.finish()]);
+  const copy = (from.ort_tensor.constructor as unknown as TensorClass).fromGpuBuffer(buffer, {
+    dataType: from.type,
+    dims,
+    download: async () => new (size === 4 ? Float32Array : Uint16Array)(await download(device, buffer, bytes)),
+    dispose: () => buffer.destroy(),
+  });
+  return new Tensor(copy) as HostTensor;
+}
+
 /** For each session that is running a pass of ours: its outputs, by the pass's `input_ids`. */
-const passesBySession = new WeakMap<Session, { passes: Map<OrtTensor, () => object>; unhook(): void }>();
+const passesBySession = new WeakMap<OrtSession, { passes: Map<OrtTensor, () => object>; unhook(): void }>();
 
 /** Lets `work` run with `fetches` for the pass on `ids`. Others who share the session see no change. */
 async function withFetches<T>(
-  session: Session,
+  session: OrtSession,
   ids: OrtTensor,
   fetches: () => object,
   work: () => Promise<T>,
@@ -76,15 +123,15 @@ async function withFetches<T>(
   }
 }
 
-/** The buffers of one generation. */
+/** The buffers of one generation, or of a session. */
 export class DeviceBuffers {
   readonly #device: GPUDevice;
-  readonly #session: Session;
+  readonly #session: OrtSession;
   readonly #tensors: TensorClass;
   #logits: GPUBuffer | undefined;
   #ids: GPUBuffer | undefined;
 
-  private constructor(device: GPUDevice, session: Session, tensors: TensorClass) {
+  private constructor(device: GPUDevice, session: OrtSession, tensors: TensorClass) {
     this.#tensors = tensors;
     this.#device = device;
     this.#session = session;
@@ -99,12 +146,6 @@ export class DeviceBuffers {
     if (!session || typeof device?.createBuffer !== "function") return undefined;
     tensorClass ??= runtimeTensorClass();
     return new DeviceBuffers(device, session, await tensorClass);
-  }
-
-  #create(bytes: number): GPUBuffer {
-    // STORAGE, COPY_DST and COPY_SRC, whose global is missing where a device comes from an add-on.
-    const usage = 128 | 8 | 4;
-    return this.#device.createBuffer({ label: "logitwise", size: Math.ceil(bytes / 16) * 16, usage });
   }
 
   /** The logits' shape for a pass on `length` tokens, if the graph leaves no doubt about it. */
@@ -134,7 +175,7 @@ export class DeviceBuffers {
       // A prompt's logits can be hundreds of megabytes, so their buffer is not kept for single rows.
       if (this.#logits?.size !== Math.ceil(bytes / 16) * 16) {
         this.#logits?.destroy();
-        this.#logits = this.#create(bytes);
+        this.#logits = createBuffer(this.#device, bytes);
       }
       const logits = this.#tensors.fromGpuBuffer(this.#logits, { dataType, dims });
       return { ...Object.fromEntries(session.outputNames.map((name) => [name, null])), logits };
@@ -144,7 +185,7 @@ export class DeviceBuffers {
 
   /** Where a run is to write each token. */
   get ids(): GpuIds {
-    this.#ids ??= this.#create(8);
+    this.#ids ??= createBuffer(this.#device, 8);
     return { buffer: this.#ids, dtype: "i64" };
   }
 

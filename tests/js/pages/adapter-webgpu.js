@@ -3,10 +3,11 @@
 // The prompts are short, because on SwiftShader onnxruntime's attention is wrong from 32 tokens up.
 
 import { Grammars } from "logitwise/grammar";
-import { generate, vocabularyOf } from "logitwise/transformers";
+import { generate, Session, vocabularyOf } from "logitwise/transformers";
 import { atMost, equal, failure } from "./check.js";
 import { watchWebGpu } from "./device.js";
 import { load, pipe, run, watching } from "./host.js";
+import { randomTurns } from "./turns.js";
 
 const prompt = "One day";
 const PENALTIES = { repetition_penalty: 1.1, frequency_penalty: 0.1, presence_penalty: 0.2 };
@@ -98,3 +99,22 @@ export async function soDoesAModelWhoseOutputsAllStayOnTheDevice() {
   for (const each of [host, onGpu])
     equal((await run(search, { host: each, prompt })).tokens, (await run(search, { prompt })).tokens);
 }
+
+export async function aSessionKeepsAndCutsItsCacheOnTheDevice() {
+  const session = new Session(onGpu);
+  const { left, maps } = await watchWebGpu(async () => {
+    const first = await session.generate(prompt, { ...STORY, max_new_tokens: 12 }).result;
+    const edited = [...pipe.tokenizer.encode(prompt), ...first.tokens.slice(0, 6), 40];
+    const { tokens, usage } = await session.generate(edited, { ...STORY, max_new_tokens: 12 }).result;
+    equal(
+      [tokens, usage.cachedTokens],
+      [(await run({ ...STORY, max_new_tokens: 12 }, { prompt: edited })).tokens, edited.length - 1],
+    );
+    await session.dispose();
+  });
+  atMost(maps.length, 12, "waits");
+  atMost(Math.max(...maps), 512, "bytes read back at once");
+  equal([...left].filter(({ label }) => label.startsWith("logitwise")).length, 0);
+}
+
+export const randomTurnsOnTheDeviceEqualFreshRuns = () => randomTurns(onGpu, 24, { longest: 16 });

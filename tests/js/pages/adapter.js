@@ -1,6 +1,6 @@
 // The transformers.js adapter, in Node or in a page, on any model. Each export is one test.
 
-import { InterruptableStoppingCriteria } from "@huggingface/transformers";
+import { InterruptableStoppingCriteria, Tensor } from "@huggingface/transformers";
 import { BeamSearch } from "logitwise";
 import { Grammars } from "logitwise/grammar";
 import { generate, logitsProcessor, vocabularyOf } from "logitwise/transformers";
@@ -150,22 +150,12 @@ export async function anAbortDeliversTheTextThatWasHeld() {
 export async function beamsKeepTheirCachesStraight() {
   const params = { num_beams: 3, n: 2, max_new_tokens: 5 };
   const prompt = pipe.tokenizer.encode("One day");
-  // The same search, with each row from a stock call that is led through the beam's tokens.
+  // The same search with no cache at all.
   const lastRow = async (output) => {
-    let row;
-    const lead = ([ids], logits) => {
-      row = [...logits.data];
-      logits.data.fill(0)[output[ids.length - prompt.length] ?? 0] = 1;
-      return logits;
-    };
-    const stockOff = { repetition_penalty: 1, suppress_tokens: null, eos_token_id: null, do_sample: false };
-    await pipe.model.generate({
-      ...pipe.tokenizer("One day"),
-      ...stockOff,
-      logits_processor: [lead],
-      max_new_tokens: output.length + 1,
-    });
-    return row;
+    const tensor = (values) => new Tensor("int64", values.map(BigInt), [1, values.length]);
+    const ids = [...prompt, ...output];
+    const { logits } = await pipe.model.forward({ input_ids: tensor(ids), attention_mask: tensor(ids.map(() => 1)) });
+    return [...logits.data.subarray(-logits.dims.at(-1))];
   };
   const beams = new BeamSearch(params, {
     vocabSize: (await lastRow([])).length,

@@ -39,11 +39,11 @@ export async function run(params, { prompt = CHAT, host = pipe, ...options } = {
   return { steps, tokens: steps.map((step) => step.token), text: steps.map((step) => step.text).join("") };
 }
 
-/** `host`, with `watch` seeing each result of its model. */
+/** `host`, with `watch` seeing the outputs and the inputs of each pass. */
 export function watching(host, watch) {
   const forward = async (inputs) => {
     const outputs = await host.model.forward(inputs);
-    await watch(outputs);
+    await watch(outputs, inputs);
     return outputs;
   };
   return {

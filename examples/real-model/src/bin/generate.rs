@@ -167,6 +167,12 @@ fn main() -> Result<()> {
         }
     }
 
+    if tally.forced > 0 {
+        eprintln!(
+            "[{} of {} tokens were forced, and took no pass of their own]",
+            tally.forced, tally.tokens
+        );
+    }
     if cli.draft.is_some() {
         eprintln!("[{} of {} draft tokens stood]", tally.drafts_accepted, tally.drafted);
     }

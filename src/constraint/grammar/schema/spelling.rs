@@ -8,6 +8,7 @@ use super::shape::{Counts, Except};
 use super::strings::Strings;
 use crate::error::{Code, Error, Result};
 use crate::json::Json;
+use crate::params::Whitespace;
 
 /// Left unbounded, a weak model pads its JSON with whitespace until the length limit.
 const WHITESPACE: &str = r"\x20|\x0A[\x20\x09]{0,32}";
@@ -44,10 +45,19 @@ pub(super) struct Spelling {
 }
 
 /// llguidance's own options, which a schema may carry.
-fn options(schema: &Json) -> Result<JsonCompileOptions> {
+fn options(schema: &Json, whitespace: Whitespace) -> Result<JsonCompileOptions> {
     let Some(given) = schema.get("x-guidance") else {
-        let whitespace_pattern = Some(WHITESPACE.to_owned());
-        return Ok(JsonCompileOptions { whitespace_pattern, ..JsonCompileOptions::default() });
+        let (pattern, space) = match whitespace {
+            Whitespace::Flexible => (WHITESPACE, ""),
+            Whitespace::Spaced => ("", r"\x20"),
+            Whitespace::Compact => ("", ""),
+        };
+        return Ok(JsonCompileOptions {
+            whitespace_pattern: Some(pattern.to_owned()),
+            item_separator: format!(",{space}"),
+            key_separator: format!(":{space}"),
+            ..JsonCompileOptions::default()
+        });
     };
     serde_json::from_str(&given.to_string())
         .map_err(|fault| Error::new(Code::InvalidGrammar, format!("x-guidance: {fault}")))
@@ -55,7 +65,7 @@ fn options(schema: &Json) -> Result<JsonCompileOptions> {
 
 impl Spelling {
     pub fn new(schema: &Json, cfg: &mut Cfg) -> Result<Self> {
-        let options = options(schema)?;
+        let options = options(schema, cfg.whitespace)?;
         let escapes = options.json_allowed_escapes.unwrap_or(ALL_ESCAPES.to_owned());
         if let Some(escape) = escapes.chars().find(|&escape| !ALL_ESCAPES.contains(escape)) {
             let message = format!("x-guidance: {escape} is none of the escapes {ALL_ESCAPES}");

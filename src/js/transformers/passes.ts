@@ -1,0 +1,107 @@
+// Runs a model on some tokens after a past. All that depends on the kind of model is here.
+
+import { DynamicCache, Tensor } from "@huggingface/transformers";
+import type { Dtype } from "../arguments.js";
+import type { HostTensor, Model, ModelInputs } from "./host.js";
+import { Past, reordered } from "./past.js";
+import { dtypeOf, Rows } from "./rows.js";
+import { DeviceBuffers } from "./webgpu.js";
+
+export function int64(values: readonly number[], dims: number[]): HostTensor {
+  return new Tensor("int64", BigInt64Array.from(values, BigInt), dims) as HostTensor;
+}
+
+function ones(rows: number, length: number): HostTensor {
+  return new Tensor("int64", new BigInt64Array(rows * length).fill(1n), [rows, length]) as HostTensor;
+}
+
+export class Passes {
+  readonly #model: Model;
+  /** What the encoder has made of the prompt, if the model has one. */
+  readonly #encoded: HostTensor | undefined;
+  /** Undefined unless logits can stay on a WebGPU device. */
+  readonly buffers: DeviceBuffers | undefined;
+  /** For each tensor of the past that has an entry for each token, the axis of those. */
+  readonly axes = new Map<string, number>();
+  /** Whether some of the past has no such entries. */
+  readonly isRecurrent: boolean;
+  /** Undefined until the first pass, if the graph does not say. */
+  vocabSize: number | undefined;
+  dtype: Dtype;
+  count = 0;
+
+  private constructor(model: Model, buffers: DeviceBuffers | undefined, encoded: HostTensor | undefined) {
+    [this.#model, this.buffers, this.#encoded] = [model, buffers, encoded];
+    const session = model.sessions?.decoder_model_merged ?? model.sessions?.model;
+    const inputs = session?.inputMetadata?.filter(({ name }) => name.startsWith("past")) ?? [];
+    for (const { name, shape } of encoded ? [] : inputs) {
+      const axis = shape.findIndex((extent, at) => at > 0 && /seq|past|len/i.test(String(extent)));
+      if (name.startsWith("past_key_values")) this.axes.set(name, axis > 0 ? axis : shape.length - 2);
+    }
+    this.isRecurrent = this.axes.size < inputs.length;
+    const logits = session?.outputMetadata?.find(({ name }) => name === "logits");
+    const width = logits?.shape.at(-1);
+    this.vocabSize = typeof width === "number" && width > 0 ? width : undefined;
+    this.dtype = dtypeOf(logits?.type);
+  }
+
+  /** `source` is the encoder's input, for a model that has one. */
+  static async of(model: Model, source?: number[]): Promise<Passes> {
+    if (!source) return new Passes(model, await DeviceBuffers.of(model), undefined);
+    const { encoder_outputs } = await model._prepare_encoder_decoder_kwargs_for_generation({
+      model_inputs: { input_ids: int64(source, [1, source.length]), attention_mask: ones(1, source.length) },
+      generation_config: { guidance_scale: null },
+    });
+    return new Passes(model, undefined, encoder_outputs);
+  }
+
+  async #inputs(ids: HostTensor, past: Past | undefined, rows: number): Promise<ModelInputs> {
+    const [[sequences = 1, length = 1], start] = [ids.dims, past?.length ?? 0];
+    const [mask, encoded] = [ones(sequences, start + length), this.#encoded];
+    const shared = {
+      num_logits_to_keep: int64([rows], []),
+      ...(past ? { past_key_values: new DynamicCache(past.tensors) } : {}),
+    };
+    if (encoded) {
+      return {
+        ...shared,
+        decoder_input_ids: ids,
+        decoder_attention_mask: mask,
+        encoder_outputs: sequences === 1 ? encoded : await reordered(encoded, 1, Array(sequences).fill(0)),
+        attention_mask: ones(sequences, encoded.dims[1] as number),
+      };
+    }
+    const inputs: ModelInputs = { ...shared, input_ids: ids, attention_mask: mask };
+    // Qwen's three positions are equal for text. transformers.js would get them wrong after a cache.
+    if (this.#model.get_rope_index) {
+      const positions = Array.from({ length: 3 * sequences * length }, (_, at) => start + (at % length));
+      inputs.position_ids = int64(positions, [3, sequences, length]);
+    }
+    return this.#model.prepare_inputs_for_generation(null, inputs, {});
+  }
+
+  /** Asks for the last `rows` rows. With `onDevice`, they stay there if they can. */
+  async run(ids: HostTensor, past: Past | undefined, rows: number, onDevice: boolean): Promise<[Past, Rows]> {
+    const inputs = await this.#inputs(ids, past, rows);
+    const pass = () => this.#model.forward(inputs);
+    const outputs = await (onDevice && this.buffers ? this.buffers.keepingLogits(ids, this.vocabSize, pass) : pass());
+    this.count++;
+    if (inputs.encoder_outputs !== this.#encoded) inputs.encoder_outputs?.dispose();
+
+    const step = { outputs, generated_input_ids: [[0n]], model_inputs: {}, is_encoder_decoder: true };
+    const tensors = { ...this.#model._update_model_kwargs_for_generation(step).past_key_values };
+    // Only the first pass gives the encoder's part.
+    for (const [name, tensor] of Object.entries(past?.tensors ?? {}))
+      if (name.includes("encoder")) tensors[name] = tensor;
+    const kept = new Set([outputs.logits, ...Object.values(tensors)]);
+    for (const tensor of Object.values(outputs)) if (!kept.has(tensor)) tensor.dispose();
+    const logits = new Rows(outputs.logits as HostTensor);
+    [this.vocabSize, this.dtype] = [logits.vocabSize, logits.dtype];
+    return [new Past(tensors, (past?.length ?? 0) + (ids.dims[1] as number)), logits];
+  }
+
+  dispose(): void {
+    this.buffers?.dispose();
+    this.#encoded?.dispose();
+  }
+}

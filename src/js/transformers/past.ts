@@ -1,0 +1,88 @@
+// The tensors that a model keeps of the tokens that it has read.
+
+import { Tensor } from "@huggingface/transformers";
+import type { HostTensor } from "./host.js";
+import { copyOnDevice } from "./webgpu.js";
+
+/** How many `Past`s hold each tensor. A pass never changes one, so they can be shared. */
+const holders = new WeakMap<HostTensor, number>();
+
+const product = (dims: number[]) => dims.reduce((size, extent) => size * extent, 1);
+
+export async function dataOf(tensor: HostTensor): Promise<Float32Array> {
+  return tensor.location === "gpu-buffer" ? await tensor.ort_tensor.getData() : tensor.data;
+}
+
+/** A tensor of `dims` that holds, for each of `starts`, the `length` elements from there. */
+export async function gathered(
+  from: HostTensor,
+  starts: number[],
+  length: number,
+  dims: number[],
+): Promise<HostTensor> {
+  const onDevice = from.location === "gpu-buffer" && (await copyOnDevice(from, starts, length, dims));
+  if (onDevice) return onDevice;
+  const data = await dataOf(from);
+  const result = new (data.constructor as Float32ArrayConstructor)(starts.length * length);
+  for (const [index, start] of starts.entries()) result.set(data.subarray(start, start + length), index * length);
+  return new Tensor(from.type, result, dims) as HostTensor;
+}
+
+/** Each of `parents`' parts of a tensor. A sequence may own several of its first axis, as in Bloom. */
+export function reordered(tensor: HostTensor, sequences: number, parents: number[]): Promise<HostTensor> {
+  const [first = sequences, ...rest] = tensor.dims;
+  const size = product(tensor.dims) / sequences;
+  const starts = parents.map((parent) => parent * size);
+  return gathered(tensor, starts, size, [(first / sequences) * parents.length, ...rest]);
+}
+
+export class Past {
+  constructor(
+    readonly tensors: Record<string, HostTensor>,
+    /** The tokens of each sequence. */
+    readonly length: number,
+  ) {
+    for (const tensor of Object.values(tensors)) holders.set(tensor, (holders.get(tensor) ?? 0) + 1);
+  }
+
+  /** Another holder of the same tensors. */
+  shared(): Past {
+    return new Past(this.tensors, this.length);
+  }
+
+  release(): void {
+    for (const tensor of Object.values(this.tensors)) {
+      const left = (holders.get(tensor) ?? 1) - 1;
+      holders.set(tensor, left);
+      if (left === 0) tensor.dispose();
+    }
+  }
+
+  async #mapped(length: number, map: (tensor: HostTensor, name: string) => Promise<HostTensor>): Promise<Past> {
+    const tensors: Record<string, HostTensor> = {};
+    for (const [name, tensor] of Object.entries(this.tensors)) tensors[name] = await map(tensor, name);
+    return new Past(tensors, length);
+  }
+
+  /** False if a tensor sums its tokens up, as a recurrent state or a sliding window does. */
+  canBeCut(axes: Map<string, number>): boolean {
+    return Object.entries(this.tensors).every(([name, { dims }]) => dims[axes.get(name) ?? -1] === this.length);
+  }
+
+  /** The past of the first `length` tokens. `axes` has the axis along which each tensor grows. */
+  cut(length: number, axes: Map<string, number>): Promise<Past> {
+    return this.#mapped(length, (tensor, name) => {
+      const [{ dims }, axis] = [tensor, axes.get(name) as number];
+      const [runs, each] = [product(dims.slice(0, axis)), product(dims.slice(axis + 1))];
+      const starts = Array.from({ length: runs }, (_, run) => run * this.length * each);
+      const shorter = dims.map((extent, at) => (at === axis ? length : extent));
+      return gathered(tensor, starts, length * each, shorter);
+    });
+  }
+
+  /** Sequence `i` of the result is sequence `parents[i]` of this. */
+  async reordered(sequences: number, parents: number[]): Promise<Past> {
+    if (parents.length === sequences && parents.every((parent, index) => parent === index)) return this.shared();
+    return this.#mapped(this.length, (tensor) => reordered(tensor, sequences, parents));
+  }
+}

@@ -1,0 +1,67 @@
+// A generation that runs whether or not anyone reads its steps.
+
+/** Iterate it for the steps, await `result`, or both. Leaving a loop early ends it there. */
+export interface Run<Step, Result> extends AsyncIterable<Step> {
+  readonly result: Promise<Result>;
+}
+
+/** Hands a step to the reader. False means that the reader has left. */
+export type Deliver<Step> = (step: Step) => Promise<boolean>;
+
+/**
+ * Starts `work`. While a loop reads the steps, `work` waits for it, so that a `break` wastes no
+ * pass; but not once `result` is wanted, which that loop might be waiting for.
+ */
+export function startRun<Step, Result>(work: (deliver: Deliver<Step>) => Promise<Result>): Run<Step, Result> {
+  const unread: Step[] = [];
+  let reader: "none" | "hungry" | "busy" | "left" = "none";
+  let [isWanted, isOver] = [false, false];
+  let sleepers: Array<() => void> = [];
+  const change = () => new Promise<void>((wake) => sleepers.push(wake));
+  const notify = () => {
+    for (const wake of sleepers) wake();
+    sleepers = [];
+  };
+
+  const result = work(async (step) => {
+    unread.push(step);
+    notify();
+    while (!isWanted && (reader === "busy" || (reader === "hungry" && unread.length > 0))) await change();
+    return reader !== "left";
+  });
+  const over = result.then(
+    () => {},
+    () => {},
+  );
+  over.then(() => {
+    isOver = true;
+    notify();
+  });
+
+  async function* steps(): AsyncGenerator<Step> {
+    try {
+      for (;;) {
+        reader = "hungry";
+        notify();
+        while (unread.length === 0 && !isOver) await change();
+        if (unread.length === 0) return void (await result);
+        reader = "busy";
+        yield unread.shift() as Step;
+      }
+    } finally {
+      reader = "left";
+      notify();
+      await over;
+    }
+  }
+
+  const iterator = steps();
+  return {
+    [Symbol.asyncIterator]: () => iterator,
+    get result() {
+      isWanted = true;
+      notify();
+      return result;
+    },
+  };
+}

@@ -1,0 +1,130 @@
+// All that one request generates: its choices one after the other, or its beams.
+
+import { whole } from "../arguments.js";
+import { BeamSearch } from "../beams.js";
+import { invalid } from "../errors.js";
+import type { CanonicalParams } from "../generated.js";
+import type { ParamsInput, SamplerOptions } from "../request.js";
+import { Sampler, type Step } from "../sampler.js";
+import { ADAPTER_OPTIONS, type AdapterOptions, report, warningsOf } from "./host.js";
+import { decode, type Loop, nextTask } from "./loop.js";
+import { int64 } from "./passes.js";
+import type { Past } from "./past.js";
+
+export interface GenerateOptions extends AdapterOptions {
+  /** Ends the generation between two steps, by throwing the signal's reason. */
+  signal?: AbortSignal | undefined;
+  /** More arguments for `tokenizer.apply_chat_template`, such as `tools`. */
+  chatTemplate?: object | undefined;
+  /** On WebGPU, the most steps that the model runs ahead of the text. The default is 8; 1 waits for each. */
+  runAhead?: number | undefined;
+}
+
+export const GENERATE_OPTIONS = [...ADAPTER_OPTIONS, "signal", "chatTemplate", "runAhead"] as const;
+
+export function runAheadOf(given: GenerateOptions): number {
+  const runAhead = whole("runAhead", given.runAhead ?? 8);
+  if (runAhead < 1) throw invalid("runAhead", "at least 1", runAhead, "out_of_range");
+  return runAhead;
+}
+
+export interface GeneratedStep extends Step {
+  /** Which of the request's `n` choices, or which of its beams by rank, this step belongs to. */
+  choiceIndex: number;
+  /** The seed that replays this generation. Null with beams. */
+  seed: bigint | null;
+  /** A beam's score, on its last step. */
+  score: number | null;
+}
+
+/** Lets `JSON.stringify` take an object whose seed is a bigint. */
+export function storable<T extends { seed: bigint | null }>(value: T): T {
+  return Object.defineProperty(value, "toJSON", { value: () => ({ ...value, seed: value.seed?.toString() ?? null }) });
+}
+
+/** A request that is known to be valid. */
+export interface Job {
+  input: ParamsInput;
+  params: CanonicalParams;
+  options: Omit<SamplerOptions, "vocabSize"> & { prompt: number[] };
+  adapter: AdapterOptions;
+}
+
+/** One result. Its sampler lasts until the next is asked for, and has at least the steps yielded. */
+export interface Sequence {
+  sampler: Sampler;
+  steps: AsyncIterable<GeneratedStep>;
+}
+
+async function* drawn(sampler: Sampler, choiceIndex: number, loop: Loop): AsyncGenerator<GeneratedStep> {
+  const { seed } = sampler;
+  for await (const step of decode(sampler, loop)) yield storable({ ...step, choiceIndex, seed, score: null });
+}
+
+async function search(beams: BeamSearch, prompt: number[], { cache, signal, onStart }: Loop): Promise<void> {
+  let logits = await (await cache.startAt(prompt, false)).lastOfEach();
+  onStart?.(cache.reused);
+  let [past, sequences] = [(cache.past as Past).shared(), 1];
+  try {
+    for (;;) {
+      if (signal) await nextTask();
+      signal?.throwIfAborted();
+      const { tokens, parents } = beams.step(logits);
+      if (beams.done) return;
+      const before = await past.reordered(sequences, parents);
+      const ids = int64(tokens, [tokens.length, 1]);
+      const [after, rows] = await cache.passes.run(ids, before, 1, false).finally(() => before.release());
+      past.release();
+      [past, sequences] = [after, tokens.length];
+      logits = await rows.lastOfEach().finally(() => rows.dispose());
+    }
+  } finally {
+    past.release();
+  }
+}
+
+/** No beam is final before the search is, so their steps all come at the end. */
+async function* searched(job: Job, options: SamplerOptions, loop: Loop): AsyncGenerator<Sequence> {
+  const beams = new BeamSearch(job.input, options);
+  try {
+    report(beams.warnings, job.adapter);
+    if (!beams.done) await search(beams, job.options.prompt, loop);
+    for (const [choiceIndex, { tokens, text, finishReason, score }] of beams.results().entries()) {
+      const sampler = new Sampler({ ...beams.params, num_beams: 1, n: 1 }, { ...options, limits: undefined });
+      const blank = { text: "", finishReason: null, stopReason: null, logprob: null, seed: null, score: null };
+      async function* steps(): AsyncGenerator<GeneratedStep> {
+        for (const [index, token] of tokens.entries()) {
+          const last = index === tokens.length - 1 ? { text, finishReason, score } : {};
+          sampler.accept(token);
+          yield { token, topLogprobs: [], choiceIndex, ...blank, ...last };
+        }
+      }
+      try {
+        yield { sampler, steps: steps() };
+      } finally {
+        sampler.free();
+      }
+    }
+  } finally {
+    beams.free();
+  }
+}
+
+export async function* sequences(job: Job, loop: Loop): AsyncGenerator<Sequence> {
+  const [{ cache }, { passes }] = [loop, loop.cache];
+  loop.signal?.throwIfAborted();
+  // A sampler needs the length of a row, and a past that cannot be cut is kept at the prompt's end.
+  if (passes.vocabSize === undefined || passes.isRecurrent) {
+    await cache.startAt(job.options.prompt, job.params.num_beams === 1);
+    loop.onStart?.(cache.reused);
+  }
+  const options = { ...job.options, vocabSize: passes.vocabSize as number, dtype: passes.dtype };
+  if (job.params.num_beams > 1) return yield* searched(job, options, loop);
+  const choices = Sampler.choices(job.input, options);
+  try {
+    report(warningsOf(choices[0] as Sampler), job.adapter);
+    for (const [index, sampler] of choices.entries()) yield { sampler, steps: drawn(sampler, index, loop) };
+  } finally {
+    for (const sampler of choices) sampler.free();
+  }
+}

@@ -1,0 +1,208 @@
+import { flag, options, type TokenIds, whole } from "../arguments.js";
+import { invalid, LogitwiseError } from "../errors.js";
+import { init } from "../init.js";
+import type { ParamsInput } from "../request.js";
+import type { FinishReason, Reply } from "../sampler.js";
+import { Cache } from "./cache.js";
+import { Speller } from "./forced.js";
+import { contextLength, type Host, partsOf, vocabularyOf } from "./host.js";
+import { partialJson } from "./partial-json.js";
+import { Passes } from "./passes.js";
+import { encode, isChat, type Prompt, rendered, templateArguments } from "./prompt.js";
+import { type Deliver, type Run, startRun } from "./run.js";
+import { continuationIds, type Score, scored } from "./score.js";
+import { GENERATE_OPTIONS, type GeneratedStep, runAheadOf, type Sequence, sequences, storable } from "./sequences.js";
+import { prepare, roomAfter, type SessionOptions } from "./session-job.js";
+import { type DeepPartial, objectOf, type Schema } from "./typed.js";
+
+export interface SessionStep<T = undefined> extends GeneratedStep {
+  /** Under `schema`, as much of the object as there is so far. */
+  partial?: DeepPartial<T> | undefined;
+}
+
+export interface Choice<T = undefined> extends Reply {
+  /** Under `schema`, the validated answer. There is none after a `break`, or beside calls. */
+  object: T;
+  /** With any stop token. */
+  tokens: number[];
+  /** Null after a `break`. */
+  finishReason: FinishReason | null;
+  /** A beam's score. */
+  score: number | null;
+}
+
+export interface Usage {
+  promptTokens: number;
+  /** Those of the prompt that the model did not read again. */
+  cachedTokens: number;
+  /** Of all choices. */
+  outputTokens: number;
+  forwardPasses: number;
+}
+
+/** The first choice, with all of them in `choices`. */
+export interface SessionResult<T = undefined> extends Choice<T> {
+  choices: Choice<T>[];
+  /** The seed that replays this generation. Null with beams. */
+  seed: bigint | null;
+  usage: Usage;
+}
+
+export type SessionRun<T = undefined> = Run<SessionStep<T>, SessionResult<T>>;
+
+/** Delivers a sequence's steps, and returns it as far as the reader has followed. */
+async function follow<T>(
+  { sampler, steps }: Sequence,
+  schema: Schema<T> | undefined,
+  deliver: Deliver<SessionStep<T>>,
+): Promise<[Choice<T>, boolean]> {
+  let [length, score, goesOn] = [0, null as number | null, true];
+  for await (const step of steps) {
+    [length, score] = [length + 1, step.score];
+    if (schema) Object.assign(step, { partial: partialJson(sampler.reply.text) });
+    goesOn = await deliver(step);
+    if (!goesOn) break;
+  }
+  // A sampler that ran ahead has steps that nobody has seen.
+  sampler.rollback(sampler.output.length - length);
+  const { finishReason, output: tokens } = sampler;
+  sampler.finish();
+  const answer = { ...sampler.reply, tokens, finishReason, score };
+  const hasObject = schema && finishReason !== null && answer.toolCalls.length === 0;
+  return [{ ...answer, object: (hasObject ? await objectOf(schema, answer) : undefined) as T }, goesOn];
+}
+
+/**
+ * A conversation with one model. It keeps a KV cache, and feeds the model only what follows the
+ * longest beginning of a prompt that is in it.
+ */
+export class Session {
+  readonly #host: Host;
+  #cache: Cache | undefined;
+  /** Ends the work that is under way, and resolves once it is over. */
+  #interrupt: (() => Promise<unknown>) | undefined;
+  #isDisposed = false;
+
+  /** @param host A text-generation pipeline, or `{ model, tokenizer }`. */
+  constructor(host: Host) {
+    if (partsOf(host).model.config.is_encoder_decoder) {
+      const message = "a Session needs a decoder-only model, whose cache can go on; use generate() with this one";
+      throw new LogitwiseError("unsupported", message, { field: "model" });
+    }
+    this.#host = host;
+  }
+
+  /** Lends the cache to one piece of work at a time. `check` throws once `dispose` is waiting. */
+  async #alone<T>(work: (cache: Cache, check: () => void) => Promise<T>, hurry?: () => unknown): Promise<T> {
+    const check = () => {
+      if (this.#isDisposed) throw new LogitwiseError("freed", "this Session has been disposed");
+    };
+    check();
+    if (this.#interrupt) {
+      throw new LogitwiseError("busy", "this Session is generating; await that result or abort it first");
+    }
+    const result = init().then(async () => {
+      this.#cache ??= new Cache(await Passes.of(partsOf(this.#host).model));
+      return work(this.#cache, check);
+    });
+    this.#interrupt = () => Promise.allSettled([result, hurry?.()]);
+    try {
+      return await result;
+    } finally {
+      this.#interrupt = undefined;
+    }
+  }
+
+  /** Starts to generate after text, messages or ids. Any error comes from the steps and from `result`. */
+  generate<T = undefined>(prompt: Prompt, params?: ParamsInput | null, given?: SessionOptions<T>): SessionRun<T> {
+    // The caller may well add to its messages while this runs.
+    const now = Array.isArray(prompt) ? ([...prompt] as Prompt) : prompt;
+    const run: SessionRun<T> = startRun((deliver) =>
+      this.#alone(
+        (cache, check) =>
+          this.#generate(cache, now, params ?? {}, given, (step) => {
+            check();
+            return deliver(step);
+          }),
+        () => run.result,
+      ),
+    );
+    return run;
+  }
+
+  async #generate<T>(
+    cache: Cache,
+    prompt: Prompt,
+    input: ParamsInput,
+    given: SessionOptions<T> | undefined,
+    deliver: Deliver<SessionStep<T>>,
+  ): Promise<SessionResult<T>> {
+    const chosen = options(given, [...GENERATE_OPTIONS, "schema", "continue", "draft", "fastForward"]);
+    if (flag("continue", chosen.continue) && !(isChat(prompt) && prompt.at(-1)?.role === "assistant")) {
+      throw invalid("prompt", "messages that end with the assistant's, to continue it", prompt);
+    }
+    const { model, tokenizer } = partsOf(this.#host);
+    const job = await prepare(this.#host, prompt, input, chosen);
+    const skipsForced = flag("fastForward", chosen.fastForward ?? true) && job.isConstrained;
+    let cachedTokens: number | undefined;
+    const loop = {
+      cache,
+      context: contextLength(model),
+      runAhead: runAheadOf(chosen),
+      draft: whole("draft", chosen.draft ?? 0),
+      speller: skipsForced ? new Speller(tokenizer, vocabularyOf(tokenizer)) : undefined,
+      signal: chosen.signal,
+      onStart(tokens: number) {
+        cachedTokens ??= tokens;
+      },
+    };
+
+    const [choices, passesBefore] = [[] as Choice<T>[], cache.passes.count];
+    let [seed, promptTokens] = [null as bigint | null, 0];
+    for await (const sequence of sequences(job, loop)) {
+      seed = job.params.num_beams > 1 ? null : sequence.sampler.seed;
+      promptTokens = sequence.sampler.prompt.length;
+      const [choice, goesOn] = await follow(sequence, chosen.schema, deliver);
+      choices.push(choice);
+      if (!goesOn) break;
+    }
+    const outputTokens = choices.reduce((sum, choice) => sum + choice.tokens.length, 0);
+    const forwardPasses = cache.passes.count - passesBefore;
+    const usage = { promptTokens, cachedTokens: cachedTokens ?? 0, outputTokens, forwardPasses };
+    return storable({ ...(choices[0] as Choice<T>), choices, seed, usage });
+  }
+
+  /** The model's log-probability of each continuation of `prompt`, which it reads once. */
+  score(
+    prompt: Prompt,
+    continuations: ReadonlyArray<string | TokenIds>,
+    given?: Pick<SessionOptions, "chatTemplate" | "signal">,
+  ): Promise<Score[]> {
+    return this.#alone(async (cache, check) => {
+      const { chatTemplate, signal } = options(given, ["chatTemplate", "signal"]);
+      const [{ tokenizer }, template] = [partsOf(this.#host), templateArguments({}, chatTemplate)];
+      const ids = encode(tokenizer, prompt, template);
+      const all = continuationIds(tokenizer, rendered(tokenizer, prompt, template)?.[0] ?? "", continuations);
+      for (const tokens of all) roomAfter(this.#host, ids.length, tokens.length);
+      const scores: Score[] = [];
+      for (const tokens of all) {
+        check();
+        signal?.throwIfAborted();
+        scores.push(await scored(cache, ids, tokens));
+      }
+      return scores;
+    });
+  }
+
+  /** Ends any generation, which then fails with `freed`, and frees every tensor. The model stays. */
+  async dispose(): Promise<void> {
+    this.#isDisposed = true;
+    await this.#interrupt?.();
+    this.#cache?.dispose();
+    this.#cache = undefined;
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.dispose();
+  }
+}

@@ -1,0 +1,76 @@
+//! What a model has written, split into its answer, its thoughts and its calls.
+
+use crate::json::Json;
+
+/// The output so far, by kind. Each part only grows as the output does.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
+pub struct Reply {
+    /// The answer, without thinking blocks and calls.
+    pub text: String,
+    /// What the thinking blocks hold, without their markers.
+    pub reasoning: String,
+    /// The finished calls, under a `tool_format`.
+    pub tool_calls: Vec<ToolCall>,
+}
+
+/// A finished call of a tool.
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
+pub struct ToolCall {
+    /// Nine letters or digits: the model's own, or else made from the seed and the call's place.
+    pub id: String,
+    /// The tool's name.
+    pub name: String,
+    /// An object.
+    pub arguments: serde_json::Value,
+}
+
+/// A [`Reply`] whose arguments still have their keys in order.
+#[derive(Default)]
+pub(crate) struct Parts {
+    pub text: String,
+    pub reasoning: String,
+    pub calls: Vec<Call>,
+}
+
+pub(crate) struct Call {
+    pub id: String,
+    pub name: String,
+    pub arguments: Json,
+}
+
+impl From<Parts> for Reply {
+    fn from(Parts { text, reasoning, calls }: Parts) -> Self {
+        let call = |Call { id, name, arguments }| ToolCall {
+            id,
+            name,
+            arguments: serde_json::from_str(&arguments.to_string()).unwrap_or_default(),
+        };
+        Self { text, reasoning, tool_calls: calls.into_iter().map(call).collect() }
+    }
+}
+
+/// `text` without the longest beginning of `marker` that it ends with.
+pub(crate) fn before_begun<'a>(text: &'a str, marker: &str) -> &'a str {
+    let beginnings = marker.char_indices().rev().map(|(end, _)| &marker[..end]);
+    beginnings.into_iter().find_map(|begun| text.strip_suffix(begun)).unwrap_or(text)
+}
+
+/// Splits a text that may begin with a thinking block into the thoughts and the rest.
+pub(crate) fn split_thoughts<'a>(
+    text: &'a str,
+    [start, end]: [&str; 2],
+    is_over: bool,
+) -> [&'a str; 2] {
+    let Some(inside) = text.trim_start().strip_prefix(start) else {
+        let may_open = !is_over && start.starts_with(text.trim_start());
+        return ["", if may_open { "" } else { text }];
+    };
+    match inside.split_once(end) {
+        Some((thoughts, rest)) => [thoughts, rest.trim_start()],
+        None => [if is_over { inside } else { before_begun(inside, end) }, ""],
+    }
+}
