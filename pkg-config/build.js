@@ -84,7 +84,7 @@ cpSync(BINDINGS, join(ROOT, "dist/wasm"), { recursive: true, filter: (path) => !
 // Shared chunks land in dist/ itself, so that `new URL("./wasm/…", import.meta.url)` still holds.
 buildSync({
   absWorkingDir: join(ROOT, "src/js"),
-  entryPoints: ["index.ts", "grammar.ts", "webllm.ts", "transformers/index.ts"],
+  entryPoints: ["index.ts", "grammar.ts", "webllm.ts", "transformers/index.ts", "ai-sdk/index.ts"],
   outdir: join(ROOT, "dist"),
   external: ["@huggingface/transformers"],
   format: "esm",

@@ -1,5 +1,6 @@
 //! Feeds each parser, and then samples with whatever it accepted. The first byte says which:
-//! `p` parameters, `t` tokenizer.json, `g` GBNF, `s` a structural tag.
+//! `p` parameters, `t` tokenizer.json, `g` GBNF, `s` a structural tag, `r` saved state, and
+//! a digit a model's reply in that tool format.
 
 #![no_main]
 
@@ -8,6 +9,7 @@ use std::sync::LazyLock;
 use logitwise::{BeamSearch, Grammars, Params, Sampler, SamplerOptions, Vocabulary};
 
 const SIZE: usize = 260;
+const FORMATS: [&str; 6] = ["hermes", "llama3", "mistral", "qwen-xml", "lfm2", "gemma4"];
 
 static OPTIONS: LazyLock<SamplerOptions> = LazyLock::new(|| {
     let words = ["</s>", "<|call|>", "<think>", "</think>"].map(|word| word.into());
@@ -46,6 +48,29 @@ fn stream(vocabulary: &Vocabulary) {
     assert_eq!(text + &sampler.finish(), sampler.text());
 }
 
+/// Whatever a model writes, the reply only grows, and without a call it keeps all the text.
+fn reply(format: &str, written: &[u8]) {
+    let vocabulary = Vocabulary::from_tokens((0..=255).map(|byte| vec![byte]), &[]).unwrap();
+    let params = Params::builder().tool_format(format).build().unwrap();
+    let options = SamplerOptions::new(256).vocabulary(&vocabulary);
+    let mut sampler = Sampler::with_options(&params, &options).unwrap();
+    let mut before = sampler.reply();
+    for byte in written.iter().take(600).map(Some).chain([None]) {
+        match byte {
+            Some(&byte) => drop(sampler.accept(byte.into()).unwrap()),
+            None => drop(sampler.finish()),
+        }
+        let now = sampler.reply();
+        assert!(now.text.starts_with(&before.text) && now.reasoning.starts_with(&before.reasoning));
+        assert!(now.tool_calls.starts_with(&before.tool_calls));
+        before = now;
+    }
+    assert!(before.tool_calls.iter().all(|call| call.arguments.is_object()));
+    let may_think =
+        ["<think>", "[THINK]", "<|channel>"].iter().any(|start| sampler.text().contains(start));
+    assert!(may_think || !before.tool_calls.is_empty() || before.text == sampler.text());
+}
+
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let Some((kind, input)) = data.split_first() else { return };
     let (text, constrained) =
@@ -54,6 +79,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         b't' => Vocabulary::from_tokenizer_json(input).map(|vocabulary| stream(&vocabulary)),
         b'g' => constrained.ebnf(&text).build().map(|params| run(&params)),
         b's' => constrained.structural_tag(&text).build().map(|params| run(&params)),
+        b'r' => Sampler::restore(input, &OPTIONS).map(drop),
+        b'0'..=b'5' => return reply(FORMATS[usize::from(kind - b'0')], input),
         _ => Params::from_json(input).map(|params| run(&params)),
     };
 });

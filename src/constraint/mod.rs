@@ -8,6 +8,8 @@ mod spec;
 
 pub(crate) use guide::{Guidance, Guide, Situation};
 pub use mask::TokenMask;
+#[cfg(feature = "grammar")]
+use spec::Calls;
 pub(crate) use spec::GrammarSpec;
 
 use crate::error::Result;

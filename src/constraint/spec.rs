@@ -1,41 +1,93 @@
 //! All that a grammar engine needs to know of a request.
 
 use crate::json::Json;
-#[cfg(all(target_arch = "wasm32", any(feature = "js", feature = "js-grammar")))]
-use crate::params::Named;
-use crate::params::{Field, Params, Whitespace};
+use crate::params::{Field, Params, ToolChoice, Whitespace};
+use crate::reply::Tool;
+use crate::reply::format::Format;
 
-/// The key of the engine's cache. In the npm package it crosses to the engine's own wasm as JSON.
+/// The key of the engine's cache.
 #[derive(Clone, PartialEq)]
 pub(crate) struct GrammarSpec {
     /// A grammar field, with its canonical value.
     pub answer: Option<(Field, Json)>,
+    pub calls: Option<Calls>,
     pub whitespace: Whitespace,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct Calls {
+    pub format: &'static Format,
+    /// Those that may be called, which may be none.
+    pub tools: Vec<Tool>,
+    pub are_required: bool,
+    pub may_be_several: bool,
 }
 
 impl GrammarSpec {
     pub fn of(params: &Params) -> Option<Self> {
         let settings = params.settings();
+        let choice = &settings.tool_choice;
+        let is_chosen = |tool: &&Tool| match choice {
+            ToolChoice::Named(name) => tool.name == *name,
+            _ => *choice != ToolChoice::None,
+        };
+        let calls = params.calling().and(settings.tool_format.0).map(|format| Calls {
+            format,
+            tools: settings.tools.0.iter().filter(is_chosen).cloned().collect(),
+            are_required: matches!(choice, ToolChoice::Required | ToolChoice::Named(_)),
+            may_be_several: settings.parallel_tool_calls && !matches!(choice, ToolChoice::Named(_)),
+        });
         let answer = params.grammar().map(|field| (field, settings.json(field)));
-        answer.is_some().then_some(Self { answer, whitespace: settings.json_whitespace })
+        (answer.is_some() || calls.is_some()).then_some(Self {
+            answer,
+            calls,
+            whitespace: settings.json_whitespace,
+        })
     }
+}
 
-    #[cfg(all(target_arch = "wasm32", feature = "js"))]
-    pub fn to_json(&self) -> Json {
-        let mut members = vec![("whitespace".to_owned(), Json::text(self.whitespace.name()))];
-        members.extend(
-            self.answer.iter().map(|(field, source)| (field.name().into(), source.clone())),
-        );
-        Json::Object(members)
-    }
+/// In the npm package, a spec crosses to the engine's own wasm as JSON.
+#[cfg(all(target_arch = "wasm32", any(feature = "js", feature = "js-grammar")))]
+mod crossing {
+    use super::*;
+    use crate::params::{Named, Tools};
 
-    #[cfg(all(target_arch = "wasm32", feature = "js-grammar"))]
-    pub fn from_json(json: &Json) -> Self {
-        let answer = |field: Field| Some((field, json.get(field.name())?.clone()));
-        let whitespace = json.get("whitespace").and_then(|name| Whitespace::named(name).ok());
-        Self {
-            answer: Field::GRAMMARS.into_iter().find_map(answer),
-            whitespace: whitespace.unwrap_or(Whitespace::Flexible),
+    impl GrammarSpec {
+        #[cfg(feature = "js")]
+        pub fn to_json(&self) -> Json {
+            let calls = |calls: &Calls| {
+                Json::object([
+                    ("format", Json::text(calls.format.name)),
+                    ("tools", Tools(calls.tools.clone()).to_json()),
+                    ("areRequired", Json::Bool(calls.are_required)),
+                    ("mayBeSeveral", Json::Bool(calls.may_be_several)),
+                ])
+            };
+            let (field, source) = self.answer.clone().unwrap_or((Field::Choice, Json::Null));
+            Json::object([
+                ("whitespace", Json::text(self.whitespace.name())),
+                ("calls", self.calls.as_ref().map_or(Json::Null, calls)),
+                (field.name(), source),
+            ])
+        }
+
+        #[cfg(feature = "js-grammar")]
+        pub fn from_json(json: &Json) -> Self {
+            let answer = |field: Field| Some((field, json.get(field.name())?.clone()));
+            let calls = |calls: &Json| {
+                Some(Calls {
+                    format: crate::params::ToolFormat::named(calls.get("format")?.as_str()?).0?,
+                    tools: Tools::from_json(calls.get("tools")?).ok()?.0,
+                    are_required: calls.get("areRequired") == Some(&Json::Bool(true)),
+                    may_be_several: calls.get("mayBeSeveral") == Some(&Json::Bool(true)),
+                })
+            };
+            let whitespace = json.get("whitespace").and_then(|name| Whitespace::named(name).ok());
+            Self {
+                answer: Field::GRAMMARS.into_iter().find_map(answer),
+                calls: json.get("calls").and_then(calls),
+                whitespace: whitespace.unwrap_or(Whitespace::Flexible),
+            }
         }
     }
 }

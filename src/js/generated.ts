@@ -111,6 +111,14 @@ export interface SamplingParams {
   choice?: string | ReadonlyArray<string> | null | undefined;
   /** JSON's whitespace: a little anywhere, one space after each comma and colon, or none. */
   json_whitespace?: "flexible" | "spaced" | "compact" | null | undefined;
+  /** How the model writes a call. It turns on the three settings below, and the reply's calls. */
+  tool_format?: "gemma4" | "lfm2" | "qwen-xml" | "mistral" | "hermes" | "llama3" | null | undefined;
+  /** The functions that a call may name, each with the JSON Schema of its arguments. */
+  tools?: unknown;
+  /** Whether the model may call, must not, must, or must call one named tool once. */
+  tool_choice?: unknown;
+  /** `false` allows one call at most. */
+  parallel_tool_calls?: boolean | null | undefined;
   /** The most tokens to generate. */
   max_new_tokens?: number | null | undefined;
   /** Until this many tokens, stop tokens are masked and stop strings do not fire. */
@@ -224,6 +232,10 @@ export interface CanonicalParams {
   structural_tag: object | string | null;
   choice: Array<string> | null;
   json_whitespace?: "flexible" | "spaced" | "compact";
+  tool_format?: "gemma4" | "lfm2" | "qwen-xml" | "mistral" | "hermes" | "llama3" | null;
+  tools?: Array<object> | string;
+  tool_choice?: "auto" | "none" | "required" | object;
+  parallel_tool_calls?: boolean;
   max_new_tokens: number | null;
   min_new_tokens: number;
   max_length: number | null;

@@ -33,7 +33,7 @@ const TUNING: &[(&[Field], &[Field])] = {
         (&[DryMultiplier], &[DryBase, DryAllowedLength, DryPenaltyLastN, DrySequenceBreakers]),
         (&[BadWordsIds], &[BadWordsScope]),
         (&[ForcedBosTokenId], &[ForcedBosScope]),
-        (&[JsonSchema, StructuralTag], &[JsonWhitespace]),
+        (&[JsonSchema, StructuralTag, Tools], &[JsonWhitespace]),
         (&[Logprobs], &[LogprobsMode]),
         (&[NumBeams], &[LengthPenalty, EarlyStopping]),
         (&[SkipSpecialTokens], &[SpacesBetweenSpecialTokens]),
@@ -45,6 +45,7 @@ impl Draft {
         self.settle_spellings_of_off();
         self.settle_lengths();
         self.settle_grammar();
+        self.settle_tools();
         self.settle_search();
         self.settle_switches();
         self.check_masks();

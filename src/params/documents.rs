@@ -54,7 +54,7 @@ pub(super) fn wrapped_schema(wrapper: &Json) -> Option<&Json> {
     wrapper.members().iter().all(is_wrapper).then(|| wrapped_schema(inner).unwrap_or(inner))
 }
 
-fn unquoted(json: &Json) -> Read<Json> {
+pub(super) fn unquoted(json: &Json) -> Read<Json> {
     let Json::Text(text) = json else { return Ok(json.clone()) };
     // Parsed inside a list, the text may nest only as deep as it could in canonical parameters.
     let text = text.trim_start_matches('\u{FEFF}');

@@ -33,6 +33,8 @@ pub(super) struct Draft {
     pub lenient: Vec<Field>,
     /// What was written, such as -1, where the canonical value would read as unset.
     pub spellings_of_off: Vec<(Field, Json)>,
+    /// What was written for tools, as it was, while there is no `tool_format`.
+    pub dormant: Vec<(Field, Json)>,
     pub errors: Vec<Diagnostic>,
     pub warnings: Vec<Diagnostic>,
 }
@@ -53,6 +55,7 @@ impl Draft {
             origins: vec![Origin::Unset; Field::ALL.len()],
             lenient: Vec::new(),
             spellings_of_off: Vec::new(),
+            dormant: Vec::new(),
             errors: Vec::new(),
             warnings: Vec::new(),
         }

@@ -12,6 +12,7 @@ use super::lists::{Stops, TokenSet};
 use super::range::Range;
 use super::samplers::Samplers;
 use super::setting::{Logprobs, Seed, Setting, Slot, Token};
+use super::tools::{ToolChoice, ToolFormat, Tools};
 use crate::json::Json;
 use crate::limits;
 
@@ -272,6 +273,14 @@ fields! {
     Feature Choice "Choice of texts" choice(&[&str]): Choices = none(), also "guided_choice";
     /// JSON's whitespace: a little anywhere, one space after each comma and colon, or none.
     Modifier JsonWhitespace "JSON whitespace" json_whitespace(&str): Whitespace = Whitespace::Flexible;
+    /// How the model writes a call. It turns on the three settings below, and the reply's calls.
+    Feature ToolFormat "Tool format" tool_format(&str): ToolFormat = none();
+    /// The functions that a call may name, each with the JSON Schema of its arguments.
+    Feature Tools "Tools" tools(&str): Tools = none();
+    /// Whether the model may call, must not, must, or must call one named tool once.
+    Modifier ToolChoice "Tool choice" tool_choice(&str): ToolChoice = none();
+    /// `false` allows one call at most.
+    Modifier ParallelToolCalls "Parallel tool calls" parallel_tool_calls(bool): bool = true;
 
     /// The most tokens to generate.
     Feature MaxNewTokens "Most new tokens" max_new_tokens(u32): Option<i64> = None,
@@ -364,6 +373,10 @@ impl Field {
         Field::BanEosToken,
         Field::JsonWhitespace,
         Field::DisableAnyWhitespace,
+        Field::ToolFormat,
+        Field::Tools,
+        Field::ToolChoice,
+        Field::ParallelToolCalls,
     ];
 
     /// The first field of each group in the manual and in a form.

@@ -34,6 +34,13 @@ macro_rules! getter {
     (@view $head:tt Document) => {
         getter! { @define $head Option<String>, |json| json.0.as_ref().map(Json::to_string) }
     };
+    (@view $head:tt Tools) => {
+        getter! { @define $head Option<String>, |tools| (!tools.0.is_empty()).then(|| tools.to_json().to_string()) }
+    };
+    (@view $head:tt ToolChoice) => {
+        getter! { @define $head String, |choice| { let json = choice.write(); json.as_str().map_or_else(|| json.to_string(), str::to_owned) } }
+    };
+    (@view $head:tt ToolFormat) => { getter! { @define $head Option<&'static str>, |format| format.0.map(|format| format.name) } };
     (@view $head:tt AnyJson) => { getter! { @view $head Document } };
     (@view $head:tt Order<$stage:ident>) => {
         getter! { @define $head Vec<&'static str>, |order| order.0.iter().map(|&stage| super::Named::name(stage)).collect() }

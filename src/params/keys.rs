@@ -11,6 +11,8 @@ use crate::sort::sort_by;
 #[derive(Clone, Copy)]
 pub(super) enum Key {
     Setting(Field),
+    /// A setting that needs a `tool_format`, where there is none.
+    Dormant(Field),
     Dialect,
     /// An object that holds more settings.
     Wrapper,
@@ -41,13 +43,12 @@ pub(super) struct Unheeded {
     pub remedy: &'static str,
 }
 
-fn demands_a_call(choice: &Json) -> bool {
+pub(super) fn demands_a_call(choice: &Json) -> bool {
     let kind = member(choice, "type").unwrap_or(choice).as_str();
     !kind.is_some_and(|kind| same_key(kind, "auto") || same_key(kind, "none"))
 }
 
 pub(super) const UNHEEDED: &[Unheeded] = &[
-    Unheeded { key: "tool_choice", matters: demands_a_call, remedy: "no call is enforced" },
     Unheeded { key: "function_call", matters: demands_a_call, remedy: "no call is enforced" },
     Unheeded {
         key: "preserved_tokens",
@@ -85,24 +86,23 @@ pub(super) const WRAPPERS: &str = "options sampling_params parameters generation
     sampling_config extra_body structured_outputs guided_decoding";
 
 pub(super) const ENVELOPE: &str = "$schema model messages prompt input inputs input_ids text \
-    stream stream_options user metadata store tools functions parallel_tool_calls modalities \
-    audio prediction reasoning reasoning_effort verbosity service_tier safety_identifier \
-    moderation prompt_cache_key prompt_cache_options prompt_cache_retention web_search_options \
-    suffix instructions bos_token_id pad_token_id pad_id decoder_start_token_id \
-    transformers_version _from_model_config _commit_hash use_cache cache_implementation \
-    cache_config max_cache_len output_attentions output_hidden_states output_scores \
-    output_logits return_dict_in_generate compile_config disable_compile low_memory \
-    prefill_chunk_size num_assistant_tokens num_assistant_tokens_schedule \
-    assistant_confidence_threshold details system template context raw images think keep_alive \
-    numa num_ctx num_keep num_batch num_gpu num_thread main_gpu low_vram vocab_only use_mmap \
-    use_mlock f16_kv logits_all n_keep n_discard n_ctx id_slot slot_id cache_prompt \
-    n_cache_reuse return_tokens return_progress timings_per_token response_fields lora \
-    image_data backend_sampling chat_format chat_template chat_template_kwargs reasoning_format \
-    reasoning_in_content thinking_forced_open grammar_triggers add_generation_prompt \
-    add_special_tokens continue_final_message request_id rid priority cache_salt documents \
-    output_kind guided_decoding_backend mm_processor_kwargs lora_path logprob_start_len \
-    return_text_in_logprobs return_token_ids smoothing_curve adaptive_decay top_p_min \
-    top_p_reset_ids negative_prompt truncate shift draft_num_predict";
+    stream stream_options user metadata store functions modalities audio prediction reasoning \
+    reasoning_effort verbosity service_tier safety_identifier moderation prompt_cache_key \
+    prompt_cache_options prompt_cache_retention web_search_options suffix instructions \
+    bos_token_id pad_token_id pad_id decoder_start_token_id transformers_version \
+    _from_model_config _commit_hash use_cache cache_implementation cache_config max_cache_len \
+    output_attentions output_hidden_states output_scores output_logits return_dict_in_generate \
+    compile_config disable_compile low_memory prefill_chunk_size num_assistant_tokens \
+    num_assistant_tokens_schedule assistant_confidence_threshold details system template context \
+    raw images think keep_alive numa num_ctx num_keep num_batch num_gpu num_thread main_gpu \
+    low_vram vocab_only use_mmap use_mlock f16_kv logits_all n_keep n_discard n_ctx id_slot \
+    slot_id cache_prompt n_cache_reuse return_tokens return_progress timings_per_token \
+    response_fields lora image_data backend_sampling chat_format chat_template \
+    chat_template_kwargs reasoning_format reasoning_in_content thinking_forced_open \
+    grammar_triggers add_generation_prompt add_special_tokens continue_final_message request_id \
+    rid priority cache_salt documents output_kind guided_decoding_backend mm_processor_kwargs \
+    lora_path logprob_start_len return_text_in_logprobs return_token_ids smoothing_curve \
+    adaptive_decay top_p_min top_p_reset_ids negative_prompt truncate shift draft_num_predict";
 
 pub(super) const MISSING: &[(&str, Off)] = &[
     ("tfs_z", Off::At(1)),
@@ -250,10 +250,10 @@ pub(super) fn classify(key: &str) -> (Key, bool) {
 /// Whether a value that is not JSON is a fault under this key.
 #[cfg(all(target_arch = "wasm32", feature = "js"))]
 pub(crate) fn is_read(key: &str) -> bool {
-    matches!(
-        classify(key),
-        (Key::Setting(_) | Key::Dialect | Key::Wrapper | Key::Missing(_), false)
-    )
+    match classify(key) {
+        (Key::Setting(field), false) => !super::tools::NEED_A_FORMAT.contains(&field),
+        (kind, _) => matches!(kind, Key::Dialect | Key::Wrapper | Key::Missing(_)),
+    }
 }
 
 #[cfg(test)]

@@ -34,6 +34,7 @@ mod setting;
 mod shape;
 mod shorthands;
 mod spelling;
+mod tools;
 
 use std::sync::Arc;
 
@@ -51,6 +52,9 @@ pub(crate) use fields::{Field, Settings};
 #[cfg(all(target_arch = "wasm32", feature = "js"))]
 pub(crate) use keys::is_read;
 pub use report::{ParseOptions, Report, validate_params};
+pub(crate) use tools::ToolChoice;
+#[cfg(all(target_arch = "wasm32", any(feature = "js", feature = "js-grammar")))]
+pub(crate) use tools::{ToolFormat, Tools};
 
 use crate::error::{Code, Diagnostic, Error, Result};
 use crate::json::Json;
@@ -192,7 +196,9 @@ impl Params {
     }
 
     pub(crate) fn canonical(&self) -> Json {
-        marked_canonical(Field::canonical().map(|field| (field, self.settings())))
+        let is_shown =
+            |field: &Field| self.is_on(Field::ToolFormat) || !tools::NEED_A_FORMAT.contains(field);
+        marked_canonical(Field::canonical().filter(is_shown).map(|field| (field, self.settings())))
     }
 
     pub(crate) fn settings(&self) -> &Settings {
@@ -222,12 +228,18 @@ impl Params {
     pub(crate) fn grammar(&self) -> Option<Field> {
         Field::GRAMMARS.into_iter().find(|&field| self.is_on(field))
     }
+
+    /// The field that asks something of tool calls, if any.
+    pub(crate) fn calling(&self) -> Option<Field> {
+        [Field::Tools, Field::ToolChoice].into_iter().find(|&field| self.is_on(field))
+    }
 }
 
 /// A field's value in a form that JavaScript does not reorder.
 fn portable(settings: &Settings, field: Field) -> Json {
     let value = settings.json(field);
-    let is_fragile = Field::GRAMMARS.contains(&field) && documents::has_index_key(&value);
+    let is_fragile = (Field::GRAMMARS.contains(&field) || field == Field::Tools)
+        && documents::has_index_key(&value);
     if is_fragile { Json::Text(value.to_string()) } else { value }
 }
 

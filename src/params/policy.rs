@@ -46,7 +46,7 @@ fn is_number(field: Field) -> bool {
         || field == Field::Logprobs
 }
 
-fn read_field(key: &str) -> Result<Field, Diagnostic> {
+fn read_field(key: &str) -> Result<Field> {
     let meant = match keys::classify(key).0 {
         Key::Setting(field) if field.declaration().role == Role::Shorthand => None,
         Key::Setting(field) if same_key(key, field.name()) => return Ok(field),
@@ -56,12 +56,15 @@ fn read_field(key: &str) -> Result<Field, Diagnostic> {
         _ => None,
     };
     let what = format!("{} is not a field of canonical parameters", Json::text(key).quoted());
-    Err(apps_fault(Code::UnknownField, &what).suggesting(meant))
+    Err(apps_fault(Code::UnknownField, &what).suggesting(meant).into())
 }
 
-fn read_limit(field: Field, json: &Json) -> Result<Limit, Diagnostic> {
+fn read_limit(field: Field, json: &Json) -> Result<Limit> {
     let fault = |code, allowed: &str| {
-        apps_fault(code, &format!("{} must be {allowed}, got {}", field.name(), json.quoted()))
+        Error::from(apps_fault(
+            code,
+            &format!("{} must be {allowed}, got {}", field.name(), json.quoted()),
+        ))
     };
     if flag(json) == Some(false) && amount(json).is_none() {
         return Ok(Limit::Off);
@@ -113,7 +116,7 @@ impl Policy {
         for (key, json) in members.iter().filter(|member| member.1 != Json::Null) {
             match read_field(key).and_then(|field| Ok((field, read_limit(field, json)?))) {
                 Ok(limit) => policy.0.push(limit),
-                Err(fault) => faults.push(fault),
+                Err(fault) => faults.extend_from_slice(fault.diagnostics()),
             }
         }
         Error::check(faults).map(|()| policy)

@@ -4,7 +4,7 @@ use super::dialect::Dialect;
 use super::draft::{Draft, MOST_DIAGNOSTICS, Origin};
 use super::entries::{Entries, Entry};
 use super::fields::Field;
-use super::keys::Key;
+use super::keys::{Key, demands_a_call};
 use super::lists::list_in_text;
 use super::setting::{Rules, amount};
 use crate::error::{Code, Diagnostic, Result};
@@ -12,11 +12,13 @@ use crate::json::{self, Json, excerpt};
 use crate::limits;
 use crate::text::Vocabulary;
 
-/// What token ids and token texts are checked against.
+/// What is known of the model.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Tokens<'a> {
+pub(super) struct Context<'a> {
     pub vocab_size: Option<usize>,
     pub vocabulary: Option<&'a Vocabulary>,
+    /// Its config names one.
+    pub has_tool_format: bool,
 }
 
 pub(super) fn parse(bytes: &[u8]) -> Result<Json> {
@@ -25,14 +27,14 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Json> {
 }
 
 /// Reads a request over its dialect's defaults. Fails only if no key could be looked at.
-pub(super) fn read(request: &Json, asked: Option<Dialect>, tokens: Tokens<'_>) -> Result<Draft> {
+pub(super) fn read(request: &Json, asked: Option<Dialect>, context: Context<'_>) -> Result<Draft> {
     let mut entries = Entries::of(request)?;
     let dialect = entries.dialect(asked)?;
-    entries.translate(dialect, tokens.vocabulary);
+    entries.translate(dialect, context);
 
     let mut draft = Draft::neutral(dialect);
     let defaults = json::parse(dialect.profile().defaults)?;
-    Entries::of(&defaults)?.list.iter().for_each(|entry| draft.take(entry, tokens));
+    Entries::of(&defaults)?.list.iter().for_each(|entry| draft.take(entry, context));
     draft.baseline = draft.settings.clone();
     draft.origins.fill(Origin::Unset);
     entries.warnings.into_iter().for_each(|warning| draft.note(warning));
@@ -42,19 +44,19 @@ pub(super) fn read(request: &Json, asked: Option<Dialect>, tokens: Tokens<'_>) -
         entries.list.iter().partition(|entry| entry.is_lenient);
     for entry in strict.into_iter().chain(lenient) {
         if draft.errors.len() < MOST_DIAGNOSTICS {
-            draft.take(entry, tokens);
+            draft.take(entry, context);
         }
     }
     Ok(draft)
 }
 
 impl Draft {
-    fn take(&mut self, entry: &Entry<'_>, tokens: Tokens<'_>) {
+    fn take(&mut self, entry: &Entry<'_>, context: Context<'_>) {
         let (key, value) = (&*entry.key, &*entry.value);
         let fault =
             |code, rest: String| Diagnostic::new(code, key, format!("{} {rest}", excerpt(key)));
         let error = match entry.kind {
-            Key::Setting(field) => self.take_setting(field, entry, tokens).err(),
+            Key::Setting(field) => self.take_setting(field, entry, context),
             Key::Wrapper if !value.is_blank() && !matches!(value, Json::Object(_)) => Some(fault(
                 Code::InvalidType,
                 format!("must be an object of settings, got {}", value.quoted()),
@@ -63,6 +65,17 @@ impl Draft {
                 Code::Unsupported,
                 format!("is not supported, got {}; {}", value.quoted(), off.remedy()),
             )),
+            Key::Dormant(field) if !value.is_blank() => {
+                if field == Field::ToolChoice && demands_a_call(value) {
+                    let rest =
+                        format!("{} was not applied; it needs a tool_format", value.quoted());
+                    self.note(fault(Code::MissingRequirement, rest));
+                }
+                if !value.has_non_finite() && self.dormant.iter().all(|other| other.0 != field) {
+                    self.dormant.push((field, value.clone()));
+                }
+                None
+            }
             Key::NearMiss(name) => Some(
                 fault(Code::UnknownField, "is not a known setting".into()).suggesting(Some(name)),
             ),
@@ -84,21 +97,22 @@ impl Draft {
         }
     }
 
+    /// Returns the fault, if there is one.
     fn take_setting(
         &mut self,
         field: Field,
         entry: &Entry<'_>,
-        tokens: Tokens<'_>,
-    ) -> Result<(), Diagnostic> {
+        context: Context<'_>,
+    ) -> Option<Diagnostic> {
         let (key, value) = (&*entry.key, &*entry.value);
         if self.settings.slot(field).is_unset_by(value) {
-            return Ok(());
+            return None;
         }
         let own_range = self.dialect.own_range(field);
         let rules = Rules {
             range: own_range.unwrap_or(field.declaration().range),
-            vocab_size: tokens.vocab_size,
-            vocabulary: tokens.vocabulary,
+            vocab_size: context.vocab_size,
+            vocabulary: context.vocabulary,
         };
         let mut second = self.is_written(field).then(|| self.neutral.clone());
         let settings = second.as_mut().unwrap_or(&mut self.settings);
@@ -110,7 +124,7 @@ impl Draft {
             if amount(value) == Some(0.0) {
                 message += advice_on_zero(field);
             }
-            return Err(Diagnostic::new(fault.code, key, message).bounded(fault.bounds));
+            return Some(Diagnostic::new(fault.code, key, message).bounded(fault.bounds));
         }
         if let Some(second) = second {
             let message = format!(
@@ -120,7 +134,7 @@ impl Draft {
             );
             let conflict =
                 Diagnostic::new(Code::Conflict, key, message).related_to(self.spelling(field));
-            return if second.agrees_with(&self.settings, field) { Ok(()) } else { Err(conflict) };
+            return (!second.agrees_with(&self.settings, field)).then_some(conflict);
         }
         self.origins[field as usize] = Origin::Written(key.to_owned());
         self.lenient.extend(entry.is_lenient.then_some(field));
@@ -134,7 +148,7 @@ impl Draft {
             );
             self.note(Diagnostic::new(Code::InvalidType, key, message));
         }
-        Ok(())
+        None
     }
 }
 

@@ -130,9 +130,14 @@ fn settled(request: Result<Json>, options: &ParseOptions<'_>) -> Result<(Draft, 
     let limits = options.limits.map(read::parse).transpose().map_err(unreadable)?;
     let policy = limits.as_ref().map(Policy::read).transpose()?.unwrap_or_default();
     options.vocab_size.map(check_vocab_size).transpose()?;
-    let tokens = read::Tokens { vocab_size: options.vocab_size, vocabulary: options.vocabulary };
-    let mut written = read::read(&request?, options.dialect, tokens)?;
-    let config = options.defaults.map(|config| read::read(&read::parse(config)?, None, tokens));
+    let mut context = read::Context {
+        vocab_size: options.vocab_size,
+        vocabulary: options.vocabulary,
+        has_tool_format: false,
+    };
+    let config = options.defaults.map(|config| read::read(&read::parse(config)?, None, context));
+    context.has_tool_format = config.iter().flatten().any(|config| config.is_on(Field::ToolFormat));
+    let mut written = read::read(&request?, options.dialect, context)?;
     let mut config = config.transpose().unwrap_or_else(|error| {
         let error = error.blaming("defaults");
         written.errors.extend(error.diagnostics().iter().cloned().map(in_defaults));
@@ -186,6 +191,8 @@ impl Draft {
         };
         let written = fields.filter(|&field| self.is_written(field));
         let mark = ("dialect".to_owned(), Json::text(self.dialect.name()));
-        Json::Object([mark].into_iter().chain(written.map(member)).collect())
+        let dormant =
+            self.dormant.iter().map(|(field, value)| (field.name().to_owned(), value.clone()));
+        Json::Object([mark].into_iter().chain(written.map(member)).chain(dormant).collect())
     }
 }

@@ -64,7 +64,19 @@ impl Draft {
         match field {
             Field::JsonSchema => check_schema(&source, "#", &mut warn),
             Field::StructuralTag => check_tag(&source, "#", &mut warn),
-            _ => {}
+            _ => {
+                for (index, tool) in
+                    source.items().iter().enumerate().filter(|_| field == Field::Tools)
+                {
+                    let parameters =
+                        tool.get("function").and_then(|function| function.get("parameters"));
+                    check_schema(
+                        parameters.unwrap_or(&Json::Null),
+                        &format!("#/{index}/function/parameters"),
+                        &mut warn,
+                    );
+                }
+            }
         }
     }
 }

@@ -7,6 +7,7 @@ use super::lists::{
 };
 use super::samplers::{LINKS, Samplers};
 use super::setting::{Logprobs, Seed, Token};
+use super::tools::{ToolChoice, ToolFormat, Tools};
 use Type::{Any, Boolean, Either, Integer64, Map, Names, Number, Object, Text, Whole};
 
 #[derive(Clone)]
@@ -95,6 +96,9 @@ shapes! {
     Stops, Breakers, Choices => list(Text), from one_or_list(Text);
     Document => Either(vec![Object, Text]);
     AnyJson => Any;
+    ToolFormat => Names(crate::reply::formats::FORMATS.map(|format| format.name).into());
+    Tools => Either(vec![list(Object), Text]), from Any;
+    ToolChoice => Either(vec![Names(vec!["auto", "none", "required"]), Object]), from Any;
     ResponseFormat => Either(vec![Object, Text]);
     Samplers => Either(vec![list(Names(LINKS.iter().flat_map(|link| link.2).copied().collect())), Text]);
 }

@@ -1,6 +1,24 @@
 //! What a model has written, split into its answer, its thoughts and its calls.
 
+pub(crate) mod calls;
+pub(crate) mod format;
+pub(crate) mod formats;
+pub(crate) mod kinds;
+pub(crate) mod values;
+#[cfg(all(target_arch = "wasm32", feature = "js"))]
+mod write;
+
 use crate::json::Json;
+
+/// A function that the model may call.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Tool {
+    pub name: String,
+    /// For the prompt. It changes no mask.
+    pub description: Option<String>,
+    /// The JSON Schema of its arguments.
+    pub parameters: Json,
+}
 
 /// The output so far, by kind. Each part only grows as the output does.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -36,10 +54,11 @@ pub(crate) struct Parts {
     pub calls: Vec<Call>,
 }
 
+#[derive(Default)]
 pub(crate) struct Call {
     pub id: String,
     pub name: String,
-    pub arguments: Json,
+    pub arguments: Vec<(String, Json)>,
 }
 
 impl From<Parts> for Reply {
@@ -47,7 +66,8 @@ impl From<Parts> for Reply {
         let call = |Call { id, name, arguments }| ToolCall {
             id,
             name,
-            arguments: serde_json::from_str(&arguments.to_string()).unwrap_or_default(),
+            arguments: serde_json::from_str(&Json::Object(arguments).to_string())
+                .unwrap_or_default(),
         };
         Self { text, reasoning, tool_calls: calls.into_iter().map(call).collect() }
     }

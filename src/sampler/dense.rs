@@ -40,7 +40,11 @@ impl Sampler {
     /// Fails if the counts are not as long as a row, if a setting needs the output's order, or
     /// as [`reset`](Self::reset) does.
     pub fn set_output_counts(&mut self, counts: &[u32]) -> Result<()> {
-        self.check_dense("counts", counts.len(), &[&Field::GRAMMARS[..], &[Field::Stop]].concat())?;
+        self.check_dense(
+            "counts",
+            counts.len(),
+            &[&Field::GRAMMARS[..], &[Field::Stop, Field::ToolFormat]].concat(),
+        )?;
         let total =
             counts.iter().fold(0usize, |total, &count| total.saturating_add(count as usize));
         limits::check("counts", total, limits::HISTORY, "tokens in all")?;

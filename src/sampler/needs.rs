@@ -7,7 +7,7 @@ use super::setup::check_prompt;
 use crate::constraint::{Constraint, GrammarSpec};
 use crate::error::{Code, Diagnostic, Error, Result};
 use crate::limits;
-use crate::params::{Field, Params, ParseOptions, check_vocab_size};
+use crate::params::{Field, Params, ParseOptions, ToolChoice, check_vocab_size};
 use crate::text::Vocabulary;
 
 /// What making a sampler would come to.
@@ -89,7 +89,8 @@ pub(super) fn check(
     markers: Option<&Markers>,
 ) -> Result<usize> {
     let token_count = token_count(options)?;
-    let is_constrained = params.grammar().is_some() || options.constraint.is_some();
+    let is_constrained =
+        params.grammar().or(params.calling()).is_some() || options.constraint.is_some();
     let forcible = markers.filter(|_| is_constrained || params.is_on(Field::ThinkingBudget));
     let mut faults = ids_out_of_range(params, options.vocab_size, token_count, forcible);
     faults.extend(unmet_needs(params, options, markers.is_some()));
@@ -105,8 +106,11 @@ pub(super) fn compile(
     else {
         return Ok(None);
     };
-    let key = params.spelling(params.grammar().unwrap_or(Field::JsonSchema));
-    compile(&spec).map(Some).map_err(|error| error.within(format_args!("{key}")).blaming(key))
+    let key = params.spelling(params.grammar().unwrap_or(Field::Tools));
+    compile(&spec).map(Some).map_err(|error| match error.field() {
+        Some(field) if field == Field::Tools.name() => error,
+        _ => error.within(format_args!("{key}")).blaming(key),
+    })
 }
 
 fn token_count(options: &SamplerOptions) -> Result<usize> {
@@ -174,7 +178,12 @@ fn unmet_needs(params: &Params, options: &SamplerOptions, has_markers: bool) -> 
         "thinking_start_ids and thinking_end_ids, or a vocabulary with <think> and </think>",
     );
     let can_end = params.is_on(Field::EosTokenId) || params.is_on(Field::StopTokenIds);
-    if let Some(field) = params.grammar() {
+    need(Field::ToolFormat, has_text, "the vocabulary option");
+    // Where no call is demanded, a sampler without an engine can still find the calls.
+    let demands_a_call =
+        matches!(settings.tool_choice, ToolChoice::Required | ToolChoice::Named(_));
+    let calling = params.calling().filter(|_| demands_a_call || options.grammar_engine.is_some());
+    if let Some(field) = params.grammar().or(calling) {
         if options.constraint.is_some() {
             let rest = "cannot be combined with the constraint option; give only one";
             return vec![params.fault(Code::Conflict, field, rest).related_to("constraint")];
@@ -203,11 +212,17 @@ pub(super) fn warnings(
 ) -> Vec<Diagnostic> {
     use Field::*;
     let has_limit = params.is_on(MaxNewTokens) || params.is_on(MaxLength);
-    let thinks =
-        params.is_on(ThinkingBudget) || params.grammar().is_some() || options.constraint.is_some();
+    let thinks = params.is_on(ThinkingBudget)
+        || params.grammar().or(params.calling()).is_some()
+        || options.constraint.is_some();
     let has_spaces = params.is_on(SpacesBetweenSpecialTokens)
         && options.vocabulary.as_ref().is_some_and(Vocabulary::spaces_special_tokens);
-    let needs: [(&[Field], bool, &str); 5] = [
+    let needs: [(&[Field], bool, &str); 6] = [
+        (
+            &[Tools, ToolChoice],
+            options.grammar_engine.is_some(),
+            "the grammars option: calls are found, but not enforced",
+        ),
         (&[SpacesBetweenSpecialTokens], has_spaces, "a tokenizer that puts spaces between them"),
         (
             &[NoStopTrim, SkipSpecialTokens, StreamInterval],

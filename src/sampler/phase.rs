@@ -7,8 +7,6 @@ use crate::params::{Field, Params, count};
 use crate::penalty::Tokens;
 use crate::text::Vocabulary;
 
-pub(super) const START_MARKER: &str = "<think>";
-pub(super) const END_MARKER: &str = "</think>";
 /// Models put a line or two between their thoughts and their answer.
 const MOST_BLANKS: u8 = 3;
 
@@ -48,7 +46,8 @@ impl Markers {
     /// None unless both are known.
     pub fn new(params: &Params, vocabulary: Option<&Vocabulary>) -> Option<Self> {
         let settings = params.settings();
-        let known = vocabulary.map(|vocabulary| vocabulary.markers([START_MARKER, END_MARKER]));
+        let names = settings.tool_format.thinking();
+        let known = vocabulary.map(|vocabulary| vocabulary.markers([names.start, names.end]));
         let [own_start, own_end] = known.unwrap_or_default();
         let marker = |given: &[u32], own: Option<u32>| match given {
             [] => own.map(|id| vec![id]),
@@ -60,7 +59,7 @@ impl Markers {
         let plain_end = own_end.filter(|id| is_own_block || end.contains(id));
 
         let spelled: Vec<u8> = match plain_end {
-            Some(_) => END_MARKER.into(),
+            Some(_) => names.end.into(),
             None => end
                 .iter()
                 .filter_map(|&id| vocabulary?.token_bytes(id))

@@ -17,8 +17,9 @@ pub(super) enum Steering {
 fn situation<'a>(setup: &'a Setup, history: &'a History, phases: &Phases) -> Situation<'a> {
     let markers = setup.markers.as_ref().filter(|markers| !markers.are_in_grammar);
     // A model that merely has the markers is not thereby invited to think.
-    let is_invited =
-        [Field::ThinkingBudget, Field::ThinkingStartIds].iter().any(|&f| setup.params.is_on(f));
+    let is_invited = [Field::ThinkingBudget, Field::ThinkingStartIds, Field::Tools]
+        .iter()
+        .any(|&f| setup.params.is_on(f));
     Situation {
         settings: setup.params.settings(),
         output: history.output(),

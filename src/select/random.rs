@@ -9,6 +9,8 @@ pub(crate) enum Stream {
     Verdict = 2,
     /// The token that replaces a rejected draft.
     Replacement = 3,
+    /// The id of a tool call.
+    CallId = 4,
 }
 
 /// Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011).

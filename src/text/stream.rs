@@ -98,6 +98,10 @@ impl TextStream {
         &self.decoded[place(tokens.start)..place(tokens.end)]
     }
 
+    pub fn has_released_all_before(&self, token: usize) -> bool {
+        self.marks.get(token).is_some_and(|mark| mark.decoded <= self.now.released)
+    }
+
     /// Adds a token, and returns the stop string that it completes, if any.
     pub fn push(
         &mut self,

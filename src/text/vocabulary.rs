@@ -57,7 +57,7 @@ struct Groups {
     blanks: Vec<u32>,
     /// Those that begin inside a character.
     continuations: Vec<u32>,
-    /// Those of the form `<name>`.
+    /// Those of the form `<name>` or `[name]`.
     tags: Vec<u32>,
     special_names: Stops,
 }
@@ -202,7 +202,9 @@ impl Vocabulary {
             Groups {
                 blanks,
                 continuations: those(|piece| matches!(piece, [0x80..0xC0, ..])),
-                tags: those(|piece| matches!(piece.trim_ascii_start(), [b'<', .., b'>'])),
+                tags: those(|piece| {
+                    matches!(piece.trim_ascii_start(), [b'<', .., b'>'] | [b'[', .., b']'])
+                }),
                 special_names: Stops::new(&names),
             }
         })

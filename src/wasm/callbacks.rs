@@ -13,6 +13,8 @@ extern "C" {
     fn code(this: &Thrown) -> String;
     #[wasm_bindgen(method, getter)]
     fn message(this: &Thrown) -> String;
+    #[wasm_bindgen(method, getter)]
+    fn field(this: &Thrown) -> Option<String>;
 
     #[wasm_bindgen(typescript_type = "object")]
     pub type JsConstraint;
@@ -51,7 +53,8 @@ pub(super) fn caught(thrown: JsValue) -> Error {
     let thrown: Thrown = thrown.unchecked_into();
     let name = thrown.code();
     let code = Code::ALL.iter().copied().find(|code| code.as_str() == name);
-    Error::new(code.unwrap_or(Code::CallbackFailed), thrown.message())
+    let error = Error::new(code.unwrap_or(Code::CallbackFailed), thrown.message());
+    thrown.field().iter().fold(error, |error, field| error.blaming(field))
 }
 
 pub(super) struct JsProcessor(pub Function);

@@ -15,6 +15,8 @@ mod run;
 #[cfg(feature = "js")]
 mod sampler;
 #[cfg(feature = "js")]
+mod tools;
+#[cfg(feature = "js")]
 mod values;
 #[cfg(feature = "js")]
 mod vocabulary;

@@ -135,7 +135,7 @@ impl SamplerHandle {
             Json::object([
                 ("id", Json::Text(id)),
                 ("name", Json::Text(name)),
-                ("arguments", arguments),
+                ("arguments", Json::Object(arguments)),
             ])
         };
         let calls = Json::List(calls.into_iter().map(call).collect());

@@ -64,6 +64,7 @@ test("strict TypeScript, alone and against the hosts' real types", () => {
   writeFileSync(
     join(project, "alone.ts"),
     `import { Sampler, type SamplingParams, validateParams } from "logitwise";
+    import "logitwise/ai-sdk";
     import "logitwise/grammar";
     import "logitwise/transformers";
     const report = validateParams("{}");
@@ -77,18 +78,21 @@ test("strict TypeScript, alone and against the hosts' real types", () => {
   );
   tool("tsc", ...strict, "alone.ts");
 
-  for (const scope of ["@huggingface", "@mlc-ai"])
+  for (const scope of ["@huggingface", "@mlc-ai", "ai"])
     symlinkSync(join(TESTS, "node_modules", scope), join(project, "node_modules", scope));
   writeFileSync(
     join(project, "hosts.ts"),
     `import { pipeline } from "@huggingface/transformers";
     import { CreateMLCEngine, type LogitProcessor } from "@mlc-ai/web-llm";
+    import { streamText } from "ai";
     import { Gpu, Sampler } from "logitwise";
+    import { languageModel } from "logitwise/ai-sdk";
     import { generate, logitsProcessor } from "logitwise/transformers";
     import { logitProcessor } from "logitwise/webllm";
     const pipe = await pipeline("text-generation", "a/model");
     await pipe("Hello", { ...logitsProcessor(pipe, { top_p: 0.9 }) });
     for await (const { text } of generate(pipe, [{ role: "user", content: "Hello" }], { min_p: 0.1 })) text.trim();
+    streamText({ model: languageModel(pipe), prompt: "Hello" });
     const processor: LogitProcessor = logitProcessor({ eos_token_id: 2 });
     await CreateMLCEngine("a-model", { logitProcessorRegistry: new Map([["a-model", processor]]) });
     declare const device: GPUDevice;

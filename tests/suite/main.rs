@@ -42,6 +42,8 @@ mod speculation;
 mod structural_tags;
 mod text;
 mod thinking;
+#[cfg(all(feature = "grammar", not(target_arch = "wasm32")))]
+mod tools;
 
 #[cfg(target_arch = "wasm32")]
 wasm_bindgen_test::wasm_bindgen_test_configure!(run_in_browser);

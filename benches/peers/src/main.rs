@@ -4,6 +4,7 @@ mod llama_cpp;
 #[path = "../../support/mod.rs"]
 mod support;
 mod text;
+mod tools;
 
 use candle_core::{Device, Tensor};
 use candle_transformers::generation::{LogitsProcessor, Sampling};
@@ -127,4 +128,5 @@ fn main() {
     }
     text::tokenizer_table();
     text::grammar_table();
+    tools::tool_table();
 }

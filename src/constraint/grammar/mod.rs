@@ -3,6 +3,7 @@
 //! Each of them is translated to one typed grammar (`cfg.rs`), so users' text is never parsed twice.
 //! No translation recurses deeper than a stated limit, however its rules refer to each other.
 
+mod calls;
 mod cfg;
 mod faults;
 mod gbnf;
@@ -150,7 +151,10 @@ impl Engine {
         let mut cfg = Cfg::new(spec.whitespace);
         let answer =
             spec.answer.as_ref().map(|(field, source)| self.answer(*field, source, &mut cfg));
-        let start = answer.transpose()?.unwrap_or(cfg::NOTHING);
+        let start = match (answer.transpose()?, &spec.calls) {
+            (answer, Some(calls)) => calls::translate(calls, answer, &self.vocabulary, &mut cfg)?,
+            (answer, None) => answer.unwrap_or(cfg::NOTHING),
+        };
         Compiled::new(&self.factory, cfg.finish(start)?, self.real_tokens.clone())
     }
 

@@ -118,6 +118,14 @@ impl Regexes {
         self.all_of(&[regex, others])
     }
 
+    /// The texts of `regex` in which `part` does not occur.
+    pub fn without(&mut self, regex: Regex, part: &str) -> Regex {
+        let any = self.any_text(0, None);
+        let parts = [any, self.literal(part), any];
+        let with_it = self.sequence(&parts);
+        self.except(regex, with_it)
+    }
+
     pub fn sequence(&mut self, parts: &[Regex]) -> Regex {
         let run = longest_run(parts.iter().map(|&part| self.builder.is_nullable(part)));
         self.longest_optional_run = self.longest_optional_run.max(run);

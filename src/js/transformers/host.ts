@@ -84,6 +84,8 @@ export interface Tokenizer {
   pad_token_id?: number | null;
   eos_token_id?: number | null;
   encode(text: string, options: { add_special_tokens: boolean }): number[];
+  chat_template?: unknown;
+  get_chat_template(options: object): string;
   apply_chat_template(messages: unknown, options: object): string;
 }
 
@@ -103,6 +105,12 @@ export function vocabularyOf(tokenizer: object): Vocabulary {
   const vocabulary = vocabularyByTokenizer.get(tokenizer) ?? Vocabulary.fromTokenizerJson(json);
   vocabularyByTokenizer.set(tokenizer, vocabulary);
   return vocabulary;
+}
+
+/** The source of the chat template that a request with tools would use, or "" without one. */
+export function templateText(tokenizer: Tokenizer, template: object = {}): string {
+  const hasOne = tokenizer.chat_template || "chat_template" in template;
+  return hasOne ? tokenizer.get_chat_template({ tools: [], ...template }) : "";
 }
 
 export function configured(model: Model, key: string): unknown {

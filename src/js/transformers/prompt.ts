@@ -2,11 +2,19 @@
 
 import { type TokenIds, tokenIds } from "../arguments.js";
 import { invalid, LogitwiseError } from "../errors.js";
+import type { ToolCall } from "../sampler.js";
 import type { Tokenizer } from "./host.js";
 
 export interface Message {
   role: string;
   content: unknown;
+  /** The assistant's calls, as a reply has them. */
+  toolCalls?: readonly ToolCall[] | undefined;
+  /** The same, as OpenAI writes them. */
+  tool_calls?: readonly object[] | undefined;
+  /** Which call a message with the role "tool" answers. */
+  tool_call_id?: string | undefined;
+  name?: string | undefined;
 }
 
 export type Prompt = string | readonly Message[] | TokenIds;

@@ -16,6 +16,8 @@ import { prepare, roomAfter, type SessionOptions } from "./session-job.js";
 import { type DeepPartial, objectOf, type Schema } from "./typed.js";
 
 export interface SessionStep<T = undefined> extends GeneratedStep {
+  /** This choice's reply so far. Where the model runs ahead, so may this. */
+  reply: Reply;
   /** Under `schema`, as much of the object as there is so far. */
   partial?: DeepPartial<T> | undefined;
 }
@@ -59,8 +61,10 @@ async function follow<T>(
   let [length, score, goesOn] = [0, null as number | null, true];
   for await (const step of steps) {
     [length, score] = [length + 1, step.score];
-    if (schema) Object.assign(step, { partial: partialJson(sampler.reply.text) });
-    goesOn = await deliver(step);
+    const { reply } = sampler;
+    goesOn = await deliver(
+      Object.assign(step, { reply }, schema && { partial: partialJson(reply.text) as DeepPartial<T> }),
+    );
     if (!goesOn) break;
   }
   // A sampler that ran ahead has steps that nobody has seen.

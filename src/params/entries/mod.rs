@@ -13,12 +13,13 @@ use super::documents::wrapped_schema;
 use super::fields::Field;
 use super::keys::{self, Key, Off, is_listed, member};
 use super::lists::without_blanks;
+use super::read::Context;
 use super::setting::amount;
 use super::spelling::same_key;
+use super::tools::NEED_A_FORMAT;
 use crate::error::{Code, Diagnostic, Error, Result};
 use crate::json::Json;
 use crate::limits;
-use crate::text::Vocabulary;
 
 /// No real request comes near this.
 const MOST_KEYS: usize = 1024;
@@ -166,14 +167,16 @@ impl<'a> Entries<'a> {
     }
 
     /// Rewrites the keys whose meaning depends on the dialect or on other keys.
-    pub fn translate(&mut self, dialect: Dialect, vocabulary: Option<&Vocabulary>) {
+    pub fn translate(&mut self, dialect: Dialect, context: Context<'_>) {
         let profile = dialect.profile();
         if dialect == Dialect::SillyTavern {
-            sillytavern::translate(self, vocabulary);
+            sillytavern::translate(self, context.vocabulary);
         }
         if profile.habits.contains(&Habit::LengthKeysOutrankEachOther) {
             self.keep_one_length();
         }
+        let has_tool_format = context.has_tool_format
+            || self.value_of(Field::ToolFormat).is_some_and(|name| !name.is_blank());
         let choices = self.value_of(Field::N).and_then(amount);
         for entry in &mut self.list {
             let is = |name| same_key(&entry.key, name);
@@ -200,6 +203,9 @@ impl<'a> Entries<'a> {
                     if dialect == Dialect::OnnxRuntimeGenAi && Off::At(0).is(&entry.value) =>
                 {
                     entry.value = Cow::Borrowed(self.context_length.unwrap_or(&Json::Null));
+                }
+                Key::Setting(field) if !has_tool_format && NEED_A_FORMAT.contains(&field) => {
+                    entry.kind = Key::Dormant(field)
                 }
                 Key::Setting(Field::JsonSchema) => entry.unwrap_schema(),
                 _ => {}

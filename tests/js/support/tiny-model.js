@@ -7,7 +7,7 @@ import { join } from "node:path";
 import { FLOAT, Graph, INT32, INT64 } from "./onnx.js";
 import { TOKENIZER, TOKENS } from "./tiny-tokenizer.js";
 
-const [LAYERS, HEADS, HEAD_SIZE, CONTEXT] = [2, 2, 16, 512];
+const [LAYERS, HEADS, HEAD_SIZE, CONTEXT] = [2, 2, 16, 1024];
 const HIDDEN = HEADS * HEAD_SIZE;
 // Two more logits than tokens, as padding.
 export const WIDTH = TOKENS.length + 2;

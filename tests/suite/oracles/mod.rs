@@ -2,6 +2,8 @@
 
 pub mod exact;
 pub mod naive;
+#[cfg(all(feature = "grammar", not(target_arch = "wasm32")))]
+pub mod templates;
 
 use crate::support::Value;
 

@@ -1,6 +1,6 @@
 //! Sets of arrays.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::super::cfg::{EMPTY, NOTHING, Symbol};
@@ -93,7 +93,7 @@ impl<'a> Kind<'a> for Arrays {
     }
 }
 
-impl Translation<'_, '_> {
+impl<'a> Translation<'a, '_> {
     pub(super) fn array(&mut self, arrays: &Except<Arrays>) -> Result<Symbol> {
         let (own, excluded) = (&*arrays.base, self.sets.overlapping(arrays)?);
         check_excluded(excluded.len())?;
@@ -137,9 +137,9 @@ impl Translation<'_, '_> {
 
     /// A lexeme for each value of a set that lists only a few, and no array or object.
     fn few_values(&mut self, set: Set) -> Result<Option<Vec<Symbol>>> {
-        let (shapes, mut values) = (self.sets.shapes(set)?, BTreeSet::new());
+        let (shapes, mut values) = (self.sets.shapes(set)?, BTreeMap::new());
         for shape in shapes.iter() {
-            values.insert(match shape {
+            let spelling = match shape {
                 Shape::Null => "null".to_owned(),
                 Shape::Boolean(value) => value.to_string(),
                 Shape::Text(text) => serde_json::Value::from(*text).to_string(),
@@ -148,10 +148,21 @@ impl Translation<'_, '_> {
                     None => return Ok(None),
                 },
                 _ => return Ok(None),
-            });
+            };
+            values.insert(spelling, shape);
         }
-        let is_few = values.len() <= MOST_UNIQUE_VALUES;
-        Ok(is_few.then(|| values.iter().map(|value| self.cfg.literal(value)).collect()))
+        if values.len() > MOST_UNIQUE_VALUES {
+            return Ok(None);
+        }
+        let symbol = |(spelling, shape): (String, &Shape<'a>)| {
+            let styled = self.styled_scalars(std::slice::from_ref(shape))?;
+            Ok(if styled.is_empty() {
+                self.cfg.literal(&spelling)
+            } else {
+                self.cfg.any_of(&styled)
+            })
+        };
+        values.into_iter().map(symbol).collect::<Result<_>>().map(Some)
     }
 
     /// Lists in which none of `values` comes twice. A symbol stands for the rest after each subset.

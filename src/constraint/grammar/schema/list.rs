@@ -66,6 +66,17 @@ fn too_many_overlaps(limit: usize) -> Error {
 impl Translation<'_, '_> {
     /// The ways to write `key` and a value of `own`, where each excluded schema asks for `theirs`.
     pub(super) fn members(&mut self, key: Symbol, own: Set, theirs: &[Set]) -> Result<Vec<Member>> {
+        self.members_by(key, own, theirs, &Self::symbol)
+    }
+
+    /// The same, with `spell` for a value.
+    pub(super) fn members_by(
+        &mut self,
+        key: Symbol,
+        own: Set,
+        theirs: &[Set],
+        spell: &dyn Fn(&mut Self, Set) -> Result<Symbol>,
+    ) -> Result<Vec<Member>> {
         let (mut always, mut contested) = (0, indexmap::IndexMap::<Set, Breaks>::new());
         for (index, &set) in theirs.iter().enumerate().filter(|(_, set)| **set != ANY_VALUE) {
             let outside = self.sets.not(set);
@@ -83,7 +94,7 @@ impl Translation<'_, '_> {
             let chosen = contested.iter().enumerate().filter(|(bit, _)| subset >> bit & 1 == 1);
             let (narrowings, by_choice): (Vec<Set>, _) = chosen.map(|(_, entry)| entry).unzip();
             let values = self.sets.all([own].into_iter().chain(narrowings));
-            let value = self.symbol(values)?;
+            let value = spell(self, values)?;
             let symbol = self.cfg.sequence(&[key, value]);
             members.extend((symbol != NOTHING).then_some(Member { symbol, always, by_choice }));
         }

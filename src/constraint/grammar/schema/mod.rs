@@ -5,6 +5,7 @@
 //! names the sets of its members without looking into them, so recursion needs no special case.
 //! This file then gives each set that a value can reach a symbol.
 
+mod arguments;
 mod arrays;
 mod document;
 mod formats;
@@ -21,6 +22,8 @@ mod strings;
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use arguments::Style;
+pub(super) use arguments::translate_arguments;
 use sets::{Set, Sets};
 use shape::{Shape, Shapes};
 use spelling::Spelling;
@@ -32,23 +35,17 @@ use crate::json::Json;
 
 /// `path` is where the schema lies in the request's field.
 pub(super) fn translate(schema: &Json, path: &str, cfg: &mut Cfg) -> Result<Symbol> {
-    let spelling = Spelling::new(schema, cfg).map_err(|e| e.within(format_args!("at {path}")))?;
-    let mut sets = Sets::new(schema, path, spelling.leniency);
-    let root = sets.root();
-    let (symbols, containers, pending) = Default::default();
-    let mut translation = Translation { sets, spelling, cfg, symbols, containers, pending };
+    let mut translation = Translation::new(schema, path, cfg)?;
+    let root = translation.sets.root();
     let start = translation.symbol(root)?;
-    while let Some((set, shapes, symbol)) = translation.pending.pop() {
-        let defined = translation.define(symbol, &shapes);
-        defined.map_err(|error| translation.sets.locate(set, error))?;
-    }
-    cfg.require(start, path);
-    Ok(start)
+    translation.finish(start, path)
 }
 
 struct Translation<'a, 'c> {
     sets: Sets<'a>,
     spelling: Spelling,
+    /// Where values are a tool's arguments that are not JSON.
+    style: Option<Style<'c>>,
     cfg: &'c mut Cfg,
     /// By address, since many references lead to one union. `sets` keeps them all alive.
     symbols: HashMap<*const (), Symbol>,
@@ -57,7 +54,24 @@ struct Translation<'a, 'c> {
     pending: Vec<(Set, Shapes<'a>, Symbol)>,
 }
 
-impl<'a> Translation<'a, '_> {
+impl<'a, 'c> Translation<'a, 'c> {
+    fn new(schema: &'a Json, path: &str, cfg: &'c mut Cfg) -> Result<Self> {
+        let spelling =
+            Spelling::new(schema, cfg).map_err(|e| e.within(format_args!("at {path}")))?;
+        let sets = Sets::new(schema, path, spelling.leniency);
+        let (symbols, containers, pending) = Default::default();
+        Ok(Self { sets, spelling, style: None, cfg, symbols, containers, pending })
+    }
+
+    /// Defines every symbol that has been declared.
+    fn finish(mut self, start: Symbol, path: &str) -> Result<Symbol> {
+        while let Some((set, shapes, symbol)) = self.pending.pop() {
+            self.define(symbol, &shapes).map_err(|error| self.sets.locate(set, error))?;
+        }
+        self.cfg.require(start, path);
+        Ok(start)
+    }
+
     fn symbol(&mut self, set: Set) -> Result<Symbol> {
         let shapes = self.sets.shapes(set)?;
         if shapes.is_empty() {
@@ -73,11 +87,13 @@ impl<'a> Translation<'a, '_> {
     /// All values without members are one lexeme, which keeps a long `enum` cheap.
     fn define(&mut self, symbol: Symbol, shapes: &[Shape<'a>]) -> Result<()> {
         let (mut words, mut texts) = (Vec::new(), Vec::new());
-        let (mut scalars, mut options) = (Vec::new(), Vec::new());
+        let (mut scalars, mut options) = (Vec::new(), self.styled_scalars(shapes)?);
         for shape in shapes {
             self.cfg.spend(1)?;
             let regexes = &mut self.cfg.regexes;
             match shape {
+                Shape::Null | Shape::Boolean(_) | Shape::Text(_) | Shape::String(_)
+                    if self.style.is_some() => {}
                 Shape::Null => words.push("null".to_owned()),
                 Shape::Boolean(value) => words.push(value.to_string()),
                 Shape::Number(numbers) => {
@@ -91,7 +107,7 @@ impl<'a> Translation<'a, '_> {
                 Shape::String(strings) if strings.is_empty()? => {}
                 Shape::String(strings) => scalars.push(self.spelling.strings(strings, regexes)?),
                 Shape::Array(arrays) => options.push(self.once(arrays, Self::array)?),
-                Shape::Object(objects) => options.push(self.once(objects, Self::object)?),
+                Shape::Object(objects) => options.push(self.once(objects, Self::nested_object)?),
             }
         }
         let regexes = &mut self.cfg.regexes;

@@ -7,6 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::super::cfg::{NOTHING, Symbol};
 use super::super::regexes::{Regex, Regexes};
 use super::Translation;
+use super::arguments::{Bare, Key};
 use super::document::Place;
 use super::list::{Breaks, List, Member, Slot, check_excluded};
 use super::sets::{ANY_VALUE, Kind, NO_VALUE, Set, Sets};
@@ -170,7 +171,17 @@ struct Region<'a> {
 }
 
 impl<'a> Translation<'a, '_> {
-    pub(super) fn object(&mut self, objects: &Except<Objects<'a>>) -> Result<Symbol> {
+    pub(super) fn nested_object(&mut self, objects: &Except<Objects<'a>>) -> Result<Symbol> {
+        let members = self.style.and_then(|style| style.notation.objects);
+        self.object(objects, members.map(|members| Bare { members, untyped: None }))
+    }
+
+    /// `bare` is None where keys are strings, as in JSON.
+    pub(super) fn object(
+        &mut self,
+        objects: &Except<Objects<'a>>,
+        bare: Option<Bare<'a>>,
+    ) -> Result<Symbol> {
         let (own, excluded) = (&*objects.base, self.sets.overlapping(objects)?);
         check_excluded(excluded.len())?;
         if own.counts.is_empty() {
@@ -179,7 +190,10 @@ impl<'a> Translation<'a, '_> {
         let all: Vec<&Objects<'a>> =
             [own].into_iter().chain(excluded.iter().map(Rc::as_ref)).collect();
         let keys: IndexSet<&str> = all.iter().flat_map(|objects| objects.named_keys()).collect();
-        let keys: Vec<&str> = keys.into_iter().collect();
+        let mut keys: Vec<&str> = keys.into_iter().collect();
+        if bare.is_some_and(|bare| bare.members.is_sorted) {
+            keys.sort_by_cached_key(|key| key.to_lowercase());
+        }
         if keys
             .split(|key| own.required.contains(key))
             .any(|run| run.len() > MOST_OPTIONAL_IN_A_ROW)
@@ -189,17 +203,20 @@ impl<'a> Translation<'a, '_> {
             );
             return Err(Error::new(Code::LimitExceeded, message));
         }
-        let slots = keys.iter().map(|key| self.slot(key, &all)).collect::<Result<Vec<_>>>()?;
-        let others = self.unlisted_members(&keys, &all)?;
+        let slots =
+            keys.iter().map(|key| self.slot(key, &all, bare)).collect::<Result<Vec<_>>>()?;
+        let others = self.unlisted_members(&keys, &all, bare)?;
         // A count that cannot be missed would only multiply the states.
         let Counts { min, max } = own.counts;
         let counts = Counts {
             min: if min as usize > own.required.len() { min } else { 0 },
             max: max.filter(|&max| !others.is_empty() || (max as usize) < slots.len()),
         };
+        let (brackets, comma) = bare
+            .map_or((self.spelling.object, self.spelling.comma), |bare| bare.punctuation(self.cfg));
         let list = List {
-            brackets: self.spelling.object,
-            comma: self.spelling.comma,
+            brackets,
+            comma,
             slots,
             may_end_early: false,
             others,
@@ -209,17 +226,13 @@ impl<'a> Translation<'a, '_> {
         list.translate(self.cfg)
     }
 
-    fn slot(&mut self, key: &str, all: &[&Objects<'a>]) -> Result<Slot> {
+    fn slot(&mut self, key: &str, all: &[&Objects<'a>], bare: Option<Bare<'a>>) -> Result<Slot> {
         let values: Vec<Set> =
             all.iter().map(|objects| objects.value(key, &mut self.sets)).collect();
-        let name = self.spelling.key(key, self.cfg);
-        let name = self.cfg.sequence(&[name, self.spelling.colon]);
+        let members = self.named_members(key, &values, bare)?;
         let needs = |objects: &&Objects<'a>| Breaks::from(objects.required.contains(key));
         let absence = all[1..].iter().rev().fold(0, |breaks, other| breaks << 1 | needs(other));
-        Ok(Slot {
-            members: self.members(name, values[0], &values[1..])?,
-            absence: (needs(&all[0]) == 0).then_some(absence),
-        })
+        Ok(Slot { members, absence: (needs(&all[0]) == 0).then_some(absence) })
     }
 
     fn regions(&mut self, listed: &[&str], all: &[&Objects<'a>]) -> Result<Vec<Region<'a>>> {
@@ -249,16 +262,44 @@ impl<'a> Translation<'a, '_> {
         Ok(regions)
     }
 
-    fn unlisted_members(&mut self, listed: &[&str], all: &[&Objects<'a>]) -> Result<Vec<Member>> {
+    fn named_members(
+        &mut self,
+        key: &str,
+        values: &[Set],
+        bare: Option<Bare<'a>>,
+    ) -> Result<Vec<Member>> {
+        let name = match (bare, self.style) {
+            (Some(bare), _) => return self.bare_members(Key::Listed(key), values, bare),
+            (None, Some(_)) => {
+                let spellings = self.styled_texts(&[key])?;
+                self.cfg.any_of(&spellings)
+            }
+            (None, None) => self.spelling.key(key, self.cfg),
+        };
+        let name = self.cfg.sequence(&[name, self.spelling.colon]);
+        self.members(name, values[0], &values[1..])
+    }
+
+    fn unlisted_members(
+        &mut self,
+        listed: &[&str],
+        all: &[&Objects<'a>],
+        bare: Option<Bare<'a>>,
+    ) -> Result<Vec<Member>> {
         let mut members = Vec::new();
         for Region { keys, values } in self.regions(listed, all)? {
             let regexes = &mut self.cfg.regexes;
-            let name = if keys.is_empty() {
-                self.spelling.other_keys(listed.to_vec(), regexes)
+            let name = if keys.is_empty() && bare.is_none() && self.style.is_none() {
+                let others = self.spelling.other_keys(listed.to_vec(), regexes);
+                self.cfg.lexeme(others)
             } else {
-                Keys::language(&keys, listed, regexes).map(|k| self.spelling.quoted(k, regexes))?
+                let language = Keys::language(&keys, listed, regexes)?;
+                if let Some(bare) = bare {
+                    members.extend(self.bare_members(Key::Among(language), &values, bare)?);
+                    continue;
+                }
+                self.string_of(language)
             };
-            let name = self.cfg.lexeme(name);
             let name = self.cfg.sequence(&[name, self.spelling.colon]);
             members.extend(self.members(name, values[0], &values[1..])?);
         }

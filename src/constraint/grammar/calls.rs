@@ -1,0 +1,141 @@
+//! The grammar of a reply with tool calls, from its format's description.
+
+use super::cfg::{Cfg, EMPTY, NOTHING, Symbol};
+use super::schema;
+use crate::constraint::Calls;
+use crate::error::Result;
+use crate::json::Json;
+use crate::params::Field;
+use crate::reply::calls::ID_LENGTH;
+use crate::reply::format::{Layout, Part};
+use crate::text::Vocabulary;
+
+/// Before, between and after calls. Left unbounded, a weak model would never get to the call.
+const GAP: &str = r"[ \t\r\n]{0,4}";
+
+/// Spells a format's fixed texts.
+#[derive(Clone, Copy)]
+pub(super) struct Lexicon<'a> {
+    pub vocabulary: &'a Vocabulary,
+}
+
+impl Lexicon<'_> {
+    /// The special token of this name. A marker that has none is ordinary text.
+    pub fn special(self, name: &str) -> Option<u32> {
+        let [token] = self.vocabulary.markers([name]);
+        token.filter(|&token| self.vocabulary.is_special(token))
+    }
+
+    pub fn text(self, text: &str, cfg: &mut Cfg) -> Symbol {
+        match self.special(text) {
+            Some(token) => cfg.token(vec![token..=token]),
+            None => cfg.literal(text),
+        }
+    }
+}
+
+struct Translation<'a> {
+    calls: &'a Calls,
+    lexicon: Lexicon<'a>,
+    cfg: &'a mut Cfg,
+    /// By tool.
+    arguments: Vec<Symbol>,
+}
+
+/// The whole reply: calls, or else `answer`, which is free text if there is none.
+pub(super) fn translate(
+    calls: &Calls,
+    answer: Option<Symbol>,
+    vocabulary: &Vocabulary,
+    cfg: &mut Cfg,
+) -> Result<Symbol> {
+    let (format, lexicon) = (calls.format, Lexicon { vocabulary });
+    let mut arguments = Vec::new();
+    for tool in &calls.tools {
+        let place = format!("{} #", Json::text(&tool.name).quoted());
+        let symbol =
+            schema::translate_arguments(&tool.parameters, &place, &format.arguments, lexicon, cfg);
+        arguments.push(
+            symbol.map_err(|error| {
+                error.within(format_args!("tools")).blaming(Field::Tools.name())
+            })?,
+        );
+    }
+    let mut translation = Translation { calls, lexicon, cfg, arguments };
+    let layouts: Vec<Symbol> =
+        format.layouts.iter().map(|layout| translation.layout(layout)).collect();
+
+    let gap = cfg.regexes.known(GAP);
+    let (gap, body) = (cfg.lexeme(gap), cfg.any_of(&layouts));
+    let pieces: Vec<Symbol> = format.opener.iter().map(|piece| lexicon.text(piece, cfg)).collect();
+    let opener = cfg.sequence(&pieces);
+    let block = cfg.sequence(&[opener, body, gap]);
+    let more = match calls.may_be_several && !format.opens_only_the_reply {
+        true => cfg.repeat(block, 0, None),
+        false => EMPTY,
+    };
+    let after_opener = cfg.sequence(&[body, gap, more]);
+    let only_calls = cfg.sequence(&[gap, opener, after_opener]);
+    Ok(match answer {
+        _ if calls.are_required => only_calls,
+        Some(answer) => cfg.any_of(&[answer, only_calls]),
+        None => free_text(calls, lexicon, after_opener, cfg),
+    })
+}
+
+/// Text without the opener, or text up to it and then `after_opener`.
+fn free_text(calls: &Calls, lexicon: Lexicon<'_>, after_opener: Symbol, cfg: &mut Cfg) -> Symbol {
+    let (name, regexes) = (calls.format.opener.concat(), &mut cfg.regexes);
+    let any = regexes.any_text(0, None);
+    let before =
+        if calls.format.opens_only_the_reply { regexes.known(r"[ \t\r\n\f]*") } else { any };
+    let parts = [before, regexes.literal(&name), any];
+    let (opened, with_opener) = (regexes.sequence(&parts[..2]), regexes.sequence(&parts));
+    let plain = regexes.except(any, with_opener);
+    let plain = cfg.lexeme(plain);
+    let opening = match lexicon.special(&name) {
+        Some(_) => [plain, lexicon.text(&name, cfg)],
+        None => [EMPTY, cfg.lazy(opened)],
+    };
+    let calling = cfg.sequence(&[opening[0], opening[1], after_opener]);
+    cfg.any_of(&[plain, calling])
+}
+
+impl Translation<'_> {
+    fn layout(&mut self, layout: &Layout) -> Symbol {
+        let calls: Vec<Symbol> =
+            (0..self.arguments.len()).map(|tool| self.parts(layout.call, tool)).collect();
+        let call = self.cfg.any_of(&calls);
+        if call == NOTHING {
+            return NOTHING;
+        }
+        let more =
+            layout.separator.filter(|_| self.calls.may_be_several).map_or(EMPTY, |separator| {
+                let parts = [self.cfg.literal(separator), call];
+                let next = self.cfg.sequence(&parts);
+                self.cfg.repeat(next, 0, None)
+            });
+        let parts = [self.parts(layout.before, 0), call, more, self.parts(layout.after, 0)];
+        self.cfg.sequence(&parts)
+    }
+
+    fn parts(&mut self, parts: &[Part], tool: usize) -> Symbol {
+        let name = &self.calls.tools[tool].name;
+        let symbol = |part: &Part| match part {
+            Part::Text(text) => self.lexicon.text(text, self.cfg),
+            Part::Name => self.cfg.literal(name),
+            Part::QuotedName => self.cfg.literal(&serde_json::Value::from(&**name).to_string()),
+            Part::Arguments => self.arguments[tool],
+            Part::Id => {
+                let id = self.cfg.regexes.known(&format!("[a-zA-Z0-9]{{{ID_LENGTH}}}"));
+                self.cfg.lexeme(id)
+            }
+            Part::Optional(parts) => {
+                let parts = self.parts(parts, tool);
+                self.cfg.any_of(&[EMPTY, parts])
+            }
+        };
+        let symbols: Vec<Symbol> = parts.iter().map(symbol).collect();
+        self.cfg.sequence(&symbols)
+    }
+}

@@ -1,0 +1,146 @@
+// Tools, calls and their results in a chat, as its template can take them.
+
+import { invalid } from "../errors.js";
+import { tool_format_of, written_calls } from "../wasm/core.js";
+import type { Message } from "./prompt.js";
+
+/** As canonical parameters have it. */
+export interface Tool {
+  type: "function";
+  function: { name: string; description?: string; parameters: unknown };
+}
+
+interface Call {
+  id: string | undefined;
+  type: "function";
+  function: { name: string; arguments: object };
+}
+
+type Turn = Omit<Message, "tool_calls"> & { tool_calls?: Call[] };
+
+/** What a chat template knows of tools. */
+export interface Habits {
+  /** Undefined if it has none that we know. */
+  format: string | undefined;
+  listsTools: boolean;
+  writesCalls: boolean;
+  /** It turns each tool into a string, which transformers.js cannot do with an object. */
+  takesToolsAsText: boolean;
+}
+
+export interface Offer {
+  tools: Tool[];
+  mayCall: boolean;
+}
+
+export const FALLBACK_FORMAT = "hermes";
+
+export function habitsOf(text: string): Habits {
+  return {
+    format: tool_format_of(text),
+    listsTools: /\btools\b/.test(text),
+    writesCalls: /\btool_calls\b/.test(text),
+    takesToolsAsText: /\btool\s*\|\s*string\b/.test(text),
+  };
+}
+
+/** From a reply's call or from OpenAI's, whose arguments are JSON text. */
+function callOf(given: unknown, place: string): Call {
+  const { id, function: nested } = Object(given);
+  let { name, arguments: values } = Object(nested ?? given);
+  try {
+    if (typeof values === "string") values = JSON.parse(values || "{}");
+  } catch {}
+  if (typeof name !== "string" || typeof (values ?? {}) !== "object" || Array.isArray(values)) {
+    throw invalid("prompt", `a chat whose ${place} has a name, and an object of arguments`, given);
+  }
+  return { id, type: "function", function: { name, arguments: values ?? {} } };
+}
+
+/** The shape that templates expect: `tool_calls` with objects as arguments, and results as named texts. */
+function normalised(messages: readonly Message[]): Turn[] {
+  const names = new Map<unknown, string>();
+  return messages.map(({ toolCalls, tool_calls, ...message }, index) => {
+    if (message.role === "tool") {
+      const content = typeof message.content === "string" ? message.content : JSON.stringify(message.content ?? null);
+      return { name: names.get(message.tool_call_id), ...message, content };
+    }
+    const calls = [...(toolCalls ?? tool_calls ?? [])].map((call, at) =>
+      callOf(call, `call ${at} of message ${index}`),
+    );
+    for (const call of calls) names.set(call.id, call.function.name);
+    return calls.length === 0 ? message : { ...message, content: message.content ?? "", tool_calls: calls };
+  });
+}
+
+function appended(message: Message, text: string): Message {
+  const { content } = message;
+  if (Array.isArray(content)) return { ...message, content: [...content, { type: "text", text }] };
+  return { ...message, content: content ? `${content}\n${text}` : text };
+}
+
+function written(format: string, calls: Array<Call["function"]>): string {
+  return written_calls(format, JSON.stringify(calls)) ?? "";
+}
+
+function withCallsAsText(turns: Turn[], write: (calls: Array<Call["function"]>) => string): Message[] {
+  return turns.map(({ tool_calls: calls, ...message }) =>
+    calls ? appended(message, write(calls.map((call) => call.function))) : message,
+  );
+}
+
+function told(calls: Array<Call["function"]>): string {
+  return calls.map((call) => `I call ${call.name} with ${JSON.stringify(call.arguments)}.`).join("\n");
+}
+
+/**
+ * Results that follow each other share a turn, since templates want the two roles to alternate. They
+ * are sentences, because a small model answers a result in tags by copying it.
+ */
+function withResultsAsText(messages: Message[]): Message[] {
+  const turns: Message[] = [];
+  let results: string[] = [];
+  for (const [index, message] of messages.entries()) {
+    if (message.role !== "tool") {
+      turns.push(message);
+      continue;
+    }
+    results.push(`The call of ${message.name ?? "the tool"} is done. Its result: ${message.content}`);
+    if (messages[index + 1]?.role === "tool") continue;
+    turns.push({ role: "user", content: [...results, "Tell me what that means."].join("\n") });
+    results = [];
+  }
+  return turns;
+}
+
+function withToolsAsText(messages: Message[], tools: Tool[], format: string): Message[] {
+  const text = [
+    "You can call these tools:",
+    ...tools.map((tool) => JSON.stringify(tool.function)),
+    "Write a call like this:",
+    written(format, [{ name: "name_of_tool", arguments: { argument: "value" } }]),
+    "Once you have its result, answer the user in plain words.",
+  ].join("\n");
+  const [first, ...rest] = messages;
+  return first?.role === "system" ? [appended(first, text), ...rest] : [{ role: "system", content: text }, ...messages];
+}
+
+/**
+ * The messages and the `tools` for the template. What it would leave out is written as plain turns,
+ * and so is everything if it would teach the model a format that nobody has named.
+ */
+export function withTools(
+  messages: readonly Message[],
+  { tools, mayCall }: Offer,
+  habits: Habits,
+): { messages: Message[]; tools?: unknown[] } {
+  const [turns, format] = [normalised(messages), habits.format ?? FALLBACK_FORMAT];
+  const inFormat = () => withCallsAsText(turns, (calls) => written(format, calls));
+  if (habits.listsTools && (habits.format !== undefined || tools.length === 0)) {
+    const listed = habits.takesToolsAsText ? tools.map((tool) => JSON.stringify(tool)) : tools;
+    return { messages: habits.writesCalls ? turns : inFormat(), ...(tools.length > 0 && { tools: listed }) };
+  }
+  // A model that was not trained on tools copies any call that it sees, so it sees none unless it may call.
+  if (!mayCall) return { messages: withResultsAsText(withCallsAsText(turns, told)) };
+  return { messages: withToolsAsText(withResultsAsText(inFormat()), tools, format) };
+}

@@ -1,0 +1,127 @@
+//! What describes a way of writing tool calls. Its grammar and its parser both follow from this.
+
+/// One family's way.
+///
+/// A reply is some text, and then blocks. A block is the opener and one of the layouts.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Format {
+    pub name: &'static str,
+    /// Texts of which a chat template in this format has at least one.
+    pub signs: &'static [&'static str],
+    /// In the pieces that JSON would have, where an answer in JSON could begin alike.
+    pub opener: &'static [&'static str],
+    /// The opener is ordinary text, which counts only at the start. There is then one call.
+    pub opens_only_the_reply: bool,
+    pub layouts: &'static [Layout],
+    pub arguments: Arguments,
+    /// Texts that a vocabulary may have as special tokens.
+    pub markers: &'static [&'static str],
+    pub thinking: Thinking,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Thinking {
+    pub start: &'static str,
+    /// What the model writes before its thoughts.
+    pub label: &'static str,
+    pub end: &'static str,
+}
+
+/// `before`, then calls with `separator` between them, then `after`.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Layout {
+    pub before: &'static [Part],
+    pub call: &'static [Part],
+    /// None if a block holds one call.
+    pub separator: Option<&'static str>,
+    pub after: &'static [Part],
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Part {
+    /// The grammar has it exactly. The parser takes any whitespace around it.
+    Text(&'static str),
+    /// The tool's name, bare.
+    Name,
+    /// The tool's name as a JSON string.
+    QuotedName,
+    Arguments,
+    /// Nine letters or digits.
+    Id,
+    Optional(&'static [Part]),
+}
+
+/// How the object of a call's arguments is written.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Arguments {
+    Json,
+    /// Its own members, with values in a notation.
+    Typed(&'static Members, &'static Notation),
+    /// Its own members. A value is raw text between these two, or else JSON or one of Python's
+    /// words; only the schema says which.
+    Untyped(&'static Members, [&'static str; 2]),
+}
+
+/// An object with bare keys: `open`, and then each `before_key`, key, `colon`, value and
+/// `after_value`, with `comma` between them, and `close`.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Members {
+    pub open: &'static str,
+    pub before_key: &'static str,
+    pub colon: &'static str,
+    pub after_value: &'static str,
+    pub comma: &'static str,
+    pub close: &'static str,
+    /// The characters that a key cannot hold, among them the first of `colon`.
+    pub not_in_keys: &'static str,
+    /// Keys are in alphabetical order, whatever their case.
+    pub is_sorted: bool,
+}
+
+/// Values that are built as JSON's are.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Notation {
+    pub quotes: &'static [Quote],
+    /// None if objects and whitespace are as in JSON.
+    pub objects: Option<&'static Members>,
+    /// `True`, `False` and `None` may stand for JSON's words.
+    pub has_python_words: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Quote {
+    /// With backslash escapes, as in Python.
+    Escaped(char),
+    /// Around text that is written as it is, and so cannot hold this.
+    Raw(&'static str),
+}
+
+pub(crate) const JSON: Notation =
+    Notation { quotes: &[Quote::Escaped('"')], objects: None, has_python_words: false };
+/// What is read where a value is untyped.
+pub(crate) const LOOSE_JSON: Notation = Notation { has_python_words: true, ..JSON };
+
+/// JSON's spelling and then Python's, of null, false and true.
+pub(crate) const WORDS: [[&str; 2]; 3] = [["null", "None"], ["false", "False"], ["true", "True"]];
+
+/// What a tool's name cannot hold where it is written bare, beside whitespace.
+const NOT_IN_NAMES: &str = "()[]{}<>,\"'";
+
+pub(crate) fn is_in_bare_name(character: char) -> bool {
+    !character.is_whitespace() && !NOT_IN_NAMES.contains(character)
+}
+
+impl Format {
+    pub fn has_bare_names(&self) -> bool {
+        self.layouts.iter().any(|layout| layout.call.contains(&Part::Name))
+    }
+}
+
+impl Members {
+    #[cfg(feature = "grammar")]
+    pub fn can_spell(&self, key: &str) -> bool {
+        !key.is_empty()
+            && key.trim_ascii() == key
+            && !key.contains(|c| self.not_in_keys.contains(c))
+    }
+}
