@@ -39,6 +39,7 @@ mod checksum;
 mod clamp;
 mod constraint;
 mod error;
+mod filter;
 #[cfg(feature = "gpu")]
 mod gpu;
 mod json;
@@ -82,5 +83,6 @@ pub use wgpu;
 #[doc = include_str!("../docs/validating.md")]
 #[doc = include_str!("../docs/getting-started.md")]
 #[doc = include_str!("../docs/gpu.md")]
+#[doc = include_str!("../docs/tools.md")]
 #[doc = include_str!("../docs/structured-output.md")]
 struct Manual;

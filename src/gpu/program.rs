@@ -5,15 +5,13 @@
 //! draw is made from the list if that holds every survivor, and else from the blocks' masses.
 
 use super::layout::{Job, Kind, Operation, Pass, Source, THREADS};
+use crate::filter::{Basic, Filters};
 use crate::kernels::{Curve, WEIGHTLESS_DEPTH};
-use crate::select::{Filters, Narrowing, Survivors};
+use crate::select::Survivors;
 
 /// Whether the device has every one of these filters.
 pub(super) fn can_run(filters: &Filters) -> bool {
-    use Narrowing::*;
-    let is_known =
-        |narrowing| matches!(narrowing, Greedy | Temperature(_) | TopK(_) | TopP(_) | MinP(_));
-    filters.stages.iter().all(|stage| is_known(stage.1))
+    filters.stages.iter().all(|(_, cut)| cut.basic().is_some())
 }
 
 /// What is known of the survivors at some point of a program.
@@ -52,18 +50,17 @@ impl Program {
         debug_assert!(can_run(filters));
         let unprotected = Some(filters.min_keep).filter(|&count| count > 1);
         let mut program = Self { unprotected, ..Self::UNFILTERED };
-        for &(_, narrowing) in &filters.stages {
-            match narrowing {
-                Narrowing::Temperature(temperature) => program.temperature = temperature,
-                Narrowing::Greedy => {
+        for basic in filters.stages.iter().filter_map(|(_, cut)| cut.basic()) {
+            match basic {
+                Basic::Temperature(temperature) => program.temperature = temperature,
+                Basic::Greedy => {
                     // Nothing before it can have removed the best token.
                     program = Self::UNFILTERED;
                     program.keep_best(1);
                 }
-                Narrowing::TopK(count) => program.keep_best(count),
-                Narrowing::TopP(share) => program.keep_mass(share),
-                Narrowing::MinP(ratio) => program.keep_within(ratio),
-                _ => {}
+                Basic::TopK(count) => program.keep_best(count),
+                Basic::TopP(share) => program.keep_mass(share),
+                Basic::MinP(ratio) => program.keep_within(ratio),
             }
         }
         program

@@ -1,32 +1,30 @@
 //! Checks the rules between fields, and gives equivalent requests one form.
 
-use super::choices::{Filter, Order, Stage};
+use super::choices::{Order, Stage};
 use super::draft::Draft;
 use super::fields::{Field, Role};
 use crate::error::{Code, Diagnostic};
+use crate::filter::Filter;
 
 /// A temperature below this is greedy, and one this near to 1 is neutral.
 pub(crate) const GREEDY_BELOW: f64 = 1e-6;
 
-/// The filters after temperature.
-const CUTS: [Field; 8] = [
-    Field::TopNSigma,
-    Field::TopK,
-    Field::TopP,
-    Field::MinP,
-    Field::TypicalP,
-    Field::EpsilonCutoff,
-    Field::EtaCutoff,
-    Field::XtcProbability,
-];
+/// What turns on the filters, except those in `kept`.
+fn switches_but(kept: &[Filter]) -> Vec<Field> {
+    let others = Filter::ALL.iter().filter(|filter| !kept.contains(filter));
+    others.flat_map(|filter| filter.fields()).copied().collect()
+}
 
-/// Settings, with those that only tune them.
+fn tunings() -> impl Iterator<Item = (&'static [Field], &'static [Field])> {
+    let units = Filter::ALL.iter().map(|filter| filter.unit());
+    units.map(|unit| (unit.switches, unit.tuners)).chain(TUNING.iter().copied())
+}
+
+/// Settings other than whole filters, with those that only tune them.
 const TUNING: &[(&[Field], &[Field])] = {
     use Field::*;
     &[
-        (&[XtcProbability], &[XtcThreshold]),
         (&[DynatempRange], &[DynatempExponent]),
-        (&[Mirostat], &[MirostatTau, MirostatEta]),
         (&[PresencePenalty, FrequencyPenalty], &[PresenceFrequencyScope]),
         (&[RepetitionPenalty], &[RepetitionScope]),
         (&[RepetitionPenalty, PresencePenalty, FrequencyPenalty], &[PenaltyWindow]),
@@ -64,18 +62,7 @@ impl Draft {
 
     fn settle_spellings_of_off(&mut self) {
         let settings = &mut self.settings;
-        if (settings.temperature - 1.0).abs() <= GREEDY_BELOW {
-            settings.temperature = 1.0;
-        }
-        if settings.temperature < GREEDY_BELOW {
-            settings.temperature = 0.0;
-        }
-        if settings.top_k <= 0 {
-            settings.top_k = -1;
-        }
-        if settings.top_n_sigma <= 0.0 {
-            settings.top_n_sigma = -1.0;
-        }
+        Filter::ALL.iter().for_each(|filter| (filter.unit().settle)(settings));
         settings.min_keep = settings.min_keep.max(1);
         settings.forced_eos_token_id.0.truncate(1);
     }
@@ -135,10 +122,8 @@ impl Draft {
                 );
             }
             let why = format!("with {}: beams use no filters", self.quote(Field::NumBeams));
-            self.disable(&CUTS, &why);
-            let others =
-                [Field::Temperature, Field::DynatempRange, Field::Mirostat, Field::MinKeep];
-            self.disable(&others, &why);
+            self.disable(&switches_but(&[Filter::Temperature]), &why);
+            self.disable(&[Field::Temperature, Field::DynatempRange, Field::MinKeep], &why);
             if self.settings.do_sample == Some(true) {
                 self.warn_no_effect(Field::DoSample, &why);
             }
@@ -152,7 +137,7 @@ impl Draft {
                 return self.disable(&[Field::Mirostat], "on a greedy request");
             }
             let why = format!("with {}, which replaces it", self.quote(Field::Mirostat));
-            self.disable(&CUTS, &why);
+            self.disable(&switches_but(&[Filter::Temperature, Filter::Mirostat]), &why);
             self.disable(&[Field::DynatempRange], &why);
         }
     }
@@ -263,7 +248,7 @@ impl Draft {
         };
         // Only a filter that may remove the best token makes the place of a greedy step matter.
         let last_to_matter =
-            order[..at].iter().rposition(|&f| f.may_remove_the_best() && self.is_stage_on(f));
+            order[..at].iter().rposition(|&f| f.unit().may_remove_the_best && self.is_stage_on(f));
         let idle = order[last_to_matter.map_or(0, |last| last + 1)..].to_vec();
         for &field in idle.iter().flat_map(|filter| filter.fields()) {
             let says_greedy = field == Field::Greedy
@@ -298,12 +283,12 @@ impl Draft {
 
     pub(super) fn is_idle_tuning(&self, field: Field) -> bool {
         let is_idle = |masters: &[Field]| !masters.iter().any(|&master| self.is_on(master));
-        TUNING.iter().any(|(masters, tuners)| tuners.contains(&field) && is_idle(masters))
+        tunings().any(|(masters, tuners)| tuners.contains(&field) && is_idle(masters))
     }
 
     /// Settings that only tune a stage are neutral while it is off.
     fn settle_tuning(&mut self) {
-        for &(masters, tuners) in TUNING {
+        for (masters, tuners) in tunings() {
             if !masters.iter().any(|&master| self.is_on(master)) {
                 self.disable_tuning(tuners, &format!("with {}", self.quote(masters[0])));
             }

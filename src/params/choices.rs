@@ -61,20 +61,6 @@ named! {
     }
 }
 
-named! {
-    Filter {
-        Temperature = "temperature",
-        TopNSigma = "top_n_sigma",
-        TopK = "top_k",
-        TopP = "top_p",
-        MinP = "min_p",
-        TypicalP = "typical_p",
-        EpsilonCutoff = "epsilon_cutoff",
-        EtaCutoff = "eta_cutoff",
-        Xtc = "xtc",
-    }
-}
-
 /// A step of the pipeline that has a place in an order.
 pub(crate) trait Stage: Named {
     /// The stage is on when any of these is not neutral.
@@ -89,28 +75,6 @@ impl Stage for Penalty {
             Self::Repetition => &[Field::RepetitionPenalty],
             Self::Dry => &[Field::DryMultiplier],
         }
-    }
-}
-
-impl Stage for Filter {
-    fn fields(self) -> &'static [Field] {
-        match self {
-            Self::Temperature => &[Field::Temperature, Field::Greedy, Field::DynatempRange],
-            Self::TopNSigma => &[Field::TopNSigma],
-            Self::TopK => &[Field::TopK],
-            Self::TopP => &[Field::TopP],
-            Self::MinP => &[Field::MinP],
-            Self::TypicalP => &[Field::TypicalP],
-            Self::EpsilonCutoff => &[Field::EpsilonCutoff],
-            Self::EtaCutoff => &[Field::EtaCutoff],
-            Self::Xtc => &[Field::XtcProbability],
-        }
-    }
-}
-
-impl Filter {
-    pub fn may_remove_the_best(self) -> bool {
-        matches!(self, Self::TypicalP | Self::Xtc)
     }
 }
 

@@ -1,11 +1,12 @@
 //! Lays a request over the model's generation config.
 
 use super::canonical::GREEDY_BELOW;
-use super::choices::{Filter, Named, Stage};
+use super::choices::Stage;
 use super::draft::{Draft, Origin};
 use super::fields::{Field, Role};
 use super::shorthands::LASTING_SHORTHANDS;
 use crate::error::Diagnostic;
+use crate::filter::Filter;
 
 impl Draft {
     /// Takes from `config` each field that it sets and the request does not.
@@ -40,8 +41,7 @@ impl Draft {
     }
 
     fn asks_to_sample(&self) -> bool {
-        let filters = Filter::NAMES.iter().flat_map(|(filter, _)| filter.fields());
-        filters.chain(&[Field::Mirostat]).any(|&field| self.is_written(field))
+        Filter::ALL.iter().flat_map(|filter| filter.fields()).any(|&field| self.is_written(field))
     }
 
     fn is_greedy_through(&self, field: Field) -> bool {

@@ -4,7 +4,7 @@
 //! reference page all follow from this table.
 
 use super::builder::ParamsBuilder;
-use super::choices::{EarlyStopping, Filter, LogprobsMode, Order, Penalty, Scope, Whitespace};
+use super::choices::{EarlyStopping, LogprobsMode, Order, Penalty, Scope, Whitespace};
 use super::documents::{AnyJson, Document, ResponseFormat};
 use super::getters::getter;
 use super::lists::{Allowed, Bias, Breakers, Choices, Sequence, SequenceBias, Sequences};
@@ -13,6 +13,7 @@ use super::range::Range;
 use super::samplers::Samplers;
 use super::setting::{Logprobs, Seed, Setting, Slot, Token};
 use super::tools::{ToolChoice, ToolFormat, Tools};
+use crate::filter::Filter;
 use crate::json::Json;
 use crate::limits;
 

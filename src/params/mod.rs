@@ -42,9 +42,7 @@ use std::sync::Arc;
 pub use args::SamplingArgs;
 pub use builder::ParamsBuilder;
 pub(crate) use canonical::GREEDY_BELOW;
-pub(crate) use choices::{
-    EarlyStopping, Filter, LogprobsMode, Named, Penalty, Scope, Stage, Whitespace,
-};
+pub(crate) use choices::{EarlyStopping, LogprobsMode, Named, Penalty, Scope, Stage, Whitespace};
 pub use dialect::Dialect;
 use draft::{Draft, Origin};
 use fields::Role;

@@ -1,10 +1,11 @@
 //! llama.cpp's `samplers`: one list that orders the stages and turns the others off.
 
-use super::choices::{Filter, Named, Penalty, repeated};
+use super::choices::{Named, Penalty, repeated};
 use super::keys::is_listed;
 use super::setting::{Fault, Read, Rules, Setting};
 use super::spelling::same_key;
 use crate::error::Code;
+use crate::filter::Filter;
 use crate::json::Json;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -16,23 +17,20 @@ pub(crate) enum Link {
 }
 
 /// Each link's letter in a compact sequence such as "edskypmxt", and its names.
-pub(super) const LINKS: &[(Link, char, &[&str])] = &[
-    (Link::Penalties, 'e', &["penalties"]),
-    (Link::Dry, 'd', &["dry"]),
-    (Link::Filter(Filter::TopNSigma), 's', &["top_n_sigma"]),
-    (Link::Filter(Filter::TopK), 'k', &["top_k"]),
-    (Link::Filter(Filter::TypicalP), 'y', &["typ_p", "typical_p", "typical", "typ"]),
-    (Link::Filter(Filter::TopP), 'p', &["top_p", "nucleus"]),
-    (Link::Filter(Filter::MinP), 'm', &["min_p"]),
-    (Link::Filter(Filter::Xtc), 'x', &["xtc"]),
-    (Link::Filter(Filter::Temperature), 't', &["temperature", "temp"]),
-];
+pub(super) fn links() -> impl Iterator<Item = (Link, char, &'static [&'static str])> {
+    let filters = Filter::ALL.iter().filter_map(|&filter| {
+        filter.unit().link.map(|(letter, names)| (Link::Filter(filter), letter, names))
+    });
+    [(Link::Penalties, 'e', &["penalties"][..]), (Link::Dry, 'd', &["dry"])]
+        .into_iter()
+        .chain(filters)
+}
 
 /// A place in the chain does not turn these on, and their own settings are refused when they do.
 const LACKING: &str = "tfs_z tfs f top_a adaptive_p a";
 
 fn is_letter(letter: char) -> bool {
-    LINKS.iter().any(|link| link.1 == letter) || matches!(letter, 'f' | 'a')
+    links().any(|link| link.1 == letter) || matches!(letter, 'f' | 'a')
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -40,10 +38,10 @@ pub(crate) struct Samplers(pub Option<Vec<Link>>);
 
 impl Link {
     fn find(name: &str) -> Option<Self> {
-        let matches = |(_, letter, names): &&(Link, char, &[&str])| {
+        let matches = |(_, letter, names): &(Link, char, &[&str])| {
             name.chars().eq([*letter]) || names.iter().any(|known| same_key(known, name))
         };
-        LINKS.iter().find(matches).map(|entry| entry.0)
+        links().find(matches).map(|entry| entry.0)
     }
 
     pub fn penalties(self) -> &'static [Penalty] {
@@ -54,8 +52,12 @@ impl Link {
         }
     }
 
-    pub fn filter(self) -> Option<Filter> {
-        if let Self::Filter(filter) = self { Some(filter) } else { None }
+    /// The last filters run last, wherever they are listed.
+    pub fn ordered_filter(self) -> Option<Filter> {
+        match self {
+            Self::Filter(filter) if !Filter::LAST.contains(&filter) => Some(filter),
+            _ => None,
+        }
     }
 }
 
@@ -66,7 +68,7 @@ impl Setting for Samplers {
 
     fn read(json: &Json, _: &Rules<'_>) -> Read<Self> {
         // Enough to meet a repeat, with room for the stages that we lack.
-        let most = LINKS.len() + 16;
+        let most = links().count() + 16;
         let names: Vec<Json> = match json.as_str() {
             Some(text) if text.chars().all(is_letter) && !is_listed(LACKING, text) => {
                 match Link::find(text) {
@@ -82,14 +84,16 @@ impl Setting for Samplers {
             names.iter().filter(|name| !name.as_str().is_some_and(|name| is_listed(LACKING, name)))
         {
             let Some(link) = name.as_str().and_then(Link::find) else {
-                let known: Vec<&str> = LINKS.iter().map(|link| link.2[0]).collect();
+                let known: Vec<&str> = self::links().map(|link| link.2[0]).collect();
                 let allowed = format!("made of {}", known.join(", "));
                 return Err(Fault::expected(Code::Unsupported, &allowed, name));
             };
             if links.contains(&link) {
                 return Err(repeated(name));
             }
-            if let (None, Some(filter)) = (link.filter(), links.iter().find_map(|l| l.filter())) {
+            if let (Link::Penalties | Link::Dry, Some(filter)) =
+                (link, links.iter().find_map(|link| link.ordered_filter()))
+            {
                 let message = format!(
                     "puts {} after {}; penalties come before every filter",
                     name.quoted(),
@@ -103,7 +107,7 @@ impl Setting for Samplers {
     }
 
     fn write(&self) -> Json {
-        let name = |link: &Link| LINKS.iter().find(|entry| entry.0 == *link).map(|e| e.2[0]);
+        let name = |link: &Link| links().find(|entry| entry.0 == *link).map(|e| e.2[0]);
         let list = |links: &Vec<Link>| links.iter().filter_map(name).map(Json::text).collect();
         self.0.as_ref().map_or(Json::Null, |links| Json::List(list(links)))
     }

@@ -5,7 +5,7 @@ use super::documents::{AnyJson, Document, ResponseFormat};
 use super::lists::{
     Allowed, Bias, Breakers, Choices, Sequence, SequenceBias, Sequences, Stops, TokenSet,
 };
-use super::samplers::{LINKS, Samplers};
+use super::samplers::{Samplers, links};
 use super::setting::{Logprobs, Seed, Token};
 use super::tools::{ToolChoice, ToolFormat, Tools};
 use Type::{Any, Boolean, Either, Integer64, Map, Names, Number, Object, Text, Whole};
@@ -100,7 +100,7 @@ shapes! {
     Tools => Either(vec![list(Object), Text]), from Any;
     ToolChoice => Either(vec![Names(vec!["auto", "none", "required"]), Object]), from Any;
     ResponseFormat => Either(vec![Object, Text]);
-    Samplers => Either(vec![list(Names(LINKS.iter().flat_map(|link| link.2).copied().collect())), Text]);
+    Samplers => Either(vec![list(Names(links().flat_map(|link| link.2).copied().collect())), Text]);
 }
 
 impl<S: Stage> Shaped for Order<S> {

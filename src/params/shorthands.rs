@@ -1,8 +1,9 @@
 //! Turns other engines' ways of writing a setting into the fields that they stand for.
 
-use super::choices::{Filter, LogprobsMode, Order, Penalty, Whitespace};
+use super::choices::{LogprobsMode, Order, Penalty, Whitespace};
 use super::draft::Draft;
 use super::fields::Field;
+use crate::filter::Filter;
 
 /// These act on what the model's config gives, so they cannot be expanded before it is known.
 pub(super) const LASTING_SHORTHANDS: [Field; 2] = [Field::Samplers, Field::BanEosToken];
@@ -88,7 +89,8 @@ impl Draft {
         self.settings.penalty_order = Order([Penalty::Bias].into_iter().chain(penalties).collect());
 
         // llama.cpp has no name for the two cutoffs, so they keep their place before XTC.
-        let mut filters: Vec<Filter> = links.iter().filter_map(|link| link.filter()).collect();
+        let mut filters: Vec<Filter> =
+            links.iter().filter_map(|link| link.ordered_filter()).collect();
         let place =
             filters.iter().position(|&filter| filter == Filter::Xtc).unwrap_or(filters.len());
         filters.insert(place, Filter::EtaCutoff);

@@ -1,11 +1,11 @@
 //! Runs a planned step on the CPU.
 
 use std::cell::Cell;
-use std::f64::consts::LN_2;
 
 use super::plan::{Logprobs, Plan, PlanBuffers};
 use super::{Sampler, speculate};
 use crate::error::{Code, Error, Result};
+use crate::filter::{Lesson, Memory};
 use crate::kernels::{self, Logits, MASKED};
 use crate::select::{Pool, Row, Scan, Softmax, Stream, Survivors, TokenLogprob};
 
@@ -53,8 +53,8 @@ pub(crate) struct Choice {
     pub token: u32,
     pub logprob: Option<f32>,
     pub top_logprobs: Vec<TokenLogprob>,
-    /// Mirostat's next limit on surprise, if this step moves it.
-    pub mu: Option<f64>,
+    /// What a filter has learned, if this step has taught it anything.
+    pub memory: Option<Memory>,
 }
 
 impl Choice {
@@ -98,9 +98,6 @@ impl Sampler {
         is_penalized: bool,
         pick: Pick<'_>,
     ) -> Result<Choice> {
-        let settings = self.params().settings();
-        let mirostat =
-            (settings.mirostat != 0).then_some((settings.mirostat_eta, settings.mirostat_tau));
         with_workspace(|Workspace { plan, raw, edited, pool }| {
             let (plan, row) = self.begin(logits, is_penalized, plan, raw)?;
             let (mut choice, raw_logits, mut raw_softmax) = (Choice::default(), row.raw(), None);
@@ -111,7 +108,8 @@ impl Sampler {
             }
 
             let row = plan.finish_row(row, None, edited)?;
-            let mut survivors = plan.filter(&row, pool)?;
+            let mut survivors = plan.survivors(&row, pool)?;
+            let teacher = plan.filters.apply(&mut survivors, plan.turn());
             choice.token = match pick {
                 Pick::Draw => survivors.draw(plan.dice.bits(Stream::Draw)),
                 Pick::Given(token) => token,
@@ -126,11 +124,11 @@ impl Sampler {
                     Some(softmax.logprob(survivors.logit(choice.token).unwrap_or(MASKED)));
                 choice.top_logprobs = softmax.label(survivors.ranked(top));
             }
-            if let Some((eta, tau)) = mirostat.filter(|_| plan.forced.is_none()) {
-                let surprise = -Softmax::of(&mut survivors).exact(row.logit(choice.token)) / LN_2;
-                let mu = plan.chance.mu - eta * (surprise - tau);
-                choice.mu = Some(mu).filter(|mu| mu.is_finite());
-            }
+            choice.memory = teacher.filter(|_| plan.forced.is_none()).map(|softmax| {
+                let logprob = softmax.exact(row.logit(choice.token));
+                let has_survived = survivors.logit(choice.token).is_some();
+                plan.filters.learn(plan.turn(), Lesson { logprob, has_survived })
+            });
             Ok(choice)
         })
     }
@@ -212,7 +210,7 @@ impl<'a> Plan<'a> {
 
     pub(super) fn filter<'b>(&self, row: &'b Row<'b>, pool: &'b mut Pool) -> Result<Survivors<'b>> {
         let mut survivors = self.survivors(row, pool)?;
-        self.filters.apply(&mut survivors, self.chance);
+        self.filters.apply(&mut survivors, self.turn());
         Ok(survivors)
     }
 }

@@ -156,9 +156,8 @@ impl Sampler {
                 removers: vec![0; logits.len()],
             };
             explanation.add_masks(&plan, raw, &row);
-            let filters = plan.filters;
-            for &(name, narrowing) in &filters.stages {
-                narrowing.apply(&mut survivors, filters.min_keep, plan.chance);
+            for (name, cut) in &plan.filters.stages {
+                cut.apply(&mut survivors, plan.turn());
                 let mut kept = survivors.tokens().iter().peekable();
                 explanation.add_stage(name, false, &mut |token| {
                     kept.next_if_eq(&&(token as u32)).is_none()

@@ -41,11 +41,11 @@ pub(crate) use {cpu::with_workspace, plan::Logprobs, plan::Plan};
 
 use crate::constraint::Guide;
 use crate::error::{Code, Diagnostic, Error, Result};
+use crate::filter::Memory;
 use crate::kernels::{Logit, Logits};
 use crate::limits;
-use crate::params::{Field, Params, count};
+use crate::params::{Params, count};
 use crate::penalty::History;
-use crate::select::Memory;
 use crate::text::TextStream;
 
 /// Turns one sequence's logits into its tokens.
@@ -217,11 +217,9 @@ impl Sampler {
     }
 
     fn check_needs_no_logits(&self) -> Result<()> {
-        if !self.params().is_on(Field::Mirostat) {
-            return Ok(());
-        }
+        let Some((field, _)) = self.setup.filters.learner else { return Ok(()) };
         let rest = "learns from each token's probability, so each must come through accept with its logits";
-        Err(self.params().fault(Code::MissingRequirement, Field::Mirostat, rest).into())
+        Err(self.params().fault(Code::MissingRequirement, field, rest).into())
     }
 
     /// The canonical request.

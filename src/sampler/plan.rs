@@ -7,9 +7,10 @@ use super::processor::{Processor, ProcessorContext};
 use super::steer::Steering;
 use crate::constraint::TokenMask;
 use crate::error::Result;
+use crate::filter::{Filters, Memory, Turn};
 use crate::params::{Field, LogprobsMode, Scope, count};
 use crate::penalty::{EditBuffers, Edits, Wanted};
-use crate::select::{Chance, Dice, Filters, Overlay, Stream};
+use crate::select::{Dice, Overlay};
 
 /// One step, as plain data.
 pub(crate) struct Plan<'a> {
@@ -26,8 +27,15 @@ pub(crate) struct Plan<'a> {
     pub overlay: Overlay<'a>,
     pub filters: &'a Filters,
     pub logprobs: Logprobs,
-    pub chance: Chance,
+    /// What a filter that learns knows, once there is a token.
+    pub memory: Option<Memory>,
     pub dice: Dice,
+}
+
+impl Plan<'_> {
+    pub fn turn(&self) -> Turn {
+        self.filters.turn(self.dice, self.memory)
+    }
 }
 
 /// Which distribution a step reports, and how many of its best tokens.
@@ -91,7 +99,6 @@ impl Sampler {
     pub(crate) fn plan_at(&self, position: usize, is_penalized: bool) -> Plan<'_> {
         let (setup, settings) = (&*self.setup, self.params().settings());
         let dice = Dice { seed: setup.seed, choice: self.choice_index, position: position as u32 };
-        let xtc_bits = if settings.xtc_probability > 0.0 { dice.bits(Stream::Xtc) } else { 0 };
         Plan {
             vocab_size: setup.vocab_size,
             token_count: setup.token_count,
@@ -116,7 +123,7 @@ impl Sampler {
                 (Some(top), LogprobsMode::Raw) => Logprobs::Raw(top),
                 (Some(top), LogprobsMode::Processed) => Logprobs::Processed(top),
             },
-            chance: Chance { xtc_bits, mu: self.mu() },
+            memory: self.memories.last().copied(),
             dice,
         }
     }
@@ -138,12 +145,6 @@ impl Sampler {
                 holds: position == usize::from(self.forces_bos_at(0)),
             },
         ]
-    }
-
-    pub(super) fn mu(&self) -> f64 {
-        self.memories
-            .last()
-            .map_or(2.0 * self.setup.params.settings().mirostat_tau, |memory| memory[0])
     }
 
     /// The most tokens that the output may have.

@@ -7,7 +7,6 @@ use super::setup::check_ids;
 use super::step::{FinishReason, Step, StopReason, Text};
 use crate::error::{Code, Error, Result};
 use crate::limits;
-use crate::params::Field;
 use crate::penalty::History;
 use crate::text::Ending;
 
@@ -47,7 +46,7 @@ impl Sampler {
 
     /// Unless it `may_end`, the token is one that the sequence is known to have gone on after.
     pub(super) fn record_within(&mut self, choice: Choice, may_end: bool) -> Result<Step> {
-        let Choice { token, logprob, top_logprobs, mu } = choice;
+        let Choice { token, logprob, top_logprobs, memory } = choice;
         let mut is_stop = self.setup.stop_tokens.binary_search(&token).is_ok();
         let mut ending = if may_end && self.may_stop_at(self.output().len()) {
             Ending::IfStopString
@@ -60,8 +59,8 @@ impl Sampler {
         if self.guide.is_some() {
             is_stop &= self.follow_guide(token)?;
         }
-        if self.setup.params.is_on(Field::Mirostat) {
-            self.memories.push([mu.unwrap_or(self.mu()), 0.0]);
+        if let Some((_, first)) = self.setup.filters.learner {
+            self.memories.push(memory.or(self.memories.last().copied()).unwrap_or(first));
         }
         self.remember(token);
 

@@ -7,10 +7,10 @@ use super::setup::check_ids;
 use super::{FinishReason, Sampler, SamplerOptions};
 use crate::checksum::CRC_32;
 use crate::error::{Code, Error, Result};
+use crate::filter::Memory;
 use crate::json::{self, Json};
 use crate::limits;
 use crate::params::{Params, ParseOptions};
-use crate::select::Memory;
 
 const FORMAT: &str = "logitwise sampler";
 const VERSION: u32 = 1;

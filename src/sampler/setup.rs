@@ -9,11 +9,11 @@ use super::processor::Processor;
 use crate::checksum::CRC_32;
 use crate::constraint::{Guide, TokenMask};
 use crate::error::{Code, Diagnostic, Error, Result};
+use crate::filter::Filters;
 use crate::kernels::BLOCK;
 use crate::limits;
 use crate::params::{Field, Params};
 use crate::penalty::Rules;
-use crate::select::Filters;
 use crate::sort::sorted_set;
 use crate::text::TextRules;
 

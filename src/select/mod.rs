@@ -1,7 +1,6 @@
-//! From a row and its edits to one token: filters, weights, random bits and the draw.
+//! From a row and its edits to one token: cuts, weights, random bits and the draw.
 
 mod candidates;
-mod filters;
 mod logprobs;
 mod nucleus;
 mod quickselect;
@@ -10,11 +9,10 @@ mod row;
 mod survivors;
 mod typical;
 
-pub(crate) use filters::{Chance, Filters, Memory};
 pub(crate) use logprobs::Softmax;
 pub use logprobs::TokenLogprob;
 pub(crate) use random::{Dice, Stream};
+#[cfg(feature = "gpu")]
+pub(crate) use row::invalid_logit;
 pub(crate) use row::{Overlay, Row, Scan};
 pub(crate) use survivors::{Pool, Survivors, no_token_left};
-#[cfg(feature = "gpu")]
-pub(crate) use {filters::Narrowing, row::invalid_logit};

@@ -254,6 +254,12 @@ impl<'a> Survivors<'a> {
         self.keep_list();
     }
 
+    /// Keeps the tokens that have at least `probability`.
+    pub fn keep_likely(&mut self, probability: f64, min_keep: usize) {
+        let gap = self.gap_of_probability(probability);
+        self.keep_within(gap, min_keep);
+    }
+
     /// Removes the `count` best of more than `count` survivors.
     pub fn remove_best(&mut self, count: usize) {
         self.logits();

@@ -1,0 +1,66 @@
+//! Mirostat: steers the surprise of the drawn tokens. It remembers `mu`, the most that it allows, in bits.
+
+use std::f64::consts::LN_2;
+
+use super::unit::{Cut, Lesson, Memory, Turn, Unit};
+use crate::params::{Field, Settings};
+use crate::select::{Softmax, Survivors};
+
+pub(super) const UNIT: Unit = Unit {
+    tuners: &[Field::MirostatTau, Field::MirostatEta],
+    ..Unit::new("mirostat", &[Field::Mirostat], cut)
+};
+
+struct Mirostat {
+    version: i64,
+    target: f64,
+    learning_rate: f64,
+}
+
+fn cut(settings: &Settings) -> Box<dyn Cut> {
+    let Settings { mirostat: version, mirostat_tau: target, mirostat_eta: learning_rate, .. } =
+        *settings;
+    Box::new(Mirostat { version, target, learning_rate })
+}
+
+impl Cut for Mirostat {
+    fn apply(&self, survivors: &mut Survivors<'_>, turn: Turn) -> Option<Softmax> {
+        let [mu, _] = turn.memory;
+        if self.version == 1 {
+            let count = zipf_count(survivors, mu);
+            survivors.keep_best(count.max(turn.min_keep));
+        } else {
+            survivors.keep_likely(libm::exp(-mu * LN_2), turn.min_keep);
+        }
+        Some(Softmax::of(survivors))
+    }
+
+    fn first_memory(&self) -> Option<Memory> {
+        Some([2.0 * self.target, 0.0])
+    }
+
+    fn learn(&self, [mu, _]: Memory, lesson: Lesson) -> Memory {
+        let surprise = -lesson.logprob / LN_2;
+        [mu - self.learning_rate * (surprise - self.target), 0.0]
+    }
+}
+
+/// Mirostat 1: fits Zipf's law to the best tokens, and solves for the k whose surprise is `mu`.
+fn zipf_count(survivors: &mut Survivors<'_>, mu: f64) -> usize {
+    const FITTED: usize = 100;
+    let (temperature, vocabulary) = (survivors.temperature(), survivors.row().len() as f64);
+    let (mut products, mut squares, mut previous) = (0.0, 0.0, 0.0);
+    for (rank, (_, logit)) in survivors.ranked(FITTED).enumerate() {
+        if rank > 0 {
+            let step = libm::log((rank + 1) as f64 / rank as f64);
+            products += step * ((previous - f64::from(logit)) / temperature);
+            squares += step * step;
+        }
+        previous = logit.into();
+    }
+    let exponent = products / squares;
+    let excess = exponent - 1.0;
+    let scaled = excess * libm::exp(mu * LN_2) / (1.0 - libm::pow(vocabulary, -excess));
+    // NaN, from a single token, becomes 0.
+    libm::pow(scaled, 1.0 / exponent) as usize
+}

@@ -1,0 +1,114 @@
+//! The filters. Each is one file with a [`Unit`], and has one line in the list below.
+
+mod cutoffs;
+mod min_p;
+mod mirostat;
+mod temperature;
+mod top_k;
+mod top_n_sigma;
+mod top_p;
+mod typical_p;
+mod unit;
+mod xtc;
+
+pub(crate) use unit::{Basic, Cut, Lesson, Memory, Turn, Unit};
+
+use crate::params::{Field, Named, Params, Stage, count};
+use crate::select::{Dice, Softmax, Survivors};
+
+macro_rules! filters {
+    (ordered { $($first:ident = $unit:path,)+ } last { $($last:ident = $closing:path,)+ }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum Filter {
+            $($first,)+
+            $($last,)+
+        }
+
+        impl Named for Filter {
+            const NAMES: &[(Self, &str)] = &[$((Self::$first, $unit.name)),+];
+        }
+
+        impl Filter {
+            pub const ALL: &[Self] = &[$(Self::$first,)+ $(Self::$last),+];
+            /// These have no place in `filter_order`. They run after it, and one at most is on.
+            pub const LAST: &[Self] = &[$(Self::$last),+];
+
+            pub fn unit(self) -> &'static Unit {
+                match self {
+                    $(Self::$first => &$unit,)+
+                    $(Self::$last => &$closing,)+
+                }
+            }
+        }
+    };
+}
+
+filters! {
+    ordered {
+        Temperature = temperature::UNIT,
+        TopNSigma = top_n_sigma::UNIT,
+        TopK = top_k::UNIT,
+        TopP = top_p::UNIT,
+        MinP = min_p::UNIT,
+        TypicalP = typical_p::UNIT,
+        EpsilonCutoff = cutoffs::EPSILON,
+        EtaCutoff = cutoffs::ETA,
+        Xtc = xtc::UNIT,
+    }
+    last {
+        Mirostat = mirostat::UNIT,
+    }
+}
+
+impl Stage for Filter {
+    fn fields(self) -> &'static [Field] {
+        self.unit().switches
+    }
+}
+
+/// The filters that a request has on, in their order.
+pub(crate) struct Filters {
+    /// Each with the name under which `explain` reports it.
+    pub stages: Vec<(&'static str, Box<dyn Cut>)>,
+    pub min_keep: usize,
+    /// The field that turns on a filter which learns, and what that knows at first.
+    pub learner: Option<(Field, Memory)>,
+}
+
+impl Filters {
+    pub fn new(params: &Params) -> Self {
+        let settings = params.settings();
+        let mut filters =
+            Self { stages: Vec::new(), min_keep: count(settings.min_keep), learner: None };
+        let order = settings.filter_order.0.iter().chain(Filter::LAST);
+        for unit in order.filter(|&&filter| params.is_stage_on(filter)).map(|filter| filter.unit())
+        {
+            let cut = (unit.cut)(settings);
+            if cut.basic() == Some(Basic::Greedy) {
+                filters.stages.push((Field::Greedy.name(), cut));
+                break;
+            }
+            debug_assert!(filters.learner.is_none(), "only the last filter may learn");
+            filters.learner = cut.first_memory().map(|memory| (unit.switches[0], memory));
+            filters.stages.push((unit.name, cut));
+        }
+        filters
+    }
+
+    /// `memory` is None before the first token.
+    pub fn turn(&self, dice: Dice, memory: Option<Memory>) -> Turn {
+        let memory = memory.or(self.learner.map(|learner| learner.1)).unwrap_or_default();
+        Turn { min_keep: self.min_keep, dice, memory }
+    }
+
+    /// Returns the distribution that the last filter learns from, if it learns.
+    pub fn apply(&self, survivors: &mut Survivors<'_>, turn: Turn) -> Option<Softmax> {
+        self.stages.iter().fold(None, |_, (_, cut)| cut.apply(survivors, turn))
+    }
+
+    /// What the last filter knows after a token.
+    pub fn learn(&self, turn: Turn, lesson: Lesson) -> Memory {
+        let learned = self.stages.last().map(|(_, cut)| cut.learn(turn.memory, lesson));
+        learned.filter(|memory| memory.iter().all(|value| value.is_finite())).unwrap_or(turn.memory)
+    }
+}

@@ -1,0 +1,37 @@
+//! Temperature: fixed, greedy, or rising with the entropy.
+
+use super::unit::{Basic, Cut, Unit, stateless};
+use crate::params::{Field, GREEDY_BELOW, Settings};
+
+pub(super) const UNIT: Unit = Unit {
+    settle,
+    link: Some(('t', &["temperature", "temp"])),
+    ..Unit::new("temperature", &[Field::Temperature, Field::Greedy, Field::DynatempRange], cut)
+};
+
+fn settle(settings: &mut Settings) {
+    if (settings.temperature - 1.0).abs() <= GREEDY_BELOW {
+        settings.temperature = 1.0;
+    } else if settings.temperature < GREEDY_BELOW {
+        settings.temperature = 0.0;
+    }
+}
+
+fn cut(settings: &Settings) -> Box<dyn Cut> {
+    let Settings { temperature, dynatemp_range: range, dynatemp_exponent: exponent, .. } =
+        *settings;
+    if settings.greedy {
+        return Box::new(Basic::Greedy);
+    } else if range == 0.0 {
+        return Box::new(Basic::Temperature(temperature));
+    }
+    let (coldest, hottest) = ((temperature - range).max(0.0), (temperature + range).min(f64::MAX));
+    stateless(move |survivors, _| {
+        let most_entropy = libm::log(survivors.logits().len().max(2) as f64);
+        let evenness = (survivors.entropy() / most_entropy).min(1.0);
+        match coldest + (hottest - coldest) * libm::pow(evenness, exponent) {
+            ..GREEDY_BELOW => survivors.keep_best(1),
+            temperature => survivors.set_temperature(temperature),
+        }
+    })
+}

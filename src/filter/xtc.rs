@@ -1,0 +1,27 @@
+//! XTC ("exclude top choices"): now and then removes all but the least likely of the likely tokens.
+
+use super::unit::{Cut, Unit, stateless};
+use crate::params::{Field, Settings};
+use crate::select::Stream;
+
+pub(super) const UNIT: Unit = Unit {
+    tuners: &[Field::XtcThreshold],
+    link: Some(('x', &["xtc"])),
+    may_remove_the_best: true,
+    ..Unit::new("xtc", &[Field::XtcProbability], cut)
+};
+
+fn cut(settings: &Settings) -> Box<dyn Cut> {
+    let (odds, threshold) =
+        ((settings.xtc_probability * 2f64.powi(64)) as u128, settings.xtc_threshold);
+    stateless(move |survivors, turn| {
+        if u128::from(turn.dice.bits(Stream::Xtc)) >= odds {
+            return;
+        }
+        let gap = survivors.gap_of_probability(threshold);
+        let excess = survivors.count_within(gap).saturating_sub(1);
+        if excess > 0 && survivors.logits().len() - excess >= turn.min_keep {
+            survivors.remove_best(excess);
+        }
+    })
+}
