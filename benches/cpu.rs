@@ -100,6 +100,43 @@ fn history_table() {
     }
 }
 
+fn guard_table() {
+    if !section("Guards: µs a chat step with penalties", &["Guard", "Without", "With", "Ratio"]) {
+        return;
+    }
+    let (rows, mut rng) = (rows(WIDE), fastrand::Rng::with_seed(4));
+    let mut word = |lengths: std::ops::Range<usize>| -> String {
+        // By how often English uses them, roughly.
+        let letters = b"eeeeeetttttaaaaooooiiinnnssshhhrrrddllcumwfgypbvk";
+        (0..rng.usize(lengths)).map(|_| char::from(letters[rng.usize(..letters.len())])).collect()
+    };
+    let pieces: Vec<String> =
+        (0..WIDE).map(|id| [" ", ""][id % 2].to_owned() + &word(2..9)).collect();
+    let words: Vec<String> = (0..1000).map(|_| word(4..10)).collect();
+    let options =
+        SamplerOptions::new(WIDE).vocabulary(&Vocabulary::from_tokens(pieces, &[]).unwrap());
+    let loops =
+        |size: u32| json!({ "repetition_detection": { "max_pattern_size": size, "min_count": 8 } });
+    for (name, guard, length) in [
+        ("1,000 bad words", json!({ "bad_words": words }), 1024),
+        ("Loops of up to 100 tokens, at 32,768 of history", loops(100), 32_768),
+        ("Loops of up to 4,096 tokens, at 32,768 of history", loops(4096), 32_768),
+    ] {
+        let chat = penalised(&workloads()[1].1);
+        let [without, guarded] = [chat.clone(), with(&chat, guard)].map(|request| {
+            let mut sampler = Sampler::with_options(&params(&request), &options).unwrap();
+            sampler.reset(&history(&rows, length)).unwrap();
+            // What a guard must look at depends on the last token.
+            let after = |last: u32| {
+                sampler.rollback(1).and_then(|_| sampler.accept(last)).unwrap();
+                step_time(&mut sampler, &rows)
+            };
+            history(&rows, 16).into_iter().map(after).sum::<f64>() / 16.0
+        });
+        println!("| {name} | {without:.1} | {guarded:.1} | {:.2} |", guarded / without);
+    }
+}
+
 fn batch_of(rows: &[Vec<f32>], size: usize) -> Array2<f32> {
     Array2::from_shape_fn((size, rows[0].len()), |(row, id)| rows[row % rows.len()][id])
 }
@@ -216,8 +253,15 @@ fn main() {
         logitwise::simd_level(),
         rows.len()
     );
-    for table in [workload_table, hard_table, history_table, thread_table, beam_table, scale_table]
-    {
+    for table in [
+        workload_table,
+        hard_table,
+        history_table,
+        guard_table,
+        thread_table,
+        beam_table,
+        scale_table,
+    ] {
         table();
     }
 }

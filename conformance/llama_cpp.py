@@ -13,6 +13,7 @@ DEFAULTS = {
     "repeat_last_n": 64, "repeat_penalty": 1, "frequency_penalty": 0, "presence_penalty": 0,
     "dry_multiplier": 0, "dry_base": 1.75, "dry_allowed_length": 2, "dry_penalty_last_n": -1,
     "mirostat": 0, "mirostat_tau": 5, "mirostat_eta": 0.1, "logit_bias": [],
+    "adaptive_target": -1, "adaptive_decay": 0.9,
     "samplers": ["penalties", "dry", "top_n_sigma", "top_k", "typ_p", "top_p", "min_p", "xtc", "temperature"],
 }
 
@@ -57,11 +58,12 @@ class LlamaCpp:
             "min_p": ("min_p", real("min_p"), keep),
             "xtc": ("xtc", real("xtc_probability"), real("xtc_threshold"), keep, 1),
             "temperature": ("temp_ext", real("temperature"), real("dynatemp_range"), real("dynatemp_exponent")),
+            "adaptive_p": ("adaptive_p", real("adaptive_target"), real("adaptive_decay"), 1),
         }
         return [bias, *(self.make(*links[name]) for name in settings["samplers"])]
 
     def apply(self, chain: list[c.c_void_p], row: np.ndarray) -> tuple[np.ndarray, int]:
-        """The logits that are left, and the token that mirostat drew."""
+        """The logits that are left, and the token that mirostat or adaptive-p drew."""
         entries = np.zeros(len(row), CANDIDATE)
         entries["id"], entries["logit"] = np.arange(len(row)), row
         candidates = Candidates(entries.ctypes.data, len(row), -1, False)
@@ -73,13 +75,19 @@ class LlamaCpp:
         return logits, int(left["id"][candidates.selected])
 
     def logits(self, request: dict, row: np.ndarray, prompt: list[int], output: list[int]) -> np.ndarray:
-        """Under mirostat, `output` is replaced by llama.cpp's own draws, from which it learns."""
+        """Under mirostat and adaptive-p, `output` is replaced by llama.cpp's own draws, from which they learn."""
         chain = self.chain(request, len(row))
-        if request.get("mirostat"):
-            output[:] = [self.apply(chain, row)[1] for _ in output]
-        for token in prompt + output:
+
+        def accept(token: int) -> None:
             for link in chain:
                 self.library.llama_sampler_accept(link, token)
+
+        for token in prompt:
+            accept(token)
+        for position in range(len(output)):
+            if request.get("mirostat") or "adaptive_target" in request:
+                output[position] = self.apply(chain, row)[1]
+            accept(output[position])
         logits = self.apply(chain, row)[0]
         for link in chain:
             self.library.llama_sampler_free(link)

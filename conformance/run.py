@@ -39,6 +39,8 @@ LLAMA_CPP = [
     {"repeat_penalty": 1.3, "frequency_penalty": 0.2, "presence_penalty": 0.4, "repeat_last_n": 16},
     {"logit_bias": [[1171, -3], [2644, 4]], "repeat_penalty": 1.2}, {**DRY, "dry_base": 1.1},
     {**DRY, "dry_allowed_length": 1, "dry_penalty_last_n": 12}, {"samplers": ["temperature", "min_p", "top_k"], "temperature": 2},
+    {"samplers": ["min_p", "adaptive_p"], "adaptive_target": 0.3},
+    {"samplers": ["top_k", "temperature", "adaptive_p"], "adaptive_target": 0.05, "adaptive_decay": 0.5},
 ]
 
 

@@ -66,6 +66,7 @@ pub use gpu::{Gpu, GpuIds, GpuLogits, GpuStats, RunAhead};
 pub use half;
 pub use kernels::{Dtype, Logit, simd_level};
 pub use ndarray;
+pub use params::RepetitionDetection;
 #[cfg(feature = "clap")]
 pub use params::SamplingArgs;
 pub use params::{Dialect, Params, ParamsBuilder, ParseOptions, Report, validate_params};

@@ -9,6 +9,10 @@ pub(crate) const NESTING: usize = 128;
 pub(crate) const TOKENIZER_BYTES: usize = 256 << 20;
 pub(crate) const STOP_STRINGS: usize = 4096;
 pub(crate) const STOP_BYTES: usize = 4096;
+pub(crate) const BAD_WORDS: usize = 16_384;
+pub(crate) const BAD_WORD_BYTES: usize = 256;
+/// The tokens in one turn of a loop.
+pub(crate) const PATTERN: usize = 4096;
 /// Batch rows, choices and beams.
 pub(crate) const SEQUENCES: usize = 4096;
 

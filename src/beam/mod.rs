@@ -92,7 +92,8 @@ impl BeamSearch {
         // With more than one beam, validation has removed the filters and warned already.
         let mut warnings = root.warnings().to_vec();
         for name in params.features() {
-            let is_filter = root.setup.filters.stages.iter().any(|stage| stage.0 == name);
+            let is_filter = root.setup.filters.stages.iter().any(|stage| stage.0 == name)
+                || root.setup.filters.learner.is_some_and(|(field, _)| field.name() == name);
             let message = format!("{name} has no effect: beams use no filters");
             warnings.extend(is_filter.then(|| Diagnostic::new(Code::NoEffect, name, message)));
         }
@@ -113,6 +114,11 @@ impl BeamSearch {
     /// The settings that do nothing here.
     pub fn warnings(&self) -> &[Diagnostic] {
         &self.warnings
+    }
+
+    /// The ids for the model to read first, as in [`Sampler::prompt`].
+    pub fn prompt(&self) -> &[u32] {
+        self.root.prompt()
     }
 
     /// Whether the search is over.

@@ -8,6 +8,9 @@ use crate::params::Settings;
 #[derive(Clone, Copy)]
 pub(crate) struct Situation<'a> {
     pub settings: &'a Settings,
+    /// Of the next token, in the output.
+    pub position: usize,
+    /// Without a token that heals the prompt.
     pub output: &'a [u32],
     pub token_count: usize,
     /// In a thinking block that the constraint does not cover.
@@ -130,15 +133,37 @@ impl Guide {
             Some(true) if now.opener.len() == 1 => true,
             _ if is_stop && self.is_complete()? => true,
             // A blank, or the first token of a longer marker, counts as the answer's if it can be.
-            _ if !is_eos && self.answer_with(token, now.output.len())? => true,
+            _ if !is_eos && self.answer_with(token, now.position)? => true,
             _ => is_blank || opens == Some(true),
         };
         if is_allowed {
             return Ok(());
         }
         let message =
-            format!("the grammar forbids token {token} at output position {}", now.output.len());
+            format!("the grammar forbids token {token} at output position {}", now.position);
         Err(Error::on(Code::ForbiddenToken, "token", message))
+    }
+
+    /// What the constraint itself allows, with no thought for markers and stops.
+    pub fn fill_bare_mask(&mut self, words: &mut [u32]) -> Result<()> {
+        self.constraint()?.fill_mask(words)
+    }
+
+    /// Takes all of `tokens` in place of the output's first token, or else none.
+    pub fn begin_with(&mut self, tokens: &[u32]) -> Result<bool> {
+        debug_assert!(!self.is_answering());
+        for &token in tokens {
+            let result = self.answer_with(token, 0);
+            if !matches!(result, Ok(true)) {
+                self.abandon(0);
+                return result;
+            }
+        }
+        Ok(true)
+    }
+
+    pub fn would_begin_with(&mut self, tokens: &[u32]) -> Result<bool> {
+        self.begin_with(tokens).inspect(|_| self.abandon(0))
     }
 
     fn answer_with(&mut self, token: u32, position: usize) -> Result<bool> {

@@ -48,6 +48,15 @@ impl TokenMask {
         }
     }
 
+    pub(crate) fn forbid(&mut self, tokens: &[u32]) {
+        tokens.iter().for_each(|&token| self.set(token, false));
+    }
+
+    /// A clone, in this mask's memory.
+    pub(crate) fn copy(&mut self, other: &Self) {
+        self.0.clone_from(&other.0);
+    }
+
     pub(crate) fn allow_below(&mut self, end: usize) {
         self.words_mut(end).fill(u32::MAX);
         self.forbid_from(end);

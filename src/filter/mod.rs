@@ -1,5 +1,6 @@
 //! The filters. Each is one file with a [`Unit`], and has one line in the list below.
 
+mod adaptive_p;
 mod cutoffs;
 mod min_p;
 mod mirostat;
@@ -57,6 +58,7 @@ filters! {
     }
     last {
         Mirostat = mirostat::UNIT,
+        AdaptiveP = adaptive_p::UNIT,
     }
 }
 

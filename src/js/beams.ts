@@ -41,6 +41,11 @@ export class BeamSearch {
     return this.#handle.read((inner) => inner.is_done());
   }
 
+  /** The ids for the model to read first, without any token that `token_healing` has taken off. */
+  get prompt(): number[] {
+    return [...this.#handle.read((inner) => inner.prompt())];
+  }
+
   /** The outputs so far, at first `[[]]`, in the order in which `step` wants their rows. */
   get running(): number[][] {
     return this.#handle.read((inner) => inner.running());

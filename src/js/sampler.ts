@@ -26,7 +26,7 @@ import { Batch, SamplerHandle } from "./wasm/core.js";
 const MINUS_INFINITY = [0xff800000, 0xfc00, 0xff80];
 const MOST_SAVED_BYTES = 256 << 20;
 
-export type FinishReason = "stop" | "length";
+export type FinishReason = "stop" | "length" | "repetition";
 
 export interface TokenLogprob {
   token: number;
@@ -173,7 +173,7 @@ export class Sampler {
     return this.#handle.read((inner) => inner.forced_text());
   }
 
-  /** Records a token that the caller has chosen. Only logprobs and mirostat need the raw `logits`. */
+  /** Records a token that the caller has chosen. Only logprobs, mirostat and adaptive-p need the raw `logits`. */
   accept(token: number | bigint, logits?: Logits): Step {
     const id = tokenId("token", token);
     if (logits === undefined) return this.#handle.change((inner) => inner.accept(id));
@@ -273,6 +273,12 @@ export class Sampler {
     return this.#handle.read((inner) => inner.seed());
   }
 
+  /** @internal Whether a filter needs the row of each token, drawn or not. */
+  get learns(): boolean {
+    return this.#handle.read((inner) => inner.learns());
+  }
+
+  /** The ids for the model to read: the prompt, without any token that `token_healing` has taken off. */
   get prompt(): number[] {
     return Array.from(this.#handle.read((inner) => inner.prompt()));
   }

@@ -32,6 +32,10 @@ interface Engine {
 export function logitProcessor(params: ParamsInput, given: Omit<SamplerOptions, "vocabSize"> = {}): WebLlmProcessor {
   const checked = validateParams(params, given);
   if (!checked.ok) throw LogitwiseError.of(checked.errors);
+  if (checked.params.token_healing) {
+    const message = "WebLLM feeds the whole prompt, so token_healing must be off";
+    throw new LogitwiseError("unsupported", message, { field: "token_healing" });
+  }
   const ends = checked.params.eos_token_id;
   const [eos] = ends;
   if (eos === undefined) {

@@ -200,3 +200,15 @@ kernel! {
         hits(simd, values, floor)
     }
 }
+
+kernel! {
+    /// One bit for each of up to 64 ids, of any number, set where it is `wanted`.
+    pub(crate) fn equal_ids<S>(simd, ids: &[u32], wanted: u32) -> u64 {
+        let (lanes, mut hits) = (S::u32s::LEN, 0);
+        steps!(for at in ids.len(), by lanes => {
+            hits |= load::<S, S::u32s>(simd, ids, at).simd_eq(wanted).to_bitmask() << at;
+        });
+        let done = ids.len() / lanes * lanes;
+        (done..ids.len()).fold(hits, |hits, at| hits | u64::from(ids[at] == wanted) << at)
+    }
+}

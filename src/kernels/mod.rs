@@ -14,7 +14,7 @@ mod scan;
 mod weigh;
 
 pub(crate) use compact::{Cut, copy_finite, count_at_least, flush_all, gather, nth_equal};
-pub(crate) use compact::{at_least, divide, partition, retain};
+pub(crate) use compact::{at_least, divide, equal_ids, partition, retain};
 pub use level::simd_level;
 pub use logits::{Dtype, Logit};
 pub(crate) use logits::{Logits, update};

@@ -87,6 +87,12 @@ macro_rules! integer_arguments {
 
 integer_arguments!(u32, u64, i64);
 
+impl Argument for super::RepetitionDetection {
+    fn json(&self) -> Json {
+        self.to_json()
+    }
+}
+
 impl Argument for &str {
     fn json(&self) -> Json {
         Json::text(self)

@@ -28,8 +28,13 @@ const TUNING: &[(&[Field], &[Field])] = {
         (&[PresencePenalty, FrequencyPenalty], &[PresenceFrequencyScope]),
         (&[RepetitionPenalty], &[RepetitionScope]),
         (&[RepetitionPenalty, PresencePenalty, FrequencyPenalty], &[PenaltyWindow]),
-        (&[DryMultiplier], &[DryBase, DryAllowedLength, DryPenaltyLastN, DrySequenceBreakers]),
+        (
+            &[DryMultiplier],
+            &[DryScope, DryBase, DryAllowedLength, DryPenaltyLastN, DrySequenceBreakers],
+        ),
         (&[BadWordsIds], &[BadWordsScope]),
+        (&[NoRepeatNgramSize], &[NoRepeatNgramScope]),
+        (&[Stop], &[StopScope]),
         (&[ForcedBosTokenId], &[ForcedBosScope]),
         (&[JsonSchema, StructuralTag, Tools], &[JsonWhitespace]),
         (&[Logprobs], &[LogprobsMode]),
@@ -47,6 +52,7 @@ impl Draft {
         self.settle_search();
         self.settle_switches();
         self.check_masks();
+        self.check_healing();
         let penalties = self.settings.penalty_order.clone();
         self.require_places(&penalties, Field::PenaltyOrder);
         let filters = self.settings.filter_order.clone();
@@ -192,6 +198,18 @@ impl Draft {
         }
     }
 
+    fn check_healing(&mut self) {
+        for other in [Field::ForcedBosTokenId, Field::AllowedTokenIds] {
+            if self.settings.token_healing && self.is_on(other) {
+                self.conflict(
+                    Field::TokenHealing,
+                    other,
+                    "each decides what the first token may be",
+                );
+            }
+        }
+    }
+
     fn is_stage_on(&self, stage: impl Stage) -> bool {
         stage.fields().iter().any(|&field| self.is_on(field))
     }
@@ -259,6 +277,8 @@ impl Draft {
             }
         }
 
+        // One token is all that they would get.
+        Filter::LAST.iter().for_each(|filter| self.disable(filter.fields(), &why));
         if last_to_matter.is_none() {
             self.warn_no_effect(Field::MinKeep, &why);
         }

@@ -44,6 +44,10 @@ named! {
 }
 
 named! {
+    StopScope { All = "all", Answer = "answer", }
+}
+
+named! {
     LogprobsMode { Raw = "raw", Processed = "processed", }
 }
 
@@ -92,7 +96,7 @@ macro_rules! settings_by_name {
     )+};
 }
 
-settings_by_name!(Scope, Whitespace);
+settings_by_name!(Scope, StopScope, Whitespace);
 
 impl Setting for LogprobsMode {
     fn read(json: &Json, _: &Rules<'_>) -> Read<Self> {

@@ -90,6 +90,8 @@ pub(super) enum Habit {
     EosIsNeverABadWord,
     LargestU32IsNoSeed,
     MirostatDropsPenalties,
+    /// The default chain does not list them.
+    LastFiltersNeedAChain,
     /// `n_predict`, then `max_completion_tokens`, then `max_tokens`.
     LengthKeysOutrankEachOther,
     WindowZeroIsEverything,
@@ -202,6 +204,7 @@ const LLAMA_CPP: Profile = Profile {
         Habit::IgnoreEosBansEos,
         Habit::LargestU32IsNoSeed,
         Habit::MirostatDropsPenalties,
+        Habit::LastFiltersNeedAChain,
         Habit::LengthKeysOutrankEachOther,
     ],
     ..PLAIN

@@ -4,11 +4,12 @@
 //! reference page all follow from this table.
 
 use super::builder::ParamsBuilder;
-use super::choices::{EarlyStopping, LogprobsMode, Order, Penalty, Scope, Whitespace};
+use super::choices::{EarlyStopping, LogprobsMode, Order, Penalty, Scope, StopScope, Whitespace};
 use super::documents::{AnyJson, Document, ResponseFormat};
 use super::getters::getter;
 use super::lists::{Allowed, Bias, Breakers, Choices, Sequence, SequenceBias, Sequences};
-use super::lists::{Stops, TokenSet};
+use super::lists::{Stops, TokenSet, Words};
+use super::loops::RepetitionDetection;
 use super::range::Range;
 use super::samplers::Samplers;
 use super::setting::{Logprobs, Seed, Setting, Slot, Token};
@@ -183,6 +184,12 @@ fields! {
     /// Mirostat's learning rate.
     Modifier MirostatEta "Mirostat learning rate" mirostat_eta(f64): f64 = 0.1, in COUNT,
         slide [0.0, 1.0, 0.01], also "mirostat_lr";
+    /// Adaptive-p, which replaces the draw: favours tokens of about this probability. Negative is off.
+    Feature AdaptiveTarget "Adaptive-p target" adaptive_target(f64): f64 = -1.0,
+        in Range::ANY.up_to(1.0), slide [-0.01, 1.0, 0.01];
+    /// How much of adaptive-p's memory of the drawn tokens lasts to the next step.
+    Modifier AdaptiveDecay "Adaptive-p decay" adaptive_decay(f64): f64 = 0.9,
+        in Range::closed(0.0, 0.99), slide [0.0, 0.99, 0.01];
     /// The order of the filters. Each sees the renormalised survivors of the one before.
     Modifier FilterOrder "Filter order" filter_order(&[&str]): Order<Filter> = none();
 
@@ -212,7 +219,9 @@ fields! {
     /// The shortest repeat whose extension DRY penalises.
     Modifier DryAllowedLength "DRY allowed length" dry_allowed_length(u32): i64 = 2, in COUNT,
         slide [0.0, 20.0, 1.0];
-    /// Limits DRY to the last n tokens of prompt and output. 0 turns it off.
+    /// What DRY sees: the output, or the prompt too.
+    Modifier DryScope "DRY scope" dry_scope(&str): Scope = Scope::All;
+    /// Limits DRY to the last n tokens of its scope. 0 turns it off.
     Modifier DryPenaltyLastN "DRY window" dry_penalty_last_n(u32): Option<i64> = None,
         in COUNT.or_off(), slide [0.0, 4096.0, 1.0];
     /// Texts that no DRY repeat reaches across. Needs a vocabulary unless empty.
@@ -233,13 +242,20 @@ fields! {
     /// These tokens are not drawn first (after a forced BOS, if there is one).
     Feature BeginSuppressTokens "Tokens suppressed at first"
         begin_suppress_tokens(&[u32]): TokenSet = none();
+    /// Texts that the output never contains, however they are split into tokens. Needs a vocabulary.
+    Feature BadWords "Banned texts" bad_words(&[&str]): Words = none(), later "banned_strings" "bad";
     /// Sequences of ids that are never completed.
     Feature BadWordsIds "Banned token sequences" bad_words_ids(&[&[u32]]): Sequences = none();
-    /// Whether a bad word may begin in the prompt.
+    /// Whether one of `bad_words_ids` may begin in the prompt.
     Modifier BadWordsScope "Bad words scope" bad_words_scope(&str): Scope = Scope::All;
-    /// No sequence of this many tokens occurs twice in prompt and output. 0 is off.
+    /// No sequence of this many tokens occurs twice. 0 is off.
     Feature NoRepeatNgramSize "No-repeat n-gram size" no_repeat_ngram_size(u32): i64 = 0, in COUNT,
         slide [0.0, 10.0, 1.0];
+    /// Where an n-gram counts as having occurred: in the output, or in the prompt too.
+    Modifier NoRepeatNgramScope "No-repeat n-gram scope"
+        no_repeat_ngram_scope(&str): Scope = Scope::All;
+    /// Takes the prompt's last token off, and makes the first token begin with its text.
+    Feature TokenHealing "Token healing" token_healing(bool): bool = false;
     /// Forced as the first token.
     Feature ForcedBosTokenId "Forced first token" forced_bos_token_id(u32): Token = none();
     /// "output" forces BOS as the first output token; "all" only when the history holds one token.
@@ -307,6 +323,11 @@ fields! {
     /// Texts that end the sequence. Needs a vocabulary.
     Feature Stop "Stop strings" stop(&[&str]): Stops = none(),
         also "stop_strings" "stop_sequence" "stop_sequences", later "antiprompt" "stopping_strings";
+    /// "answer" keeps stop strings from firing in a thinking block.
+    Modifier StopScope "Stop scope" stop_scope(&str): StopScope = StopScope::All;
+    /// Ends an output that closes with `min_count` copies of `min_pattern_size` to `max_pattern_size` tokens.
+    Feature RepetitionDetection "Loop detection"
+        repetition_detection(RepetitionDetection): Option<RepetitionDetection> = None;
     /// Keeps the stop string or the stop token in the text.
     Feature NoStopTrim "Keep the stop" no_stop_trim(bool): bool = false,
         also "include_stop_str_in_output";
@@ -378,6 +399,14 @@ impl Field {
         Field::Tools,
         Field::ToolChoice,
         Field::ParallelToolCalls,
+        Field::AdaptiveTarget,
+        Field::AdaptiveDecay,
+        Field::DryScope,
+        Field::BadWords,
+        Field::NoRepeatNgramScope,
+        Field::TokenHealing,
+        Field::StopScope,
+        Field::RepetitionDetection,
     ];
 
     /// The first field of each group in the manual and in a form.

@@ -29,6 +29,10 @@ macro_rules! getter {
     (@view $head:tt Sequence) => { getter! { @view $head TokenSet } };
     (@view $head:tt Stops) => { getter! { @define $head &[String], |list| &list.0 } };
     (@view $head:tt Breakers) => { getter! { @view $head Stops } };
+    (@view $head:tt Words) => { getter! { @view $head Stops } };
+    (@view $head:tt Option<RepetitionDetection>) => {
+        getter! { @define $head Option<RepetitionDetection>, |loops| *loops }
+    };
     (@view $head:tt Choices) => { getter! { @view $head Stops } };
     // As text, which keeps the order of the keys.
     (@view $head:tt Document) => {

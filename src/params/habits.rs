@@ -4,7 +4,9 @@ use super::canonical::GREEDY_BELOW;
 use super::dialect::Habit;
 use super::draft::Draft;
 use super::fields::Field;
+use super::samplers::Link;
 use crate::clamp::clamp;
+use crate::filter::Filter;
 use crate::sort::sorted_set;
 
 impl Draft {
@@ -43,8 +45,22 @@ impl Draft {
         for &habit in self.dialect.profile().habits {
             self.follow(habit);
         }
+        self.follow_chain();
         if self.settings.ban_eos_token {
             self.ban_eos();
+        }
+    }
+
+    /// Turns off each last filter that a chain could list, and does not.
+    fn follow_chain(&mut self) {
+        let default_chain = self.has(Habit::LastFiltersNeedAChain).then(Vec::new);
+        let Some(chain) = self.settings.samplers.0.clone().or(default_chain) else { return };
+        for &filter in Filter::LAST.iter().filter(|&&last| !chain.contains(&Link::Filter(last))) {
+            let unit = filter.unit();
+            if unit.link.is_some() {
+                (unit.settle)(&mut self.settings);
+                self.disable(unit.switches, &format!("unless samplers lists {}", unit.name));
+            }
         }
     }
 

@@ -102,7 +102,7 @@ pub(super) const ENVELOPE: &str = "$schema model messages prompt input inputs in
     grammar_triggers add_generation_prompt add_special_tokens continue_final_message request_id \
     rid priority cache_salt documents output_kind guided_decoding_backend mm_processor_kwargs \
     lora_path logprob_start_len return_text_in_logprobs return_token_ids smoothing_curve \
-    adaptive_decay top_p_min top_p_reset_ids negative_prompt truncate shift draft_num_predict";
+    top_p_min top_p_reset_ids negative_prompt truncate shift draft_num_predict";
 
 pub(super) const MISSING: &[(&str, Off)] = &[
     ("tfs_z", Off::At(1)),
@@ -110,7 +110,6 @@ pub(super) const MISSING: &[(&str, Off)] = &[
     ("top_a", Off::At(0)),
     ("top_h", Off::False),
     ("smoothing_factor", Off::At(0)),
-    ("adaptive_target", Off::AtMost(-1)),
     ("penalty_alpha", Off::At(0)),
     ("guidance_scale", Off::At(1)),
     ("cfg_scale", Off::At(1)),
@@ -127,18 +126,15 @@ pub(super) const MISSING: &[(&str, Off)] = &[
     ("n_indent", Off::At(0)),
     ("t_max_predict_ms", Off::AtMost(0)),
     ("max_time", Off::False),
-    ("token_healing", Off::At(0)),
     ("force_words_ids", Off::False),
     ("constraints", Off::False),
     ("dola_layers", Off::False),
     ("watermark", Off::At(0)),
     ("watermarking", Off::At(0)),
     ("watermarking_config", Off::False),
-    ("bad_words", Off::False),
     ("stop_regex", Off::False),
     ("prompt_logprobs", Off::False),
     ("logprob_token_ids", Off::False),
-    ("repetition_detection", Off::False),
     ("grammar_lazy", Off::At(0)),
     ("whitespace_pattern", Off::False),
     ("disable_additional_properties", Off::At(0)),

@@ -271,6 +271,34 @@ impl Setting for Stops {
     }
 }
 
+/// Banned texts.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Words(pub Vec<String>);
+
+impl Setting for Words {
+    fn reads_blank(blank: &Json) -> bool {
+        matches!(blank, Json::Text(_))
+    }
+
+    fn read(json: &Json, _: &Rules<'_>) -> Read<Self> {
+        if *json == Json::Bool(false) {
+            return Ok(Self::default());
+        }
+        let words = read_patterns(json, limits::BAD_WORDS, limits::BAD_WORD_BYTES)?;
+        match words.iter().find(|word| word.contains(char::REPLACEMENT_CHARACTER)) {
+            Some(word) => {
+                let allowed = "without U+FFFD, which stands for broken bytes and is in no token";
+                Err(Fault::expected(Code::Unsupported, allowed, &Json::text(word)))
+            }
+            None => Ok(Self(words)),
+        }
+    }
+
+    fn write(&self) -> Json {
+        write_texts(&self.0)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Breakers(pub Vec<String>);
 

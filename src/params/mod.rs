@@ -19,6 +19,7 @@ mod getters;
 mod habits;
 mod keys;
 mod lists;
+mod loops;
 mod policy;
 mod range;
 mod read;
@@ -42,13 +43,16 @@ use std::sync::Arc;
 pub use args::SamplingArgs;
 pub use builder::ParamsBuilder;
 pub(crate) use canonical::GREEDY_BELOW;
-pub(crate) use choices::{EarlyStopping, LogprobsMode, Named, Penalty, Scope, Stage, Whitespace};
+pub(crate) use choices::{
+    EarlyStopping, LogprobsMode, Named, Penalty, Scope, Stage, StopScope, Whitespace,
+};
 pub use dialect::Dialect;
 use draft::{Draft, Origin};
 use fields::Role;
 pub(crate) use fields::{Field, Settings};
 #[cfg(all(target_arch = "wasm32", feature = "js"))]
 pub(crate) use keys::is_read;
+pub use loops::RepetitionDetection;
 pub use report::{ParseOptions, Report, validate_params};
 pub(crate) use tools::ToolChoice;
 #[cfg(all(target_arch = "wasm32", any(feature = "js", feature = "js-grammar")))]

@@ -141,7 +141,9 @@ impl Draft {
         if self.settings.slot(field).is_unset_by(&self.settings.json(field)) {
             self.spellings_of_off.push((field, value.clone()));
         }
-        if matches!(field, Field::Stop | Field::Choice) && list_in_text(value).is_some() {
+        if matches!(field, Field::Stop | Field::Choice | Field::BadWords)
+            && list_in_text(value).is_some()
+        {
             let message = format!(
                 "{key} {} is one text; write a list without quotes around it",
                 value.quoted()

@@ -27,10 +27,10 @@ pub(super) fn links() -> impl Iterator<Item = (Link, char, &'static [&'static st
 }
 
 /// A place in the chain does not turn these on, and their own settings are refused when they do.
-const LACKING: &str = "tfs_z tfs f top_a adaptive_p a";
+const LACKING: &str = "tfs_z tfs f top_a";
 
 fn is_letter(letter: char) -> bool {
-    links().any(|link| link.1 == letter) || matches!(letter, 'f' | 'a')
+    links().any(|link| link.1 == letter) || letter == 'f'
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -88,7 +88,8 @@ impl Setting for Samplers {
                 let allowed = format!("made of {}", known.join(", "));
                 return Err(Fault::expected(Code::Unsupported, &allowed, name));
             };
-            if links.contains(&link) {
+            let is_last = matches!(link, Link::Filter(filter) if Filter::LAST.contains(&filter));
+            if links.contains(&link) && !is_last {
                 return Err(repeated(name));
             }
             if let (Link::Penalties | Link::Dry, Some(filter)) =

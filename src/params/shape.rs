@@ -1,10 +1,13 @@
 //! The JSON type of each setting, for the generated types, schema and reference page.
 
-use super::choices::{EarlyStopping, LogprobsMode, Named, Order, Scope, Stage, Whitespace};
+use super::choices::{
+    EarlyStopping, LogprobsMode, Named, Order, Scope, Stage, StopScope, Whitespace,
+};
 use super::documents::{AnyJson, Document, ResponseFormat};
 use super::lists::{
-    Allowed, Bias, Breakers, Choices, Sequence, SequenceBias, Sequences, Stops, TokenSet,
+    Allowed, Bias, Breakers, Choices, Sequence, SequenceBias, Sequences, Stops, TokenSet, Words,
 };
+use super::loops::RepetitionDetection;
 use super::samplers::{Samplers, links};
 use super::setting::{Logprobs, Seed, Token};
 use super::tools::{ToolChoice, ToolFormat, Tools};
@@ -86,6 +89,8 @@ shapes! {
     Seed => Text, from Either(vec![Integer64, Text]);
     Logprobs => Whole, from Either(vec![Whole, Boolean]);
     Scope => names::<Scope>();
+    StopScope => names::<StopScope>();
+    Option<RepetitionDetection> => Object;
     Whitespace => names::<Whitespace>();
     LogprobsMode => names::<LogprobsMode>();
     EarlyStopping => Either(vec![Boolean, Names(vec!["never"])]), from Either(vec![Boolean, Names(vec!["never"]), Number]);
@@ -93,7 +98,7 @@ shapes! {
     Sequences => list(list(Type::Token));
     Bias => Map(bias().into()), from Either(vec![Map(bias().into()), pairs(Either(vec![Type::Token, Text]))]);
     SequenceBias => pairs(list(Type::Token));
-    Stops, Breakers, Choices => list(Text), from one_or_list(Text);
+    Stops, Breakers, Choices, Words => list(Text), from one_or_list(Text);
     Document => Either(vec![Object, Text]);
     AnyJson => Any;
     ToolFormat => Names(crate::reply::formats::FORMATS.map(|format| format.name).into());

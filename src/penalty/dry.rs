@@ -2,7 +2,8 @@
 
 use super::edits::{Adjustment, settle};
 use super::history::{Joined, Tokens};
-use crate::params::{Settings, count};
+use super::repeats::for_each_repeat;
+use crate::params::{Scope, Settings, count};
 use crate::text::Vocabulary;
 
 /// What the sequence breakers make of one token of the history.
@@ -19,6 +20,7 @@ pub(super) struct Dry {
     base: f64,
     allowed_length: usize,
     window: usize,
+    scope: Scope,
     breakers: Vec<String>,
     vocabulary: Option<Vocabulary>,
 }
@@ -40,6 +42,7 @@ impl Dry {
             base: settings.dry_base,
             allowed_length: count(settings.dry_allowed_length),
             window: settings.dry_penalty_last_n.map_or(usize::MAX, count),
+            scope: settings.dry_scope,
             breakers: settings.dry_sequence_breakers.0.clone(),
             vocabulary: vocabulary.cloned(),
         }
@@ -75,7 +78,8 @@ impl Dry {
         buffers: &mut DryBuffers,
         out: &mut Vec<Adjustment>,
     ) {
-        let start = tokens.len().saturating_sub(self.window);
+        let unseen = if self.scope == Scope::All { 0 } else { tokens.prompt.len() };
+        let start = tokens.len().saturating_sub(self.window).max(unseen);
         let (tokens, breaks) = (tokens.from(start), breaks.from(start));
         let limit = breaks.last().map_or(0, |last| last.distance as usize);
         if tokens.len() <= self.allowed_length || limit < self.allowed_length {
@@ -83,49 +87,44 @@ impl Dry {
         }
         let first_added = out.len();
         let DryBuffers { window, matches, longest } = buffers;
-        window.clear();
-        window.extend_from_slice(tokens.prompt);
-        window.extend_from_slice(tokens.output);
-        suffix_matches(window, limit, matches);
-        for (back, &length) in matches.iter().enumerate().skip(1) {
-            let next = tokens.len() - back;
-            if length as usize >= self.allowed_length && !breaks.at(next).is_breaker {
-                let token = window[next] as usize;
-                if longest.len() <= token {
-                    longest.resize((token + 1).next_power_of_two(), 0);
-                }
+        let window: &[u32] = match (tokens.prompt, tokens.output) {
+            ([], whole) | (whole, []) => whole,
+            (prompt, output) => {
+                window.clear();
+                window.extend_from_slice(prompt);
+                window.extend_from_slice(output);
+                window
+            }
+        };
+        // The token at `next` followed a repeat of `length` tokens.
+        let mut note = |next: usize, length: usize| {
+            let token = window[next] as usize;
+            if longest.len() <= token {
+                longest.resize((token + 1).next_power_of_two(), 0);
+            }
+            if length >= self.allowed_length
+                && longest[token] <= length as u32
+                && !breaks.at(next).is_breaker
+            {
                 if longest[token] == 0 {
                     out.push(Adjustment { token: token as u32, ..Adjustment::default() });
                 }
-                longest[token] = longest[token].max(length + 1);
+                longest[token] = length as u32 + 1;
             }
+        };
+        if self.allowed_length == 0 {
+            (1..window.len()).for_each(|next| note(next, 0));
         }
+        if matches.len() < window.len() {
+            matches.resize(window.len().next_power_of_two(), 0);
+        }
+        for_each_repeat(window, (window.len(), limit), matches, |distance, length| {
+            note(window.len() - distance, length);
+        });
         for adjustment in &mut out[first_added..] {
             let length = std::mem::take(&mut longest[adjustment.token as usize]) - 1;
             let excess = f64::from(length) - self.allowed_length as f64;
             adjustment.dry = settle((self.multiplier * libm::pow(self.base, excess)) as f32);
         }
-    }
-}
-
-/// The Z-algorithm, run backwards, with each length held to `limit`.
-fn suffix_matches(tokens: &[u32], limit: usize, matches: &mut Vec<u32>) {
-    let length = tokens.len();
-    let back = |distance: usize| tokens[length - 1 - distance];
-    matches.clear();
-    matches.resize(length, 0);
-    // The match that reaches furthest back so far.
-    let (mut from, mut to) = (0, 0);
-    for distance in 1..length {
-        let mut run =
-            if distance < to { (matches[distance - from] as usize).min(to - distance) } else { 0 };
-        if distance + run >= to {
-            let most = limit.min(length - distance);
-            while run < most && back(run) == back(distance + run) {
-                run += 1;
-            }
-            (from, to) = (distance, distance + run);
-        }
-        matches[distance] = run as u32;
     }
 }

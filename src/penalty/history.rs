@@ -8,7 +8,7 @@ use super::dry::Break;
 use super::ngrams::Ngrams;
 use super::rules::Rules;
 use super::tally::Tally;
-use crate::params::Params;
+use crate::params::{Params, Scope};
 
 /// A prompt's entries and then an output's, read as one list.
 #[derive(Clone, Copy)]
@@ -70,17 +70,18 @@ pub(crate) struct History {
 
 impl History {
     pub fn new(params: &Params, rules: &Rules, prompt: &[u32]) -> Self {
-        let ngram_size = crate::params::count(params.settings().no_repeat_ngram_size);
+        let (settings, ngram_size) = (params.settings(), params.no_repeat_ngram_size());
+        let ngrams = || (ngram_size > 0).then(|| Ngrams::new(ngram_size));
         let mut history = Self {
             prompt: Arc::default(),
             output: Part { tokens: Vec::with_capacity(prompt.len()), breaks: Vec::new() },
             tally: Tally::new(params),
             is_uncounted: true,
-            ngrams: (ngram_size > 0).then(|| Ngrams::new(ngram_size)),
+            ngrams: ngrams().filter(|_| settings.no_repeat_ngram_scope == Scope::All),
         };
         prompt.iter().for_each(|&token| history.push(token, rules));
         history.prompt = Arc::new(std::mem::take(&mut history.output));
-        history.ngrams = history.ngrams.take().map(Ngrams::into_shared);
+        history.ngrams = history.ngrams.take().map(Ngrams::into_shared).or_else(ngrams);
         history.recount();
         history
     }

@@ -3,12 +3,15 @@
 mod dry;
 mod edits;
 mod history;
+mod loops;
 mod ngrams;
+mod repeats;
 mod rules;
 mod tally;
 
 pub(crate) use edits::{Edit, Edits, Formula};
 pub(crate) use history::{History, Tokens};
+pub(crate) use loops::ends_in_a_loop;
 pub(crate) use rules::{EditBuffers, Rules, Wanted};
 #[cfg(feature = "gpu")]
 pub(crate) use tally::{Slide, Windows};

@@ -26,7 +26,12 @@ impl Sampler {
     ///
     /// Fails if the mask is not as long as a row, or if a setting needs the prompt's order.
     pub fn set_prompt_mask(&mut self, mask: &[bool]) -> Result<()> {
-        let lengths = [Field::MaxLength, Field::MinLength, Field::PresenceFrequencyScope];
+        let lengths = [
+            Field::MaxLength,
+            Field::MinLength,
+            Field::PresenceFrequencyScope,
+            Field::TokenHealing,
+        ];
         self.check_dense("mask", mask.len(), &lengths)?;
         let prompt: Vec<u32> =
             (0..).zip(mask).filter(|entry| *entry.1).map(|entry| entry.0).collect();
@@ -43,7 +48,17 @@ impl Sampler {
         self.check_dense(
             "counts",
             counts.len(),
-            &[&Field::GRAMMARS[..], &[Field::Stop, Field::ToolFormat]].concat(),
+            &[
+                &Field::GRAMMARS[..],
+                &[
+                    Field::Stop,
+                    Field::ToolFormat,
+                    Field::BadWords,
+                    Field::RepetitionDetection,
+                    Field::TokenHealing,
+                ],
+            ]
+            .concat(),
         )?;
         let total =
             counts.iter().fold(0usize, |total, &count| total.saturating_add(count as usize));

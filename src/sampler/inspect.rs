@@ -75,8 +75,11 @@ impl Explanation {
             raw.get(token) == MASKED && edited.get(token) == MASKED
         });
         self.add_stage("processors", true, &mut |token| edited.get(token) == MASKED);
-        let masks =
-            [(Field::AllowedTokenIds.name(), plan.fixed_mask), ("grammar", plan.overlay.allowed)];
+        let masks = [
+            (Field::AllowedTokenIds.name(), plan.fixed_mask),
+            (Field::BadWords.name(), plan.text_mask),
+            (plan.steered_by, plan.overlay.allowed),
+        ];
         for (name, mask) in masks {
             self.add_stage(name, true, &mut |token| {
                 mask.is_some_and(|m| m[token / 32] >> (token % 32) & 1 == 0)

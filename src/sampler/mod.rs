@@ -4,6 +4,7 @@
 mod ahead;
 mod cpu;
 mod dense;
+mod healing;
 mod inspect;
 mod masks;
 mod needs;
@@ -68,6 +69,8 @@ pub struct Sampler {
     pub(crate) setup: Arc<Setup>,
     choice_index: u32,
     history: History,
+    /// The token that healing has taken off the prompt.
+    healed: Option<u32>,
     phases: Phases,
     text: TextStream,
     guide: Option<Guide>,
@@ -117,9 +120,11 @@ impl Sampler {
         let choice_index = check_choice_index(options.choice_index.unwrap_or(0))?;
         let (setup, guide) = Setup::new(params, options)?;
         setup.check_prompt(&options.prompt, 0)?;
+        let (prompt, healed) = setup.heal(&options.prompt);
         let mut sampler = Self {
-            history: History::new(params, &setup.rules, &options.prompt),
-            phases: Phases::new(setup.markers.as_ref(), &options.prompt),
+            history: History::new(params, &setup.rules, prompt),
+            healed,
+            phases: Phases::new(setup.markers.as_ref(), prompt),
             setup: Arc::new(setup),
             choice_index,
             text: TextStream::default(),
@@ -186,7 +191,7 @@ impl Sampler {
     /// # Errors
     ///
     /// Fails if the id is out of range or a grammar forbids it, if the sequence has finished,
-    /// and under mirostat, which needs [`accept_with_logits`](Self::accept_with_logits).
+    /// and under mirostat or adaptive-p, which need [`accept_with_logits`](Self::accept_with_logits).
     pub fn accept(&mut self, token: u32) -> Result<Step> {
         self.check_open()?;
         self.check_token(token)?;
@@ -194,7 +199,7 @@ impl Sampler {
         self.record(Choice::of(token))
     }
 
-    /// [`accept`](Self::accept) with the step's raw logits, for logprobs and mirostat.
+    /// [`accept`](Self::accept) with the step's raw logits, for logprobs, mirostat and adaptive-p.
     ///
     /// # Errors
     ///
@@ -242,7 +247,7 @@ impl Sampler {
         self.setup.vocab_size
     }
 
-    /// The prompt's ids.
+    /// The ids for the model to read: the prompt, without any token that `token_healing` has taken off.
     pub fn prompt(&self) -> &[u32] {
         self.history.prompt()
     }

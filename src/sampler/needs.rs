@@ -166,7 +166,9 @@ fn unmet_needs(params: &Params, options: &SamplerOptions, has_markers: bool) -> 
         }
     };
     let has_text = options.vocabulary.is_some();
-    need(Field::Stop, has_text, "the vocabulary option");
+    for field in [Field::Stop, Field::BadWords, Field::TokenHealing] {
+        need(field, has_text, "the vocabulary option");
+    }
     need(
         Field::DryMultiplier,
         has_text || settings.dry_sequence_breakers.0.is_empty(),
@@ -212,12 +214,16 @@ pub(super) fn warnings(
 ) -> Vec<Diagnostic> {
     use Field::*;
     let has_limit = params.is_on(MaxNewTokens) || params.is_on(MaxLength);
+    let has_markers =
+        params.is_on(StopScope) && Markers::new(params, options.vocabulary.as_ref()).is_some();
     let thinks = params.is_on(ThinkingBudget)
+        || params.is_on(StopScope)
         || params.grammar().or(params.calling()).is_some()
         || options.constraint.is_some();
     let has_spaces = params.is_on(SpacesBetweenSpecialTokens)
         && options.vocabulary.as_ref().is_some_and(Vocabulary::spaces_special_tokens);
-    let needs: [(&[Field], bool, &str); 6] = [
+    let needs: [(&[Field], bool, &str); 7] = [
+        (&[StopScope], has_markers, "thinking markers that are tokens"),
         (
             &[Tools, ToolChoice],
             options.grammar_engine.is_some(),

@@ -82,6 +82,11 @@ impl Markers {
         })
     }
 
+    /// Whether the token is a whole marker by itself.
+    pub fn are(&self, token: u32) -> bool {
+        self.start == [token] || self.end == [token] || self.plain_end == Some(token)
+    }
+
     /// How much of the end marker's beginning `thoughts` end with.
     fn begun_end(&self, thoughts: Tokens<'_>) -> usize {
         (1..self.end.len()).rev().find(|&n| thoughts.ends_with(&self.end[..n])).unwrap_or(0)

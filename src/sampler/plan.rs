@@ -24,6 +24,10 @@ pub(crate) struct Plan<'a> {
     pub forced: Option<(u32, &'static str)>,
     /// The part of the overlay's mask that `allowed_token_ids` makes.
     pub fixed_mask: Option<&'a [u32]>,
+    /// The part that `bad_words` makes.
+    pub text_mask: Option<&'a [u32]>,
+    /// The name of what makes the rest.
+    pub steered_by: &'static str,
     pub overlay: Overlay<'a>,
     pub filters: &'a Filters,
     pub logprobs: Logprobs,
@@ -60,6 +64,7 @@ pub(crate) struct TimedBan<'a> {
 pub(crate) struct PlanBuffers {
     pub edits: EditBuffers,
     mask: TokenMask,
+    text_mask: TokenMask,
 }
 
 impl Sampler {
@@ -70,20 +75,26 @@ impl Sampler {
         buffers: &'a mut PlanBuffers,
     ) -> Result<Plan<'a>> {
         self.check_open()?;
-        let PlanBuffers { edits, mask } = buffers;
+        let PlanBuffers { edits, mask, text_mask } = buffers;
         let position = self.output().len();
         let steering = self.steer(mask)?;
 
         let mut plan = self.plan_at(position, is_penalized);
         let [mut early_stops, first_tokens] = self.timed_bans(position);
+        if let Some(rules) = &self.setup.text
+            && let Some(bad_words) = rules.bad_words.as_ref().filter(|_| self.wound().is_none())
+        {
+            self.text.mask_bad_words(bad_words, rules, self.text_start(), text_mask);
+            text_mask.intersect(plan.fixed_mask.unwrap_or_default());
+            plan.text_mask = Some(text_mask.words());
+            plan.overlay.allowed = plan.text_mask;
+        }
         match steering {
             Some(Steering::Force(token, by)) => plan.forced = Some((token, by)),
-            Some(Steering::Mask) => {
-                if let Some(fixed) = plan.fixed_mask {
-                    mask.intersect(fixed);
-                }
+            Some(Steering::Mask(by)) => {
+                mask.intersect(plan.overlay.allowed.unwrap_or_default());
                 early_stops.holds = early_stops.holds && !mask.allows_only(early_stops.tokens);
-                plan.overlay.allowed = Some(mask.words());
+                (plan.overlay.allowed, plan.steered_by) = (Some(mask.words()), by);
             }
             None => {}
         }
@@ -95,7 +106,7 @@ impl Sampler {
     }
 
     /// As much of the step at `position` of the output as is known without the tokens before it.
-    /// That leaves out the edits, and whatever a grammar or a thinking budget would add.
+    /// That leaves out the edits, and whatever a grammar, a thinking budget or a guard would add.
     pub(crate) fn plan_at(&self, position: usize, is_penalized: bool) -> Plan<'_> {
         let (setup, settings) = (&*self.setup, self.params().settings());
         let dice = Dice { seed: setup.seed, choice: self.choice_index, position: position as u32 };
@@ -112,6 +123,8 @@ impl Sampler {
             },
             forced: self.forced_at(position).map(|(token, field)| (token, field.name())),
             fixed_mask: setup.allowed.as_ref().map(TokenMask::words),
+            text_mask: None,
+            steered_by: "",
             overlay: Overlay {
                 allowed: setup.allowed.as_ref().map(TokenMask::words),
                 edits: Edits::default(),

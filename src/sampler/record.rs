@@ -2,12 +2,13 @@
 
 use super::Sampler;
 use super::cpu::Choice;
-use super::phase::Phases;
+use super::phase::{Phase, Phases};
 use super::setup::check_ids;
 use super::step::{FinishReason, Step, StopReason, Text};
 use crate::error::{Code, Error, Result};
 use crate::limits;
-use crate::penalty::History;
+use crate::params::{Field, StopScope};
+use crate::penalty::{History, ends_in_a_loop};
 use crate::text::Ending;
 
 /// A moment of a sequence. Each of its parts keeps its own state after every token, so the
@@ -56,30 +57,48 @@ impl Sampler {
         if is_stop {
             ending = Ending::StopToken;
         }
-        if self.guide.is_some() {
+        let (mut start, was_thinking) = (self.text_start(), self.phases.now() == Phase::Thinking);
+        if self.forced_at(self.output().len()).is_some_and(|forced| forced.0 == token) {
+            start.healed_bytes = 0;
+        }
+        if self.guide.is_some() || self.wound().is_some() {
             is_stop &= self.follow_guide(token)?;
         }
         if let Some((_, first)) = self.setup.filters.learner {
             self.memories.push(memory.or(self.memories.last().copied()).unwrap_or(first));
         }
         self.remember(token);
+        let is_answer = !was_thinking && self.phases.now() == Phase::Answer;
+        if self.params().settings().stop_scope == StopScope::Answer
+            && !is_answer
+            && ending != Ending::StopToken
+        {
+            ending = Ending::OutOfScope;
+        }
 
         let before = self.text().len();
-        let stop_string = self
-            .setup
-            .text
-            .as_ref()
-            .and_then(|rules| self.text.push(token, rules, self.history.prompt(), ending));
+        let stop_string =
+            self.setup.text.as_ref().and_then(|rules| self.text.push(token, rules, start, ending));
         let is_trimmed = stop_string.is_some();
         let stop_reason =
             stop_string.map(StopReason::Text).or(is_stop.then_some(StopReason::Token(token)));
         self.ending = stop_reason.is_some().then_some(FinishReason::Stop);
+        if may_end && self.finish_reason().is_none() && self.is_looping() {
+            self.ending = Some(FinishReason::Repetition);
+        }
         let finish_reason = self.finish_reason();
         if may_end && finish_reason.is_some() && !is_trimmed {
             self.text.finish();
         }
         let text = Text::new(&self.text()[before..]);
         Ok(Step { token, text, finish_reason, stop_reason, logprob, top_logprobs })
+    }
+
+    fn is_looping(&self) -> bool {
+        let rule = self.params().repetition_detection();
+        rule.is_some_and(|rule| {
+            self.may_stop_at(self.output().len()) && ends_in_a_loop(self.output(), rule)
+        })
     }
 
     /// Records each of `tokens` in turn, or none.
@@ -174,7 +193,7 @@ impl Sampler {
     /// # Errors
     ///
     /// Fails if an id is out of range or forbidden, if the sequence finishes before its end, or
-    /// if mirostat would need the tokens' logits.
+    /// if mirostat or adaptive-p would need the tokens' logits.
     pub fn reset(&mut self, output: &[u32]) -> Result<()> {
         let mut fresh = self.clone();
         fresh.rollback(fresh.output().len())?;
@@ -194,8 +213,14 @@ impl Sampler {
     /// grammar forbids the output after this prompt, as it may forbid what were thoughts.
     pub fn set_prompt(&mut self, prompt: &[u32]) -> Result<()> {
         self.setup.check_prompt(prompt, self.output().len())?;
+        let (prompt, healed) = self.setup.heal(prompt);
+        if healed != self.healed && !self.output().is_empty() {
+            let rest = "has made the output begin with the end of another prompt; reset it first";
+            return Err(self.params().fault(Code::Conflict, Field::TokenHealing, rest).into());
+        }
         let mut next = Self {
             history: History::new(&self.setup.params, &self.setup.rules, prompt),
+            healed,
             phases: Phases::new(self.setup.markers.as_ref(), prompt),
             ..self.clone()
         };

@@ -187,7 +187,7 @@ impl Sampler {
             self.vocabulary().map_or(Json::Null, |known| Json::Integer(known.fingerprint().into())),
             Json::Bool(setup.has_own_constraint),
             Json::Bool(!setup.processors.is_empty()),
-            ids(self.prompt()),
+            ids(&[self.prompt(), self.healed.as_slice()].concat()),
             ids(self.output()),
             Json::List(self.memories.iter().map(memory).collect()),
             Json::Bool(self.ending == Some(FinishReason::Stop)),

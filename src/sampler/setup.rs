@@ -15,7 +15,7 @@ use crate::limits;
 use crate::params::{Field, Params};
 use crate::penalty::Rules;
 use crate::sort::sorted_set;
-use crate::text::TextRules;
+use crate::text::{BadWords, TextRules};
 
 pub(crate) struct Setup {
     pub params: Params,
@@ -55,8 +55,16 @@ impl Setup {
 
         let mut stop_tokens = settings.stop_token_ids.0.clone();
         stop_tokens.extend(settings.eos_token_id.0.iter().filter(|_| !settings.ignore_eos));
+        let (stop_tokens, mask_length) =
+            (sorted_set(stop_tokens), token_count.next_multiple_of(BLOCK));
+        let text = vocabulary.map(|vocabulary| {
+            let bad_words = params
+                .is_on(Field::BadWords)
+                .then(|| BadWords::new(params, vocabulary, &stop_tokens, mask_length));
+            TextRules::new(params, vocabulary, is_constrained, bad_words)
+        });
         let allowed = params.is_on(Field::AllowedTokenIds).then(|| {
-            let mut mask = TokenMask::none(token_count.next_multiple_of(BLOCK));
+            let mut mask = TokenMask::none(mask_length);
             settings.allowed_token_ids.0.iter().for_each(|&token| mask.set(token, true));
             mask.forbid_from(token_count);
             mask
@@ -65,7 +73,7 @@ impl Setup {
             Some(constraint) => Some(constraint.fork()),
             None => needs::compile(params, options)?,
         };
-        let setup = Self {
+        let mut setup = Self {
             params: params.clone(),
             vocab_size: options.vocab_size,
             token_count,
@@ -74,13 +82,21 @@ impl Setup {
             rules: Rules::new(params, vocabulary),
             markers,
             filters: Filters::new(params),
-            text: vocabulary.map(|vocabulary| TextRules::new(params, vocabulary, is_constrained)),
-            stop_tokens: sorted_set(stop_tokens),
+            text,
+            stop_tokens,
             allowed,
             has_own_constraint: options.constraint.is_some(),
             processors: options.processors.clone(),
             custom_params: OnceLock::new(),
         };
+        if settings.token_healing
+            && !options.prompt.is_empty()
+            && setup.heal(&options.prompt).1.is_none()
+        {
+            let rest =
+                "has no effect: the prompt is one token, or ends with one that is not plain text";
+            setup.warnings.push(params.fault(Code::NoEffect, Field::TokenHealing, rest));
+        }
         Ok((setup, constraint.map(Guide::new)))
     }
 }

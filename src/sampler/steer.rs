@@ -8,13 +8,18 @@ use crate::params::Field;
 use crate::penalty::History;
 
 pub(super) enum Steering {
-    /// The mask has been filled.
-    Mask,
+    /// The mask has been filled, for the setting of this name.
+    Mask(&'static str),
     /// With the name of the setting behind it.
     Force(u32, &'static str),
 }
 
-fn situation<'a>(setup: &'a Setup, history: &'a History, phases: &Phases) -> Situation<'a> {
+pub(super) fn situation<'a>(
+    setup: &'a Setup,
+    history: &'a History,
+    phases: &Phases,
+    heals: bool,
+) -> Situation<'a> {
     let markers = setup.markers.as_ref().filter(|markers| !markers.are_in_grammar);
     // A model that merely has the markers is not thereby invited to think.
     let is_invited = [Field::ThinkingBudget, Field::ThinkingStartIds, Field::Tools]
@@ -22,7 +27,8 @@ fn situation<'a>(setup: &'a Setup, history: &'a History, phases: &Phases) -> Sit
         .any(|&f| setup.params.is_on(f));
     Situation {
         settings: setup.params.settings(),
-        output: history.output(),
+        position: history.output().len(),
+        output: history.output().get(usize::from(heals)..).unwrap_or_default(),
         token_count: setup.token_count,
         is_free: markers.is_some() && phases.now() == Phase::Thinking,
         opener: markers.filter(|_| is_invited).map_or(&[], |markers| &markers.start),
@@ -51,28 +57,35 @@ impl Sampler {
 
     pub(super) fn steer(&mut self, mask: &mut TokenMask) -> Result<Option<Steering>> {
         let due = self.due_token();
-        if self.forced_at(self.output().len()).is_some() || (due.is_none() && self.guide.is_none())
-        {
+        let is_unsteered = due.is_none() && self.guide.is_none() && self.wound().is_none();
+        if is_unsteered || self.forced_at(self.output().len()).is_some() {
             return Ok(None);
         }
         mask.clear(self.setup.mask_length());
+        if self.wound().is_some() {
+            return self
+                .mask_healers(mask)
+                .map(|()| Some(Steering::Mask(Field::TokenHealing.name())));
+        }
         let is_guided = due.is_none() || self.are_thoughts_in_grammar();
         if let Some(guide) = self.guide.as_mut().filter(|_| is_guided) {
-            let guidance =
-                guide.guide(situation(&self.setup, &self.history, &self.phases), mask)?;
+            let guidance = guide.guide(
+                situation(&self.setup, &self.history, &self.phases, self.healed.is_some()),
+                mask,
+            )?;
             // A grammar that covers the thoughts decides how soon they can end.
             return Ok(Some(match (guidance, due.filter(|&token| mask.allows(token))) {
                 (Guidance::Force(token), _) => Steering::Force(token, "grammar"),
                 (Guidance::Mask, Some(token)) => {
                     Steering::Force(token, Field::ThinkingBudget.name())
                 }
-                (Guidance::Mask, None) => Steering::Mask,
+                (Guidance::Mask, None) => Steering::Mask("grammar"),
             }));
         }
         let mut steering = due.map(|token| Steering::Force(token, Field::ThinkingBudget.name()));
         for token in self.character_endings() {
             mask.set(token, true);
-            steering = Some(Steering::Mask);
+            steering = Some(Steering::Mask(Field::ThinkingBudget.name()));
         }
         Ok(steering)
     }
@@ -88,11 +101,17 @@ impl Sampler {
     pub fn forced_text(&mut self) -> Result<String> {
         let is_decided = self.finish_reason().is_some()
             || self.forced_at(self.output().len()).is_some()
-            || self.due_token().is_some();
+            || self.due_token().is_some()
+            || self.wound().is_some();
         let Some(guide) = self.guide.as_mut().filter(|_| !is_decided) else {
             return Ok(String::new());
         };
-        let bytes = guide.forced_bytes(situation(&self.setup, &self.history, &self.phases))?;
+        let bytes = guide.forced_bytes(situation(
+            &self.setup,
+            &self.history,
+            &self.phases,
+            self.healed.is_some(),
+        ))?;
         Ok(bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid()).to_owned())
     }
 
@@ -100,8 +119,11 @@ impl Sampler {
     pub(super) fn follow_guide(&mut self, token: u32) -> Result<bool> {
         let forced = self.forced_at(self.output().len()).filter(|forced| forced.0 == token);
         let is_due = self.due_token() == Some(token);
+        if self.wound().is_some() && forced.is_none() {
+            return self.follow_healer(token).map(|()| true);
+        }
         let Some(guide) = &mut self.guide else { return Ok(true) };
-        let now = situation(&self.setup, &self.history, &self.phases);
+        let now = situation(&self.setup, &self.history, &self.phases, self.healed.is_some());
         match forced {
             Some((_, Field::ForcedEosTokenId)) => Ok(!now.is_free && guide.is_complete()?),
             None if !(is_due && now.is_free) => guide.accept(token, now).map(|()| true),

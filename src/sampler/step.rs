@@ -39,14 +39,17 @@ pub enum FinishReason {
     Stop,
     /// The length limit. The output may be cut off.
     Length,
+    /// `repetition_detection` has found a loop.
+    Repetition,
 }
 
 impl FinishReason {
-    /// `"stop"` or `"length"`.
+    /// `"stop"`, `"length"` or `"repetition"`.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Stop => "stop",
             Self::Length => "length",
+            Self::Repetition => "repetition",
         }
     }
 }

@@ -37,6 +37,10 @@ impl Candidates {
         &self.logits[..self.len.next_multiple_of(LANES)]
     }
 
+    pub fn logits_mut(&mut self) -> &mut [f32] {
+        &mut self.logits[..self.len.next_multiple_of(LANES)]
+    }
+
     fn set_len(&mut self, len: usize) -> &mut [f32] {
         self.len = len;
         pad(&mut self.logits, len)

@@ -260,6 +260,20 @@ impl<'a> Survivors<'a> {
         self.keep_within(gap, min_keep);
     }
 
+    /// Gives each survivor a new logit, at temperature 1, which follows from its probability.
+    pub fn reweigh(&mut self, logit_of: impl Fn(f64) -> f32) {
+        self.logits();
+        let (total, curve, mut weights) = (self.total() as f64, self.curve(), [0; BLOCK]);
+        for logits in self.pool.list.logits_mut().chunks_mut(BLOCK) {
+            kernels::weights(logits, curve, &mut weights);
+            for (logit, weight) in logits.iter_mut().zip(weights).filter(|pair| *pair.0 > MASKED) {
+                *logit = flush(logit_of(f64::from(weight) / total));
+            }
+        }
+        self.best = self.pool.list.best();
+        self.set_temperature(1.0);
+    }
+
     /// Removes the `count` best of more than `count` survivors.
     pub fn remove_best(&mut self, count: usize) {
         self.logits();

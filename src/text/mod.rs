@@ -1,10 +1,12 @@
-//! Token bytes, streaming decode and stop strings.
+//! Token bytes, streaming decode, stop strings and bad words.
 
+mod bad_words;
 mod decoder;
 mod stops;
 mod stream;
 mod tokenizer_json;
 mod vocabulary;
 
-pub(crate) use stream::{Ending, TextRules, TextStream};
+pub(crate) use bad_words::BadWords;
+pub(crate) use stream::{Ending, Start, TextRules, TextStream};
 pub use vocabulary::Vocabulary;

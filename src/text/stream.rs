@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
+use super::bad_words::BadWords;
 use super::stops::Stops;
 use super::vocabulary::{Kind, Vocabulary};
+use crate::constraint::TokenMask;
 use crate::params::{Params, count};
 
 /// How one request's text is made.
@@ -14,12 +16,18 @@ pub(crate) struct TextRules {
     /// The stops that hold a special token's name. They are also looked for in the text as it
     /// would be if such tokens were not skipped.
     marked_stops: Option<Stops>,
+    pub bad_words: Option<BadWords>,
     /// A grammar has fixed every byte, so the first token keeps its space too.
     is_verbatim: bool,
 }
 
 impl TextRules {
-    pub fn new(params: &Params, vocabulary: &Vocabulary, is_verbatim: bool) -> Self {
+    pub fn new(
+        params: &Params,
+        vocabulary: &Vocabulary,
+        is_verbatim: bool,
+        bad_words: Option<BadWords>,
+    ) -> Self {
         let settings = params.settings();
         let automaton = |stops: &[String]| (!stops.is_empty()).then(|| Stops::new(stops));
         let is_marked =
@@ -31,6 +39,7 @@ impl TextRules {
             params: params.clone(),
             stops,
             marked_stops,
+            bad_words,
             is_verbatim,
         }
     }
@@ -41,8 +50,18 @@ impl TextRules {
 pub(crate) enum Ending {
     /// The minimum length has not been reached.
     TooEarly,
+    /// No stop string may hold any of this token.
+    OutOfScope,
     IfStopString,
     StopToken,
+}
+
+/// What comes before the output.
+#[derive(Clone, Copy)]
+pub(crate) struct Start {
+    pub last_of_prompt: Option<u32>,
+    /// So many bytes of the token at hand are the prompt's.
+    pub healed_bytes: usize,
 }
 
 /// All that a rollback must restore.
@@ -52,6 +71,7 @@ struct Mark {
     released: usize,
     stop_state: u32,
     marked_state: u32,
+    bad_word_state: u32,
     skipped: usize,
     /// The beginning of a character.
     partial: [u8; 3],
@@ -107,7 +127,7 @@ impl TextStream {
         &mut self,
         token: u32,
         rules: &TextRules,
-        prompt: &[u32],
+        start: Start,
         ending: Ending,
     ) -> Option<String> {
         let settings = rules.params.settings();
@@ -119,7 +139,12 @@ impl TextStream {
         let is_skipped = kind == Kind::Special && settings.skip_special_tokens;
         let is_trimmed = ending == Ending::StopToken && !settings.no_stop_trim;
         if !is_skipped && !is_trimmed && kind != Kind::Missing {
-            self.decode(token, rules, prompt);
+            self.decode(token, rules, start);
+        }
+        if let Some(BadWords { automaton, .. }) = &rules.bad_words {
+            let added = self.decoded.as_bytes()[before..].iter();
+            self.now.bad_word_state =
+                added.fold(self.now.bad_word_state, |state, &byte| automaton.step(state, byte));
         }
 
         let may_stop = ending == Ending::IfStopString;
@@ -135,6 +160,9 @@ impl TextStream {
             }
             self.release(if settings.no_stop_trim { found.end } else { found.start });
             return Some(found.stop);
+        }
+        if ending == Ending::OutOfScope {
+            (self.now.stop_state, self.now.marked_state) = (0, 0);
         }
         if is_due {
             self.release(if settings.no_stop_trim {
@@ -236,18 +264,57 @@ impl TextStream {
         })
     }
 
-    fn decode(&mut self, token: u32, rules: &TextRules, prompt: &[u32]) {
+    /// Fills `mask` with the tokens that would complete no bad word.
+    pub fn mask_bad_words(
+        &self,
+        bad_words: &BadWords,
+        rules: &TextRules,
+        start: Start,
+        mask: &mut TokenMask,
+    ) {
+        let (automaton, vocabulary) = (&bad_words.automaton, &rules.vocabulary);
+        let partial = &self.now.partial[..self.now.partial_len.into()];
+        let state = partial
+            .iter()
+            .fold(self.now.bad_word_state, |state, &byte| automaton.step(state, byte));
+        bad_words.fill(state, [self.decoded.as_bytes(), partial], mask);
+
+        // Two cases in which a token adds other text than its piece.
+        if self.is_opening(rules, start) && vocabulary.has_openings() {
+            for token in
+                (0..vocabulary.size() as u32).filter(|&id| vocabulary.kind(id) == Kind::Text)
+            {
+                if !mask.allows(token) && vocabulary.opening(token) != vocabulary.piece(token) {
+                    mask.set(token, automaton.run(0, vocabulary.opening(token)).is_some());
+                }
+            }
+        }
+        for (from, to) in vocabulary.replacements().iter().filter(|_| !partial.is_empty()) {
+            let Some(missing) = from.as_bytes().strip_prefix(partial) else { continue };
+            for &token in &vocabulary.by_text()[vocabulary.run_of(missing)] {
+                let added = [to.as_bytes(), &vocabulary.piece(token)[missing.len()..]].concat();
+                mask.set(token, automaton.run(self.now.bad_word_state, &added).is_some());
+            }
+        }
+    }
+
+    /// Whether the next token loses its space. After a prompt's ordinary text, that is a real one.
+    fn is_opening(&self, rules: &TextRules, start: Start) -> bool {
+        self.now.last_kind.is_none()
+            && !rules.is_verbatim
+            && start.healed_bytes == 0
+            && start.last_of_prompt.is_none_or(|last| rules.vocabulary.kind(last) != Kind::Text)
+    }
+
+    fn decode(&mut self, token: u32, rules: &TextRules, start: Start) {
         let vocabulary = &rules.vocabulary;
         let kind = vocabulary.kind(token);
-        // After a prompt's ordinary text, the output's first space is a real one.
-        let is_first = self.now.last_kind.is_none()
-            && !rules.is_verbatim
-            && prompt.last().is_none_or(|&last| vocabulary.kind(last) != Kind::Text);
         let joins_special = kind == Kind::Special
             && self.now.last_kind == Some(Kind::Special)
             && !rules.params.settings().spaces_between_special_tokens;
-        let has_no_space = is_first || joins_special;
+        let has_no_space = self.is_opening(rules, start) || joins_special;
         let piece = if has_no_space { vocabulary.opening(token) } else { vocabulary.piece(token) };
+        let piece = &piece[start.healed_bytes..];
 
         self.bytes.clear();
         self.bytes.extend_from_slice(&self.now.partial[..self.now.partial_len.into()]);

@@ -1,6 +1,7 @@
 //! The bytes that each token stands for.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use super::stops::Stops;
@@ -181,6 +182,10 @@ impl Vocabulary {
         self.0.openings.as_ref().unwrap_or(&self.0.pieces).get(token).unwrap_or_default()
     }
 
+    pub(super) fn has_openings(&self) -> bool {
+        self.0.openings.is_some()
+    }
+
     pub(super) fn replacements(&self) -> &[(String, String)] {
         &self.0.replacements
     }
@@ -242,16 +247,41 @@ impl Vocabulary {
         self.0.openings.is_some() && (0..self.size() as u32).any(is_spaced)
     }
 
-    /// The tokens whose whole text is `text`.
-    pub(crate) fn ids_of(&self, text: &str) -> &[u32] {
-        let ids = self.0.by_text.get_or_init(|| {
+    /// The tokens that have any text, sorted by it.
+    pub(crate) fn by_text(&self) -> &[u32] {
+        self.0.by_text.get_or_init(|| {
             let mut ids: Vec<u32> = (0..self.size() as u32).collect();
             ids.retain(|&id| !self.piece(id).is_empty());
             sort_by_key(&mut ids, |&id| (self.piece(id), id));
             ids
-        });
-        let from = &ids[ids.partition_point(|&id| self.piece(id) < text.as_bytes())..];
-        &from[..from.partition_point(|&id| self.piece(id) == text.as_bytes())]
+        })
+    }
+
+    /// Where in [`by_text`](Self::by_text) the tokens lie that begin with `start`.
+    pub(crate) fn run_of(&self, start: &[u8]) -> Range<usize> {
+        let first = self.by_text().partition_point(|&id| self.piece(id) < start);
+        let from = &self.by_text()[first..];
+        first..first + from.partition_point(|&id| self.piece(id).starts_with(start))
+    }
+
+    /// The tokens whose whole text is `text`.
+    pub(crate) fn ids_of(&self, text: impl AsRef<[u8]>) -> &[u32] {
+        let (text, ids) = (text.as_ref(), self.by_text());
+        let from = &ids[ids.partition_point(|&id| self.piece(id) < text)..];
+        &from[..from.iter().take_while(|&&id| self.piece(id) == text).count()]
+    }
+
+    /// `bytes` in ordinary tokens, taking the longest each time.
+    pub(crate) fn spell(&self, mut bytes: &[u8]) -> Option<Vec<u32>> {
+        let mut tokens = Vec::new();
+        while !bytes.is_empty() {
+            let ordinary =
+                |end: usize| self.ids_of(&bytes[..end]).iter().find(|&&id| !self.is_special(id));
+            let &token = (1..=bytes.len()).rev().find_map(ordinary)?;
+            bytes = &bytes[self.piece(token).len()..];
+            tokens.push(token);
+        }
+        Some(tokens)
     }
 }
 

@@ -147,6 +147,10 @@ impl SamplerHandle {
         .to_string()
     }
 
+    pub fn learns(&self) -> bool {
+        self.0.borrow().setup.filters.learner.is_some()
+    }
+
     pub fn vocab_size(&self) -> usize {
         self.0.borrow().vocab_size()
     }
@@ -210,6 +214,10 @@ impl BeamHandle {
 
     pub fn is_done(&self) -> bool {
         self.0.is_done()
+    }
+
+    pub fn prompt(&self) -> Uint32Array {
+        self.0.prompt().into()
     }
 
     pub fn running(&self) -> JsValue {

@@ -79,6 +79,9 @@ fn request(rng: &mut Rng) -> Value {
         (3, "repetition_penalty", json!(1.5)),
         (4, "no_repeat_ngram_size", json!(3)),
         (4, "dry_multiplier", json!(1)),
+        (4, "bad_words", pick(rng, &[json!(["bc", "aa"]), json!(["éa", "c\n"])])),
+        (5, "repetition_detection", json!({ "max_pattern_size": 2, "min_count": 2 })),
+        (3, "stop_scope", json!("answer")),
     ];
     let mut request = json!({ "seed": rng.u32(..), "eos_token_id": 0 });
     for (one_in, key, value) in settings {

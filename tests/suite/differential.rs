@@ -11,7 +11,14 @@ use crate::support::{Backend, Value, canonical, json, params, test};
 on_each_backend!(random_steps, steps_on_real_rows);
 
 fn pair(rng: &mut Rng, vocab_size: usize, every_filter: bool) -> (Sampler, Naive) {
-    let request = inputs::request(rng, vocab_size, every_filter);
+    let mut request = inputs::request(rng, vocab_size, every_filter);
+    for scope in ["dry_scope", "no_repeat_ngram_scope"] {
+        request[scope] = json!(inputs::pick(rng, &["all", "output"]));
+    }
+    if every_filter && request["mirostat"].is_null() && rng.u8(..5) == 0 {
+        request["adaptive_target"] = json!(inputs::pick(rng, &[0.0, 0.3, 1.0]));
+        request["adaptive_decay"] = json!(inputs::pick(rng, &[0.0, 0.9]));
+    }
     pair_for(request, rng, vocab_size)
 }
 
@@ -120,7 +127,7 @@ fn random_call_sequences() {
         let rng = &mut Rng::with_seed(seed);
         let vocab_size = inputs::pick(rng, &[3, 7, 40, 300]);
         let (mut sampler, mut naive) = pair(rng, vocab_size, true);
-        let has_mirostat = naive.params["mirostat"] != 0;
+        let learns = naive.params["mirostat"] != 0 || naive.params["adaptive_target"] != -1;
         for _ in 0..40 {
             let row = inputs::row(rng, vocab_size);
             match rng.u8(..12) {
@@ -138,13 +145,12 @@ fn random_call_sequences() {
                     sampler.set_prompt(&naive.prompt).unwrap();
                 }
                 3 => {
-                    let output =
-                        inputs::ids(rng, if has_mirostat { 0 } else { 20 }, naive.token_count);
+                    let output = inputs::ids(rng, if learns { 0 } else { 20 }, naive.token_count);
                     sampler.reset(&output).unwrap();
                     naive.truncate(0);
                     output.into_iter().for_each(|token| naive.accept(token));
                 }
-                4 if !has_mirostat => {
+                4 if !learns => {
                     let token = below(rng, naive.token_count) as u32;
                     sampler.accept(token).unwrap();
                     naive.accept(token);

@@ -19,6 +19,8 @@ mod gpu;
 mod grammar_edges;
 #[cfg(all(feature = "grammar", not(target_arch = "wasm32")))]
 mod grammars;
+mod guards;
+mod healing;
 mod known_faults;
 #[cfg(not(target_arch = "wasm32"))]
 mod limits;

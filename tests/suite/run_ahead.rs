@@ -222,6 +222,7 @@ async_test!(only_a_setting_that_needs_the_host_has_a_depth_of_one, async {
     let depth = |request| gpu.run_ahead(&mut [sampler(request, 9)]).unwrap().depth();
     for request in [
         json!({ "typical_p": 0.9 }),
+        json!({ "adaptive_target": 0.3 }),
         json!({ "no_repeat_ngram_size": 2 }),
         json!({ "bad_words_ids": [[1, 2]] }),
         json!({ "dry_multiplier": 1, "dry_sequence_breakers": [] }),

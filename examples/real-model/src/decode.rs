@@ -73,7 +73,8 @@ pub fn sample(
     tally: &mut Tally,
     emit: &mut dyn FnMut(&Step, &[f32]) -> Result<()>,
 ) -> Result<()> {
-    let needs_each_row = sampler.params().logprobs().is_some() || sampler.params().mirostat() != 0;
+    let params = sampler.params();
+    let needs_each_row = params.logprobs().is_some() || params.mirostat() != 0 || params.adaptive_target() >= 0.0;
     let mut fed = sampler.output().len();
     loop {
         if !needs_each_row {

@@ -27,7 +27,7 @@ fn generate(prompt: &str, is_raw: bool, request: &Value, draft: Option<usize>) -
     let options = SamplerOptions::new(model.vocab_size()).prompt(&prompt).grammars(grammars);
     let (mut sampler, mut tally) =
         (Sampler::with_options(&params, &options).unwrap(), Tally::default());
-    let state = Prefilled::new(model, &prompt).unwrap();
+    let state = Prefilled::new(model, sampler.prompt()).unwrap();
     match draft {
         Some(most) => {
             decode::speculate(model, state, &mut sampler, most, &mut tally, &mut |_, _| Ok(()))
@@ -136,4 +136,20 @@ fn forced_text_takes_no_pass_and_leaves_the_answer_as_it_was() {
     });
     assert_eq!((quick.output(), quick.text()), (slow.output(), "The capital of France is Paris."));
     assert_eq!(tally.forced, 5);
+}
+
+#[test]
+fn the_guards_work_on_a_real_model() {
+    let run = |prompt: &str, request: Value| generate(prompt, true, &request, None).0;
+    let healed = run("The capital of France is Par", json!({ "token_healing": true, "max_new_tokens": 1 }));
+    assert_eq!(healed.text(), "is");
+
+    assert!(run(LOOP, json!({ "max_new_tokens": 30 })).text().contains("on the mat"));
+    let banned = run(LOOP, json!({ "bad_words": ["on the mat"], "max_new_tokens": 30 }));
+    assert!(banned.text().contains("on the") && !banned.text().contains("on the mat"), "{}", banned.text());
+
+    let loops = json!({ "max_pattern_size": 20, "min_count": 3 });
+    let looping = run(LOOP, json!({ "repetition_detection": loops, "max_new_tokens": 60 }));
+    assert_eq!(looping.finish_reason(), Some(FinishReason::Repetition));
+    assert_eq!(looping.text(), " The cat sat on the mat.".repeat(3));
 }

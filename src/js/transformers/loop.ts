@@ -50,6 +50,7 @@ class Decoding {
   readonly #end: number;
   /** Whether a token that is not drawn still needs its row. */
   readonly #needsRows: boolean;
+  readonly #heals: boolean;
   #mayRunAhead: boolean;
   #mayGuess = true;
   #hasStarted = false;
@@ -58,12 +59,13 @@ class Decoding {
     private readonly sampler: Sampler,
     private readonly loop: Loop,
   ) {
-    const { max_new_tokens, max_length, logprobs, mirostat } = sampler.params;
+    const { max_new_tokens, max_length, logprobs, token_healing } = sampler.params;
     this.#history = sampler.prompt;
     this.#promptLength = this.#history.length;
     const limit = max_new_tokens === null ? max_length : this.#promptLength + max_new_tokens;
     this.#end = Math.min(limit ?? Number.POSITIVE_INFINITY, loop.context ?? Number.POSITIVE_INFINITY);
-    this.#needsRows = logprobs !== null || mirostat !== 0;
+    this.#needsRows = logprobs !== null || sampler.learns;
+    this.#heals = token_healing;
     this.#mayRunAhead = loop.runAhead > 1 && loop.draft === 0 && !loop.speller;
   }
 
@@ -126,7 +128,9 @@ class Decoding {
       this.#mayGuess = false;
       return;
     }
-    if (this.#mayRunAhead && rows.isOnDevice) yield* this.#ahead(rows);
+    // A run that began with the token that heals would wait for every later one too.
+    const isHealing = this.#heals && history.length === this.#promptLength;
+    if (this.#mayRunAhead && rows.isOnDevice && !isHealing) yield* this.#ahead(rows);
     for (let at = 0; this.#isOpen; at++) {
       const [row, next] = [at - guess.length - 1, forced[at]];
       const isForced = next && speller?.isSettled(sampler, next);

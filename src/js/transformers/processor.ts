@@ -93,6 +93,10 @@ export function logitsProcessor(host: Host, params?: ParamsInput | null, given?:
     const message = `a stock call follows one sequence, so set ${field} to 1, or use generate() from logitwise/transformers`;
     if (checked.params[field] > 1) throw new LogitwiseError("unsupported", message, { field });
   }
+  if (checked.params.token_healing) {
+    const message = "a stock call has fed the whole prompt, so turn token_healing off, or use generate() from logitwise/transformers";
+    throw new LogitwiseError("unsupported", message, { field: "token_healing" });
+  }
   if (
     configuredBeams > 1 &&
     validateParams(params, { ...shared, defaults: { num_beams: 2 } }).params?.num_beams === 2

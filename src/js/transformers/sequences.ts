@@ -61,8 +61,8 @@ async function* drawn(sampler: Sampler, choiceIndex: number, loop: Loop): AsyncG
   for await (const step of decode(sampler, loop)) yield storable({ ...step, choiceIndex, seed, score: null });
 }
 
-async function search(beams: BeamSearch, prompt: number[], { cache, signal, onStart }: Loop): Promise<void> {
-  let logits = await (await cache.startAt(prompt, false)).lastOfEach();
+async function search(beams: BeamSearch, { cache, signal, onStart }: Loop): Promise<void> {
+  let logits = await (await cache.startAt(beams.prompt, false)).lastOfEach();
   onStart?.(cache.reused);
   let [past, sequences] = [(cache.past as Past).shared(), 1];
   try {
@@ -88,7 +88,7 @@ async function* searched(job: Job, options: SamplerOptions, loop: Loop): AsyncGe
   const beams = new BeamSearch(job.input, options);
   try {
     report(beams.warnings, job.adapter);
-    if (!beams.done) await search(beams, job.options.prompt, loop);
+    if (!beams.done) await search(beams, loop);
     for (const [choiceIndex, { tokens, text, finishReason, score }] of beams.results().entries()) {
       const sampler = new Sampler({ ...beams.params, num_beams: 1, n: 1 }, { ...options, limits: undefined });
       const blank = { text: "", finishReason: null, stopReason: null, logprob: null, seed: null, score: null };
@@ -115,7 +115,9 @@ export async function* sequences(job: Job, loop: Loop): AsyncGenerator<Sequence>
   loop.signal?.throwIfAborted();
   // A sampler needs the length of a row, and a past that cannot be cut is kept at the prompt's end.
   if (passes.vocabSize === undefined || passes.isRecurrent) {
-    await cache.startAt(job.options.prompt, job.params.num_beams === 1);
+    const { prompt } = job.options;
+    const certain = job.params.token_healing && prompt.length > 1 ? prompt.slice(0, -1) : prompt;
+    await cache.startAt(certain, job.params.num_beams === 1);
     loop.onStart?.(cache.reused);
   }
   const options = { ...job.options, vocabSize: passes.vocabSize as number, dtype: passes.dtype };

@@ -180,13 +180,13 @@ fn biases(entries: &mut Entries<'_>, vocabulary: Option<&Vocabulary>) {
     entries.add(key, Field::LogitBias, Json::List(pairs));
 }
 
-/// One ban to a line: `[ids]`, or a text.
+/// One ban to a line: `[ids]`, or a text in quotes.
 fn bans(entries: &mut Entries<'_>) {
     let lists = ["banned_tokens", "global_banned_tokens"].map(|name| entries.remove(name));
     if take_flag(entries, "send_banned_tokens") == Some(false) {
         return;
     }
-    let (mut ids, mut blamed) = (Vec::new(), None);
+    let (mut ids, mut texts, mut blamed) = (Vec::new(), Vec::new(), None);
     for (key, lines) in lists.iter().flatten() {
         for line in lines
             .as_str()
@@ -195,9 +195,11 @@ fn bans(entries: &mut Entries<'_>) {
             .map(str::trim)
             .filter(|line| !line.is_empty())
         {
-            match listed_ids(line) {
-                Some(listed) => ids.extend(listed),
-                None => entries.warn(
+            let quoted = line.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+            match (listed_ids(line), quoted) {
+                (Some(listed), _) => ids.extend(listed),
+                (_, Some(text)) => texts.push(Json::text(text)),
+                _ => entries.warn(
                     Code::Unsupported,
                     key,
                     &format!("was not applied to the text {}", Json::text(line).quoted()),
@@ -208,5 +210,6 @@ fn bans(entries: &mut Entries<'_>) {
     }
     if let Some(key) = blamed {
         entries.add(key.clone(), Field::SuppressTokens, Json::List(ids));
+        entries.add(key.clone(), Field::BadWords, Json::List(texts));
     }
 }

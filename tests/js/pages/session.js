@@ -181,3 +181,18 @@ export async function disposeFreesEveryTensor() {
     [0, "freed", "freed"],
   );
 }
+
+export async function theGuardsWorkInASession() {
+  const { session, fed } = watched();
+  const prompt = pipe.tokenizer.encode("Tell me a st");
+  const last = pipe.tokenizer.decode(prompt.slice(-1));
+  const healed = await session.generate(prompt, { ...SHORT, token_healing: true, temperature: 0 }).result;
+  equal(fed[0], prompt.length - 1);
+  equal(last + healed.text, pipe.tokenizer.decode(healed.tokens, { skip_special_tokens: true }));
+
+  const [a, b] = ["a", "b"].map((letter) => pipe.tokenizer.encode(letter)[0]);
+  const loops = { max_pattern_size: 2, min_count: 3 };
+  const request = { allowed_token_ids: [a, b], bad_words: ["aa", "bb"], repetition_detection: loops };
+  const { text, finishReason } = await session.generate("One day", { ...SHORT, ...request }).result;
+  equal([/^(ababab|bababa)$/.test(text), finishReason], [true, "repetition"]);
+}

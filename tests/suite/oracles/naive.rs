@@ -18,6 +18,8 @@ pub struct Naive {
     pub output: Vec<u32>,
     /// Mirostat's state after each token.
     mus: Vec<f64>,
+    /// The probability of each token before adaptive-p.
+    drawn_at: Vec<f64>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -156,6 +158,7 @@ impl Naive {
             prompt: prompt.to_vec(),
             output: Vec::new(),
             mus: Vec::new(),
+            drawn_at: Vec::new(),
         }
     }
 
@@ -200,7 +203,7 @@ impl Naive {
 
     /// For each token, the longest repeat that it would extend.
     fn repeats(&self, vocab_size: usize) -> Vec<Option<usize>> {
-        let (history, mut longest) = (self.seen(""), vec![None; vocab_size]);
+        let (history, mut longest) = (self.seen("dry_scope"), vec![None; vocab_size]);
         let tokens = last(&history, &self.params["dry_penalty_last_n"]);
         for next in 1..tokens.len() {
             let length = (1..=next)
@@ -292,7 +295,8 @@ impl Naive {
         for word in self.params["bad_words_ids"].as_array().unwrap() {
             ban_last(&ids(word), &self.seen("bad_words_scope"));
         }
-        let (history, size) = (self.seen(""), self.number("no_repeat_ngram_size") as usize);
+        let (history, size) =
+            (self.seen("no_repeat_ngram_scope"), self.number("no_repeat_ngram_size") as usize);
         if size > 0 {
             history.windows(size).for_each(|ngram| ban_last(ngram, &history));
         }
@@ -381,6 +385,23 @@ impl Naive {
         count.max(min_keep)
     }
 
+    fn adapted(&self, ranking: Ranking) -> Ranking {
+        let (target, decay) = (self.number("adaptive_target"), self.number("adaptive_decay"));
+        if target < 0.0 {
+            return ranking;
+        }
+        let (mut sum, mut weight) = (target / (1.0 - decay), 1.0 / (1.0 - decay));
+        for probability in &self.drawn_at {
+            (sum, weight) = (probability + decay * sum, 1.0 + decay * weight);
+        }
+        let (aim, total) = ((2.0 * target - sum / weight).clamp(0.0, 1.0), ranking.total() as f64);
+        let adapt = |&(id, logit): &(u32, f32)| {
+            let distance = (ranking.weight(logit) as f64 / total - aim).abs() / 0.3;
+            (id, flush((5.0 - 10.0 * distance * distance / (1.0 + distance)) as f32))
+        };
+        Ranking { tokens: ranking.tokens.iter().map(adapt).collect(), temperature: 1.0 }.sorted()
+    }
+
     fn filtered(&self, logits: &[f32]) -> Option<Ranking> {
         let mut row = self.penalised(logits);
         self.banned().into_iter().for_each(|token| row[token as usize] = MASKED);
@@ -394,7 +415,8 @@ impl Naive {
     }
 
     pub fn probabilities(&self, logits: &[f32]) -> Option<Vec<f32>> {
-        let (ranking, mut probabilities) = (self.filtered(logits)?, vec![0.0; logits.len()]);
+        let (ranking, mut probabilities) =
+            (self.adapted(self.filtered(logits)?), vec![0.0; logits.len()]);
         let total = ranking.total() as f64;
         ranking.tokens.iter().for_each(|&(id, logit)| {
             probabilities[id as usize] = (ranking.weight(logit) as f64 / total) as f32
@@ -404,7 +426,8 @@ impl Naive {
 
     /// None if no token is left.
     pub fn sample(&mut self, logits: &[f32]) -> Option<NaiveStep> {
-        let ranking = self.filtered(logits)?;
+        let before = self.filtered(logits)?;
+        let ranking = self.adapted(before.clone());
         let target = ((u128::from(self.random(0)) * u128::from(ranking.total())) >> 64) as u64;
         let mut mass = 0;
         let (token, logit) = ranking.by_id().into_iter().find(|entry| {
@@ -415,6 +438,8 @@ impl Naive {
         let surprise = -ranking.logprob()(logit) / LN_2;
         let mu = self.mu() - self.number("mirostat_eta") * (surprise - self.number("mirostat_tau"));
         self.mus.push(if mu.is_finite() { mu } else { self.mu() });
+        let unadapted = before.tokens.iter().find(|entry| entry.0 == token).unwrap().1;
+        self.drawn_at.push(libm::exp(before.logprob()(unadapted)));
         self.output.push(token);
         let Some(top) = self.params["logprobs"].as_u64() else {
             return Some(NaiveStep { token, logprob: None, top_logprobs: Vec::new() });
@@ -442,5 +467,6 @@ impl Naive {
     pub fn truncate(&mut self, length: usize) {
         self.output.truncate(length);
         self.mus.truncate(length);
+        self.drawn_at.truncate(length);
     }
 }

@@ -109,7 +109,11 @@ fn warn(warnings: &[Diagnostic]) {
 }
 
 fn ending(reason: Option<FinishReason>) -> &'static str {
-    if reason == Some(FinishReason::Length) { "cut off by the length limit" } else { "stopped" }
+    match reason {
+        Some(FinishReason::Length) => "cut off by the length limit",
+        Some(FinishReason::Repetition) => "cut off in a loop",
+        _ => "stopped",
+    }
 }
 
 fn main() -> Result<()> {
@@ -123,8 +127,7 @@ fn main() -> Result<()> {
     let mut recording =
         cli.record.as_ref().map(File::create).transpose().context("cannot create the recording")?;
     let mut tally = Tally::default();
-    let state = Prefilled::new(&mut model, &prompt)?;
-    let prefill = model.busy;
+    let prefill;
 
     if params.num_beams() > 1 {
         anyhow::ensure!(
@@ -133,6 +136,8 @@ fn main() -> Result<()> {
         );
         let mut beams = BeamSearch::new(&params, &options)?;
         warn(beams.warnings());
+        let state = Prefilled::new(&mut model, beams.prompt())?;
+        prefill = model.busy;
         decode::search(&mut model, state, &mut beams, &mut tally)?;
         for result in beams.results() {
             println!("{}", result.text);
@@ -150,6 +155,8 @@ fn main() -> Result<()> {
         };
         let mut samplers = Sampler::choices(&params, &options)?;
         warn(samplers[0].warnings());
+        let state = Prefilled::new(&mut model, samplers[0].prompt())?;
+        prefill = model.busy;
         for sampler in &mut samplers {
             match cli.draft {
                 Some(most) => decode::speculate(

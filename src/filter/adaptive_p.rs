@@ -1,0 +1,60 @@
+//! Adaptive-p: favours the tokens whose probability is near a target, as llama.cpp does.
+//!
+//! It remembers a decaying sum of the drawn tokens' probabilities, and that of their weights. When
+//! their mean strays to one side of the target, the next step aims as far to the other.
+
+use super::unit::{Cut, Lesson, Memory, Turn, Unit};
+use crate::params::{Field, Settings};
+use crate::select::{Softmax, Survivors};
+
+pub(super) const UNIT: Unit = Unit {
+    tuners: &[Field::AdaptiveDecay],
+    settle,
+    link: Some(('a', &["adaptive_p"])),
+    ..Unit::new("adaptive_p", &[Field::AdaptiveTarget], cut)
+};
+
+/// A token's new logit falls from `PEAK`, at first with the square of its distance from the aim, in
+/// units of `WIDTH`, and then linearly.
+const PEAK: f64 = 5.0;
+const WIDTH: f64 = 0.3;
+const SHARPNESS: f64 = 10.0;
+
+struct AdaptiveP {
+    target: f64,
+    decay: f64,
+}
+
+fn settle(settings: &mut Settings) {
+    if settings.adaptive_target < 0.0 {
+        settings.adaptive_target = -1.0;
+    }
+}
+
+fn cut(settings: &Settings) -> Box<dyn Cut> {
+    Box::new(AdaptiveP { target: settings.adaptive_target, decay: settings.adaptive_decay })
+}
+
+impl Cut for AdaptiveP {
+    fn apply(&self, survivors: &mut Survivors<'_>, turn: Turn) -> Option<Softmax> {
+        let ([sum, weight], before) = (turn.memory, Softmax::of(survivors));
+        let aim = (2.0 * self.target - sum / weight).clamp(0.0, 1.0);
+        survivors.reweigh(|probability| {
+            let distance = (probability - aim).abs() / WIDTH;
+            (PEAK - SHARPNESS * distance * distance / (1.0 + distance)) as f32
+        });
+        Some(before)
+    }
+
+    /// As if every token so far had met the target.
+    fn first_memory(&self) -> Option<Memory> {
+        Some([self.target, 1.0].map(|each| each / (1.0 - self.decay)))
+    }
+
+    fn learn(&self, [sum, weight]: Memory, lesson: Lesson) -> Memory {
+        match lesson.has_survived {
+            true => [libm::exp(lesson.logprob) + self.decay * sum, 1.0 + self.decay * weight],
+            false => [sum, weight],
+        }
+    }
+}

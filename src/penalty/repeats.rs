@@ -1,0 +1,45 @@
+//! Finds where a list's ending has occurred before.
+//!
+//! This is the Z-algorithm, run backwards. A match at `distance` says that the tokens there are a
+//! copy of the ending, so within it the matches are those that were found nearer the end, and no
+//! token is compared twice. Only places that hold the last token can match at all, and the rest are
+//! passed over by the vector.
+
+use crate::kernels;
+
+/// Calls `visit(distance, length)`, nearest first, for each distance from 1 to `furthest` at which
+/// the last `length` tokens stand too. A length is at least 1, and is held to `longest`.
+pub(super) fn for_each_repeat(
+    tokens: &[u32],
+    (furthest, longest): (usize, usize),
+    lengths: &mut [u32],
+    mut visit: impl FnMut(usize, usize),
+) {
+    let Some((&last, before)) = tokens.split_last() else { return };
+    let back = |distance: usize| tokens[before.len() - distance];
+    // The match that reaches furthest back so far.
+    let (mut from, mut to) = (0, 0);
+    let places = &before[before.len().saturating_sub(furthest)..];
+    for (group, part) in places.rchunks(u64::BITS as usize).enumerate() {
+        let mut hits = kernels::equal_ids(part, last);
+        while hits != 0 {
+            let lane = hits.ilog2() as usize;
+            hits ^= 1 << lane;
+            let distance = group * u64::BITS as usize + part.len() - lane;
+            let mut length = 0;
+            if distance < to {
+                debug_assert_eq!(back(distance - from), last, "so that length is of this call");
+                length = (lengths[distance - from] as usize).min(to - distance);
+            }
+            if distance + length >= to {
+                let most = longest.min(tokens.len() - distance);
+                while length < most && back(length) == back(distance + length) {
+                    length += 1;
+                }
+                (from, to) = (distance, distance + length);
+            }
+            lengths[distance] = length as u32;
+            visit(distance, length);
+        }
+    }
+}
