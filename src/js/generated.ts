@@ -41,6 +41,10 @@ export interface SamplingParams {
   mirostat_tau?: number | null | undefined;
   /** Mirostat's learning rate. */
   mirostat_eta?: number | null | undefined;
+  /** Adaptive-p, which replaces the draw: favours tokens of about this probability. Negative is off. */
+  adaptive_target?: number | null | undefined;
+  /** How much of adaptive-p's memory of the drawn tokens lasts to the next step. */
+  adaptive_decay?: number | null | undefined;
   /** The order of the filters. Each sees the renormalised survivors of the one before. */
   filter_order?: ReadonlyArray<"temperature" | "top_n_sigma" | "top_k" | "top_p" | "min_p" | "typical_p" | "epsilon_cutoff" | "eta_cutoff" | "xtc"> | null | undefined;
   /** Subtracted from the logit of each token seen. */
@@ -61,7 +65,9 @@ export interface SamplingParams {
   dry_base?: number | null | undefined;
   /** The shortest repeat whose extension DRY penalises. */
   dry_allowed_length?: number | null | undefined;
-  /** Limits DRY to the last n tokens of prompt and output. 0 turns it off. */
+  /** What DRY sees: the output, or the prompt too. */
+  dry_scope?: "output" | "all" | null | undefined;
+  /** Limits DRY to the last n tokens of its scope. 0 turns it off. */
   dry_penalty_last_n?: number | null | undefined;
   /** Texts that no DRY repeat reaches across. Needs a vocabulary unless empty. */
   dry_sequence_breakers?: string | ReadonlyArray<string> | null | undefined;
@@ -77,12 +83,18 @@ export interface SamplingParams {
   suppress_tokens?: number | bigint | ArrayLike<number | bigint> | null | undefined;
   /** These tokens are not drawn first (after a forced BOS, if there is one). */
   begin_suppress_tokens?: number | bigint | ArrayLike<number | bigint> | null | undefined;
+  /** Texts that the output never contains, however they are split into tokens. Needs a vocabulary. */
+  bad_words?: string | ReadonlyArray<string> | null | undefined;
   /** Sequences of ids that are never completed. */
   bad_words_ids?: ReadonlyArray<ArrayLike<number | bigint>> | null | undefined;
-  /** Whether a bad word may begin in the prompt. */
+  /** Whether one of `bad_words_ids` may begin in the prompt. */
   bad_words_scope?: "output" | "all" | null | undefined;
-  /** No sequence of this many tokens occurs twice in prompt and output. 0 is off. */
+  /** No sequence of this many tokens occurs twice. 0 is off. */
   no_repeat_ngram_size?: number | null | undefined;
+  /** Where an n-gram counts as having occurred: in the output, or in the prompt too. */
+  no_repeat_ngram_scope?: "output" | "all" | null | undefined;
+  /** Takes the prompt's last token off, and makes the first token begin with its text. */
+  token_healing?: boolean | null | undefined;
   /** Forced as the first token. */
   forced_bos_token_id?: number | bigint | null | undefined;
   /** "output" forces BOS as the first output token; "all" only when the history holds one token. */
@@ -135,6 +147,10 @@ export interface SamplingParams {
   ignore_eos?: boolean | null | undefined;
   /** Texts that end the sequence. Needs a vocabulary. */
   stop?: string | ReadonlyArray<string> | null | undefined;
+  /** "answer" keeps stop strings from firing in a thinking block. */
+  stop_scope?: "all" | "answer" | null | undefined;
+  /** Ends an output that closes with `min_count` copies of `min_pattern_size` to `max_pattern_size` tokens. */
+  repetition_detection?: object | null | undefined;
   /** Keeps the stop string or the stop token in the text. */
   no_stop_trim?: boolean | null | undefined;
   /** Leaves special tokens out of the text. */
@@ -168,7 +184,7 @@ export interface SamplingParams {
   /** `true` is `logprobs_mode: "processed"`. */
   post_sampling_probs?: boolean | null | undefined;
   /** llama.cpp's chain: orders the stages, and turns off those that it omits. */
-  samplers?: ReadonlyArray<"penalties" | "dry" | "top_n_sigma" | "top_k" | "typ_p" | "typical_p" | "typical" | "typ" | "top_p" | "nucleus" | "min_p" | "xtc" | "temperature" | "temp"> | string | null | undefined;
+  samplers?: ReadonlyArray<"penalties" | "dry" | "temperature" | "temp" | "top_n_sigma" | "top_k" | "top_p" | "nucleus" | "min_p" | "typ_p" | "typical_p" | "typical" | "typ" | "xtc" | "adaptive_p"> | string | null | undefined;
   /** OpenAI's or Ollama's way to ask for JSON, a schema or a structural tag. */
   response_format?: object | string | null | undefined;
   /** `true` is `json_whitespace: "spaced"`. */
@@ -197,6 +213,8 @@ export interface CanonicalParams {
   mirostat: number;
   mirostat_tau: number;
   mirostat_eta: number;
+  adaptive_target?: number;
+  adaptive_decay?: number;
   filter_order: Array<"temperature" | "top_n_sigma" | "top_k" | "top_p" | "min_p" | "typical_p" | "epsilon_cutoff" | "eta_cutoff" | "xtc">;
   presence_penalty: number;
   frequency_penalty: number;
@@ -207,6 +225,7 @@ export interface CanonicalParams {
   dry_multiplier: number;
   dry_base: number;
   dry_allowed_length: number;
+  dry_scope?: "output" | "all";
   dry_penalty_last_n: number | null;
   dry_sequence_breakers: Array<string>;
   logit_bias: Record<string, number | false>;
@@ -215,9 +234,12 @@ export interface CanonicalParams {
   allowed_token_ids: Array<number> | null;
   suppress_tokens: Array<number>;
   begin_suppress_tokens: Array<number>;
+  bad_words?: Array<string>;
   bad_words_ids: Array<Array<number>>;
   bad_words_scope: "output" | "all";
   no_repeat_ngram_size: number;
+  no_repeat_ngram_scope?: "output" | "all";
+  token_healing?: boolean;
   forced_bos_token_id: number | null;
   forced_bos_scope: "output" | "all";
   forced_eos_token_id: Array<number>;
@@ -244,6 +266,8 @@ export interface CanonicalParams {
   stop_token_ids: Array<number>;
   ignore_eos: boolean;
   stop: Array<string>;
+  stop_scope?: "all" | "answer";
+  repetition_detection?: object | null;
   no_stop_trim: boolean;
   skip_special_tokens: boolean;
   spaces_between_special_tokens: boolean;

@@ -95,7 +95,8 @@ fn beams_keep_out_of_bad_words_and_end_in_loops() {
     let options = SamplerOptions::new(7).vocabulary(&letters());
     let mut beams = BeamSearch::new(&params(request), &options).unwrap();
     while !beams.is_done() {
-        beams.step(&[-9.0, -9.0, -9.0, 3.0, 2.0, 4.0, 1.0].repeat(beams.running().len())).unwrap();
+        let rows = [-9.0, -9.0, -9.0, 3.0, 2.0, 4.0, 1.0].repeat(beams.running().len());
+        beams.step(&rows).unwrap();
     }
     let results = beams.results();
     assert_eq!(
@@ -119,11 +120,10 @@ fn faulty_guards_are_refused_by_name() {
     ] {
         assert_fails(read(json!({ "repetition_detection": rule })), Code::OutOfRange, words);
     }
-    assert_fails(
-        read(json!({ "adaptive_target": 0.3, "mirostat": 2 })),
-        Code::Conflict,
-        "mirostat",
-    );
+    let both = read(json!({ "adaptive_target": 0.3, "mirostat": 2 })).unwrap();
+    assert_eq!(both.warnings()[0].field.as_deref(), Some("adaptive_target"));
+    let healing = json!({ "token_healing": true, "allowed_token_ids": [1] });
+    assert_fails(read(healing), Code::Conflict, "allowed_token_ids");
     for request in [json!({ "bad_words": ["a"] }), json!({ "token_healing": true })] {
         assert_fails(Sampler::new(&params(request), 4), Code::MissingRequirement, "vocabulary");
     }

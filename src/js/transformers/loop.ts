@@ -65,7 +65,7 @@ class Decoding {
     const limit = max_new_tokens === null ? max_length : this.#promptLength + max_new_tokens;
     this.#end = Math.min(limit ?? Number.POSITIVE_INFINITY, loop.context ?? Number.POSITIVE_INFINITY);
     this.#needsRows = logprobs !== null || sampler.learns;
-    this.#heals = token_healing;
+    this.#heals = token_healing === true;
     this.#mayRunAhead = loop.runAhead > 1 && loop.draft === 0 && !loop.speller;
   }
 
