@@ -23,24 +23,6 @@ function runDependency(program, args) {
   run(process.execPath, [join(ROOT, "node_modules", program), ...args]);
 }
 
-/**
- * wasm-bindgen ends each import's name with a hash, which cannot be compressed. A count of the same
- * length tells namesakes apart as well, and leaves the binary's layout alone.
- * @param {string[]} files
- */
-function countImportsInsteadOfHashing(files) {
-  /** @type {Map<string, string[]>} */
-  const namesakes = new Map();
-  const rename = (/** @type {string} */ _, /** @type {string} */ stem, /** @type {string} */ hash) => {
-    const hashes = [...new Set([...(namesakes.get(stem) ?? []), hash])];
-    namesakes.set(stem, hashes);
-    return stem + String(hashes.indexOf(hash)).padStart(hash.length, "0");
-  };
-  for (const file of files) {
-    writeFileSync(file, readFileSync(file, "latin1").replace(/(__wbg_\w+?_)([0-9a-f]{16})/g, rename), "latin1");
-  }
-}
-
 /** Writes `name`.wasm and its bindings. @param {string} name @param {string} feature @param {string} profile @param {string[]} bindgenFlags */
 function buildWasm(name, feature, profile, bindgenFlags) {
   const flags = ["--target", WASM, "--profile", profile, "--no-default-features", "--features", feature];
@@ -51,7 +33,6 @@ function buildWasm(name, feature, profile, bindgenFlags) {
   const small = ["--remove-name-section", "--remove-producers-section", "--omit-default-module-path"];
   run("wasm-bindgen", [built, "--out-dir", BINDINGS, "--out-name", name, ...small, ...bindgenFlags]);
   const bound = join(BINDINGS, `${name}_bg.wasm`);
-  countImportsInsteadOfHashing([join(BINDINGS, `${name}.js`), bound]);
 
   // wasm-opt is slow, so its results are kept by the hash of their input.
   const hash = createHash("sha256").update(readFileSync(bound)).update(WASM_OPT_FLAGS.join()).digest("hex");

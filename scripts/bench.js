@@ -41,5 +41,7 @@ if (process.arch === "x64") {
 }
 run("cargo", ["bench", "--quiet", "--features", "gpu", "--bench", "gpu"], { env });
 run(process.execPath, ["benches/js/run.js"], { env });
+console.log("\n## Grammars in wasm: µs a step along a JSON answer\n");
+run(process.execPath, ["benches/js/grammars.js", smolLm2()]);
 console.log("\n## A session\n");
 run(process.execPath, ["benches/js/session.js", smolLm2()]);

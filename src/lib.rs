@@ -36,7 +36,6 @@
 mod batch;
 mod beam;
 mod checksum;
-mod clamp;
 mod constraint;
 mod error;
 mod filter;
@@ -50,7 +49,6 @@ mod penalty;
 mod reply;
 mod sampler;
 mod select;
-mod sort;
 mod text;
 #[cfg(all(target_arch = "wasm32", any(feature = "js", feature = "js-grammar")))]
 mod wasm;

@@ -5,13 +5,14 @@ import { basename, dirname, join } from "node:path";
 import * as transformers from "../../tests/js/node_modules/@huggingface/transformers/dist/transformers.node.mjs";
 import * as logitwise from "../../tests/js/node_modules/logitwise/dist/index.js";
 import { openWorkbench, ROOT } from "../../tests/js/support/browser.js";
-import { speed } from "./steps.js";
+import { growth, speed } from "./steps.js";
 
 const file = process.env.LOGITWISE_ROWS ?? join(ROOT, "fixtures/rows.f32");
 const logits = new Float32Array(new Uint8Array(readFileSync(file)).buffer);
 console.log(
   `\n## Node ${process.version}: µs a step, copy included\n\n${await speed(logitwise, transformers, logits)}`,
 );
+console.log(`\n${await growth(logitwise, logits)}`);
 
 const { page, close } = await openWorkbench({ "/rows": dirname(file) });
 const inPage = async (/** @type {string} */ url) => {

@@ -34,8 +34,8 @@ function widened(logits, width) {
   });
 }
 
-/** 1,024 tokens by Zipf's law over those that the rows favour. @param {Float32Array[]} rows */
-function history(rows) {
+/** Tokens by Zipf's law over those that the rows favour. @param {Float32Array[]} rows */
+function history(rows, length = 1024) {
   const favour = Array.from({ length: Math.min(RECORDED, rows[0].length) }, (_, id) =>
     rows.reduce((sum, row) => sum + row[id], 0),
   );
@@ -43,7 +43,7 @@ function history(rows) {
   let total = 0;
   const cumulative = ranked.map((_, rank) => (total += (rank + 1) ** -1.15));
   const roll = dice(2);
-  return Array.from({ length: 1024 }, () => roll() * total).map(
+  return Array.from({ length }, () => roll() * total).map(
     (at) => ranked[cumulative.findIndex((sum) => sum >= at)],
   );
 }
@@ -74,6 +74,23 @@ async function measure(rows, step, undo = () => {}) {
     const samples = [];
     for (let sample = 0; sample < (isSlow ? 3 : 7); sample++) samples.push(await mean(row, isSlow ? 1 : 10));
     sum += samples.sort((a, b) => a - b)[samples.length >> 1];
+  }
+  return sum / rows.length;
+}
+
+/**
+ * A step after `tokens`. What it costs depends on its random bits and on the last token, so each row gets its own of both.
+ * @param {import("logitwise").Sampler} sampler @param {number[]} tokens @param {Float32Array[]} rows
+ */
+async function stepTime(sampler, tokens, rows) {
+  let sum = 0;
+  for (const [at, row] of rows.entries()) {
+    sampler.reset(tokens.slice(0, tokens.length - at));
+    sum += await measure(
+      [row],
+      (logits) => sampler.sample(logits),
+      () => sampler.rollback(1),
+    );
   }
   return sum / rows.length;
 }
@@ -114,13 +131,7 @@ export async function speed({ init, Sampler }, transformers, logits) {
   for (const [name, [params, stock]] of Object.entries(WORKLOADS)) {
     const cells = [];
     for (const penalties of [PENALTIES, {}]) {
-      const sampler = new Sampler({ ...params, ...penalties, seed: 1 }, { vocabSize: WIDE });
-      sampler.reset(tokens);
-      const ours = await measure(
-        rows,
-        (row) => sampler.sample(row),
-        () => sampler.rollback(1),
-      );
+      const ours = await stepTime(new Sampler({ ...params, ...penalties, seed: 1 }, { vocabSize: WIDE }), tokens, rows);
       const theirs =
         stock &&
         (await measure(
@@ -140,6 +151,26 @@ export async function speed({ init, Sampler }, transformers, logits) {
     );
   }
   return lines.join("\n");
+}
+
+/** What a long history adds to a chat step. @param {typeof import("logitwise")} logitwise @param {Float32Array} logits */
+export async function growth({ Sampler, Vocabulary }, logits) {
+  const rows = widened(logits, WIDE);
+  const tokens = history(rows, 100_000);
+  const vocabulary = Vocabulary.fromTokens(Array.from({ length: WIDE }, (_, id) => ` w${id}`));
+  const time = (/** @type {object} */ params, /** @type {number} */ length, more = {}) => {
+    const [prompt, output] = [tokens.slice(0, length / 2), tokens.slice(length / 2, length)];
+    const options = { vocabSize: WIDE, vocabulary, prompt, ...more };
+    return stepTime(new Sampler({ ...WORKLOADS.chat[0], ...params, seed: 1 }, options), output, rows);
+  };
+  const line = (/** @type {string} */ name, /** @type {number} */ usual, /** @type {number} */ costly) =>
+    `| ${name} | ${usual.toFixed(1)} | ${costly.toFixed(1)} | ${(costly / usual).toFixed(2)} |`;
+  const idle = { processors: [() => {}] };
+  return [
+    "| A chat step | Before | After | Ratio |\n|---|---|---|---|",
+    line("With a processor, from 100 tokens to 100,000", await time({}, 100, idle), await time({}, 100_000, idle)),
+    line("At 32,768 tokens, turning DRY on", await time({}, 32_768), await time({ dry_multiplier: 0.8 }, 32_768)),
+  ].join("\n");
 }
 
 /** 10,000 draws on the page's WebGPU adapter. @param {typeof import("logitwise")} logitwise @param {Float32Array} logits */

@@ -128,30 +128,43 @@ pub fn median(times: impl Iterator<Item = f64>) -> f64 {
     times[times.len() / 2]
 }
 
-/// Copies a row into the work buffer and lets `step` time itself on it. Takes the median for each
-/// row, and the mean over rows.
-pub fn measure<L: Copy>(rows: &[Vec<L>], mut step: impl FnMut(&mut [L]) -> f64) -> f64 {
+/// Copies `row` into a work buffer and lets `step` time itself on it, again and again for about
+/// `budget` µs. Returns the median.
+fn measure_within<L: Copy>(budget: f64, row: &[L], mut step: impl FnMut(&mut [L]) -> f64) -> f64 {
     // On a cache line, as tensors are. Left to the allocator, that would differ between figures.
-    let mut memory = [&rows[0][..], &rows[0][..64]].concat();
+    let mut memory = [row, &row[..64]].concat();
     let start = memory.as_ptr().align_offset(64);
-    let buffer = &mut memory[start..start + rows[0].len()];
-    let mut once = |row: &[L]| {
+    let buffer = &mut memory[start..start + row.len()];
+    let mut once = || {
         buffer.copy_from_slice(row);
         step(black_box(buffer))
     };
-    // Slow steps get fewer repeats, so that no figure takes much more than a second.
-    let repeats =
-        (3e5 / once(&rows[0]).min(once(&rows[0])) / rows.len() as f64).clamp(5.0, 41.0) as usize;
-    rows.iter().map(|row| median((0..repeats).map(|_| once(row)))).sum::<f64>() / rows.len() as f64
+    let repeats = (budget / once().min(once())).clamp(5.0, 41.0) as usize;
+    median((0..repeats).map(|_| once()))
+}
+
+/// The mean over rows of each row's median.
+pub fn measure<L: Copy>(rows: &[Vec<L>], mut step: impl FnMut(&mut [L]) -> f64) -> f64 {
+    let budget = 3e5 / rows.len() as f64;
+    rows.iter().map(|row| measure_within(budget, row, &mut step)).sum::<f64>() / rows.len() as f64
 }
 
 /// A whole step, recording included. Each is rolled back, so that the history keeps its length.
+///
+/// What a draw costs depends on its random bits, so each row is timed under several seeds of its own.
 pub fn step_time<L: Logit>(sampler: &mut Sampler, rows: &[Vec<L>]) -> f64 {
-    measure(rows, |row| {
-        let time = microseconds(|| sampler.sample(row).unwrap());
-        sampler.rollback(1).unwrap();
-        time
-    })
+    let draws = (256 / rows.len()).clamp(1, 8);
+    let mut choices = 0..;
+    let mut one_draw = |row: &Vec<L>| {
+        let mut sampler = sampler.fork_choice(choices.next().unwrap()).unwrap();
+        measure_within(3e5 / (draws * rows.len()) as f64, row, |row| {
+            let time = microseconds(|| sampler.sample(row).unwrap());
+            sampler.rollback(1).unwrap();
+            time
+        })
+    };
+    let all = rows.iter().flat_map(|row| std::iter::repeat_n(row, draws));
+    all.map(&mut one_draw).sum::<f64>() / (draws * rows.len()) as f64
 }
 
 #[inline(always)]

@@ -108,6 +108,22 @@ impl Filters {
         self.stages.iter().fold(None, |_, (_, cut)| cut.apply(survivors, turn))
     }
 
+    /// The token that a draw gives after the filters. `survivors` are then of no further use, which
+    /// lets a closing top-p leave its cut unmade.
+    pub fn draw(&self, mut survivors: Survivors<'_>, turn: Turn, bits: u64) -> u32 {
+        for (at, (_, cut)) in self.stages.iter().enumerate() {
+            if let Some(Basic::TopP(fraction)) = cut.basic()
+                && at + 1 == self.stages.len()
+                && self.min_keep <= 1
+                && let Some(token) = survivors.draw_from_nucleus_by_bounds(fraction, bits)
+            {
+                return token;
+            }
+            cut.apply(&mut survivors, turn);
+        }
+        survivors.draw(bits)
+    }
+
     /// What the last filter knows after a token.
     pub fn learn(&self, turn: Turn, lesson: Lesson) -> Memory {
         let learned = self.stages.last().map(|(_, cut)| cut.learn(turn.memory, lesson));

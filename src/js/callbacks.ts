@@ -2,6 +2,7 @@
 
 import { classOf, inCallback, invalid } from "./errors.js";
 
+/** `prompt` and `output` are copied when they are first read, so a processor pays only for what it uses. */
 export interface ProcessorContext {
   prompt: number[];
   output: number[];
@@ -77,17 +78,43 @@ export function callersConstraint(constraint: Constraint): Constraint {
   return guarded(constraint, false);
 }
 
+/** The last token of an output, and the chain of those before it. */
+type Chain = [token: number, earlier: Chain] | undefined;
+
+function tokensOf(chain: Chain): number[] {
+  const backwards = [];
+  for (let link = chain; link; link = link[1]) backwards.push(link[0]);
+  return backwards.reverse();
+}
+
+function contextOf(ids: Uint32Array, chain: Chain, customParams: unknown): ProcessorContext {
+  let [prompt, output]: (number[] | undefined)[] = [];
+  return {
+    get prompt() {
+      prompt ??= Array.from(ids);
+      return prompt;
+    },
+    set prompt(value) {
+      prompt = value;
+    },
+    get output() {
+      output ??= tokensOf(chain);
+      return output;
+    },
+    set output(value) {
+      output = value;
+    },
+    customParams,
+  };
+}
+
 export function callersProcessor(processor: unknown, index: number): (...rows: never[]) => void {
   const name = `processors[${index}]`;
   if (typeof processor !== "function") throw invalid(name, "a function", processor);
-  return (logits: Float32Array, prompt: Uint32Array, output: Uint32Array, customParams: unknown) =>
+  return (logits: Float32Array, prompt: Uint32Array, output: Chain, customParams: unknown) =>
     inCallback(name, () => {
       const { length } = logits;
-      const result: unknown = processor(logits, {
-        prompt: Array.from(prompt),
-        output: Array.from(output),
-        customParams,
-      });
+      const result: unknown = processor(logits, contextOf(prompt, output, customParams));
       const isRow = ArrayBuffer.isView(settled("a processor", result)) || Array.isArray(result);
       const row = isRow ? (result as Float32Array) : logits;
       if (row.length !== length || logits.length !== length)

@@ -196,7 +196,7 @@ impl<'a> Reader<'a> {
         if let Some(integer) = super::parse_integer(word) {
             return Ok(Json::Integer(integer));
         }
-        super::parse_float(word).map(Json::number).ok_or_else(|| {
+        word.parse().map(Json::number).map_err(|_| {
             self.at = start;
             self.expected("a value")
         })

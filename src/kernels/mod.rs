@@ -8,6 +8,7 @@
 //! infinity, and may write up to [`LANES`] values past those that it reports.
 
 mod compact;
+mod estimate;
 mod level;
 mod logits;
 mod scan;
@@ -15,13 +16,15 @@ mod weigh;
 
 pub(crate) use compact::{Cut, copy_finite, count_at_least, flush_all, gather, nth_equal};
 pub(crate) use compact::{at_least, divide, equal_ids, partition, retain};
+pub(crate) use estimate::Estimator;
 pub use level::simd_level;
 pub use logits::{Dtype, Logit};
 pub(crate) use logits::{Logits, update};
 pub(crate) use scan::{block_maxima, mask, maximum, shift, widen};
-pub(crate) use weigh::{Curve, FULL_WEIGHT, block_masses, mass, spread, surprise, weights};
+pub(crate) use weigh::{Curve, FULL_WEIGHT, block_masses, mass, spread, surprise};
 #[cfg(feature = "gpu")]
 pub(crate) use weigh::{LOWEST_EXPONENT, POLYNOMIAL, WEIGHTLESS_DEPTH};
+pub(crate) use weigh::{weights, weights_up_to_peak};
 
 /// The logits that share one maximum.
 pub(crate) const BLOCK: usize = 256;

@@ -9,7 +9,7 @@ use super::{BLOCK, Block, LANES, Logits, MASKED};
 
 /// The larger of each pair of lanes; unspecified where one is NaN.
 #[inline(always)]
-fn larger<S: Simd>(a: f32x16<S>, b: f32x16<S>) -> f32x16<S> {
+pub(super) fn larger<S: Simd>(a: f32x16<S>, b: f32x16<S>) -> f32x16<S> {
     // On x86, wasm's `max` costs several instructions for its rules on NaN; `pmax` costs one.
     #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
     {

@@ -1,5 +1,14 @@
 //! Logits to integer weights: `2^30 * exp((x - peak) / T)`, rounded to nearest even.
 //!
+//! For one logit `x`:
+//!
+//! ```text
+//! exponent = max((x - peak) * scale, -40)    // in powers of two
+//! whole    = round(exponent)
+//! f        = exponent - whole                // from -0.5 to 0.5
+//! weight   = round(((((c4 * f + c3) * f + c2) * f + c1) * f + c0) * 2^whole)
+//! ```
+//!
 //! These operations, in this order, define which token a seed gives, here and in `weigh.wgsl`.
 //! They must never change.
 
@@ -180,6 +189,18 @@ kernel! {
     pub(crate) fn weights<S>(simd, logits: &[f32], curve: Curve, weights: &mut [u32]) {
         steps!(for at in logits.len(), by LANES => {
             let (_, [weight]) = evaluate!(simd, curve, logits, at, [0]);
+            put(rounded(weight), weights, at);
+        });
+    }
+}
+
+kernel! {
+    /// [`weights`], in which a logit above the peak counts as the peak.
+    pub(crate) fn weights_up_to_peak<S>(simd, logits: &[f32], curve: Curve, weights: &mut [u32]) {
+        let mut held = [0.0; LANES];
+        steps!(for at in logits.len(), by LANES => {
+            put(load::<S, f32x16<S>>(simd, logits, at).min(curve.peak), &mut held, 0);
+            let (_, [weight]) = evaluate!(simd, curve, &held, 0, [0]);
             put(rounded(weight), weights, at);
         });
     }

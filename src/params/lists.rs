@@ -5,9 +5,8 @@
 use super::setting::{Fault, Read, Rules, Setting, number, token_id};
 use super::spelling::same_key;
 use crate::error::Code;
-use crate::json::{Json, parse_float};
+use crate::json::Json;
 use crate::limits;
-use crate::sort::{sort_by, sorted_set};
 
 fn write_ids(ids: &[u32]) -> Json {
     Json::List(ids.iter().map(|&id| Json::Integer(id.into())).collect())
@@ -170,7 +169,7 @@ fn read_pair(json: &Json) -> Read<(&Json, &Json)> {
 
 /// Sorts by key and drops zeros. A key that has two biases is ambiguous: engines add or overwrite.
 fn settle<K: Ord>(mut biases: Vec<(K, f64)>, show: fn(&K) -> Json) -> Read<Vec<(K, f64)>> {
-    sort_by(&mut biases, |a, b| a.0.cmp(&b.0));
+    biases.sort_unstable_by(|a, b| a.0.cmp(&b.0));
     biases.dedup();
     if let Some(pair) = biases.windows(2).find(|pair| pair[0].0 == pair[1].0) {
         let message = format!("gives {} two different biases", show(&pair[0].0).quoted());
@@ -186,7 +185,7 @@ pub(crate) struct Bias(pub Vec<(u32, f64)>);
 impl Bias {
     /// The ids that a key stands for: a number, or the whole text of a token.
     fn ids(key: &Json, rules: &Rules<'_>) -> Read<Vec<u32>> {
-        let is_numeral = |text: &str| parse_float(text.trim()).is_some_and(f64::is_finite);
+        let is_numeral = |text: &str| text.trim().parse().is_ok_and(f64::is_finite);
         let Some(text) = key.as_str().filter(|text| !is_numeral(text)) else {
             return Ok(vec![token_id(key, rules)?]);
         };
@@ -341,4 +340,10 @@ impl Setting for Choices {
     fn write(&self) -> Json {
         if self.0.is_empty() { Json::Null } else { write_texts(&self.0) }
     }
+}
+
+pub(crate) fn sorted_set<T: Ord>(mut items: Vec<T>) -> Vec<T> {
+    items.sort_unstable();
+    items.dedup();
+    items
 }

@@ -52,6 +52,7 @@ use fields::Role;
 pub(crate) use fields::{Field, Settings};
 #[cfg(all(target_arch = "wasm32", feature = "js"))]
 pub(crate) use keys::is_read;
+pub(crate) use lists::sorted_set;
 pub use loops::RepetitionDetection;
 pub use report::{ParseOptions, Report, validate_params};
 pub(crate) use tools::ToolChoice;

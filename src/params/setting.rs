@@ -4,7 +4,7 @@ use std::any::Any;
 
 use super::range::Range;
 use crate::error::Code;
-use crate::json::{Json, parse_float, parse_integer};
+use crate::json::{Json, parse_integer};
 use crate::limits;
 use crate::text::Vocabulary;
 
@@ -120,7 +120,7 @@ pub(super) fn number(json: &Json, allowed: &dyn Fn() -> String) -> Read<f64> {
     let parsed = match json {
         Json::Integer(value) => Some(*value as f64),
         Json::Float(value) => Some(*value),
-        Json::Text(text) => parse_float(&text.trim().replace('−', "-")),
+        Json::Text(text) => text.trim().replace('−', "-").parse().ok(),
         _ => None,
     };
     // Adding zero turns -0 into 0.

@@ -11,7 +11,6 @@ use crate::json::Json;
 use crate::reply::Tool;
 use crate::reply::format::{Format, Thinking, is_in_bare_name};
 use crate::reply::formats::{FORMATS, THINK};
-use crate::sort::sort_by;
 
 /// Without a `tool_format` these are never an error, and stay out of canonical parameters.
 pub(super) const NEED_A_FORMAT: [Field; 3] =
@@ -96,7 +95,7 @@ impl Tools {
             .map(|(at, tool)| read_tool(at, tool))
             .collect::<Read<_>>()?;
         let mut names: Vec<(&str, usize)> = tools.iter().map(|tool| &*tool.name).zip(0..).collect();
-        sort_by(&mut names, Ord::cmp);
+        names.sort_unstable();
         if let Some([(name, first), (_, second)]) =
             names.windows(2).find(|pair| pair[0].0 == pair[1].0)
         {

@@ -109,26 +109,16 @@ impl Sampler {
 
             let row = plan.finish_row(row, None, edited)?;
             let mut survivors = plan.survivors(&row, pool)?;
-            let teacher = plan.filters.apply(&mut survivors, plan.turn());
-            choice.token = match pick {
-                Pick::Draw => survivors.draw(plan.dice.bits(Stream::Draw)),
-                Pick::Given(token) => token,
-                Pick::Draft(token, odds) => speculate::judge(&plan, &mut survivors, token, odds),
-            };
-
+            let is_processed = matches!(plan.logprobs, Logprobs::Processed(_));
+            if matches!(pick, Pick::Draw) && !is_processed && plan.filters.learner.is_none() {
+                choice.token =
+                    plan.filters.draw(survivors, plan.turn(), plan.dice.bits(Stream::Draw));
+            } else {
+                choice = plan.choose_in_full(&mut survivors, pick, choice);
+            }
             if let Some(softmax) = raw_softmax {
                 choice.logprob = Some(softmax.logprob(raw_logits.get(choice.token as usize)));
-            } else if let Logprobs::Processed(top) = plan.logprobs {
-                let softmax = Softmax::of(&mut survivors);
-                choice.logprob =
-                    Some(softmax.logprob(survivors.logit(choice.token).unwrap_or(MASKED)));
-                choice.top_logprobs = softmax.label(survivors.ranked(top));
             }
-            choice.memory = teacher.filter(|_| plan.forced.is_none()).map(|softmax| {
-                let logprob = softmax.exact(row.logit(choice.token));
-                let has_survived = survivors.logit(choice.token).is_some();
-                plan.filters.learn(plan.turn(), Lesson { logprob, has_survived })
-            });
             Ok(choice)
         })
     }
@@ -169,6 +159,35 @@ impl Sampler {
 impl<'a> Plan<'a> {
     fn scan(&self, logits: Logits<'a>, scan: &'a mut Scan) -> Result<Row<'a>> {
         Row::scan(logits.slice(0..self.token_count), self.remove_invalid, scan)
+    }
+
+    /// Makes every cut, for a step that needs more of the distribution than one token.
+    fn choose_in_full(
+        &self,
+        survivors: &mut Survivors<'_>,
+        pick: Pick<'_>,
+        mut choice: Choice,
+    ) -> Choice {
+        let teacher = self.filters.apply(survivors, self.turn());
+        let processed = match self.logprobs {
+            Logprobs::Processed(top) => Some((Softmax::of(survivors), top)),
+            _ => None,
+        };
+        choice.token = match pick {
+            Pick::Draw => survivors.draw(self.dice.bits(Stream::Draw)),
+            Pick::Given(token) => token,
+            Pick::Draft(token, odds) => speculate::judge(self, survivors, token, odds),
+        };
+        if let Some((softmax, top)) = processed {
+            choice.logprob = Some(softmax.logprob(survivors.logit(choice.token).unwrap_or(MASKED)));
+            choice.top_logprobs = softmax.label(survivors.ranked(top));
+        }
+        choice.memory = teacher.filter(|_| self.forced.is_none()).map(|softmax| {
+            let logprob = softmax.exact(survivors.row().logit(choice.token));
+            let has_survived = survivors.logit(choice.token).is_some();
+            self.filters.learn(self.turn(), Lesson { logprob, has_survived })
+        });
+        choice
     }
 
     /// Takes the log-softmax if asked to, runs the caller's processors, and lays on the overlay.

@@ -45,6 +45,18 @@ where
 pub(crate) struct HostValue {
     #[cfg(all(target_arch = "wasm32", feature = "js"))]
     pub custom_params: crate::wasm::OwnCopy,
+    #[cfg(all(target_arch = "wasm32", feature = "js"))]
+    pub history: crate::wasm::Mirror,
+}
+
+impl HostValue {
+    /// Says that of the history, only the prompt and the first `output_length` tokens still hold;
+    /// or with None, nothing.
+    #[cfg_attr(not(all(target_arch = "wasm32", feature = "js")), expect(unused_variables))]
+    pub fn forget_beyond(&mut self, output_length: Option<usize>) {
+        #[cfg(all(target_arch = "wasm32", feature = "js"))]
+        self.history.forget_beyond(output_length);
+    }
 }
 
 /// What a [`Processor`] may look at.

@@ -156,6 +156,7 @@ impl Sampler {
         self.history.recount();
         self.phases.truncate(self.history.tokens().len());
         self.memories.truncate(length);
+        self.host_value.forget_beyond(Some(length));
         self.ending = self.ending.filter(|_| tokens == 0);
         let retracted = self.text.truncate(length);
         self.settle_text();
@@ -224,6 +225,7 @@ impl Sampler {
             phases: Phases::new(self.setup.markers.as_ref(), prompt),
             ..self.clone()
         };
+        next.host_value.forget_beyond(None);
         next.restart_guide()?;
         next.history.expect(self.output().len());
         for &token in self.output() {

@@ -140,7 +140,7 @@ impl Saved {
         sampler.history.recount();
 
         let number =
-            |json: &Json| json::parse_float(json.as_str()?).filter(|value| value.is_finite());
+            |json: &Json| json.as_str()?.parse::<f64>().ok().filter(|value| value.is_finite());
         let memory = |pair: &Json| {
             pair.items().iter().map(number).collect::<Option<Vec<_>>>()?.try_into().ok()
         };

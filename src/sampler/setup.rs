@@ -12,9 +12,8 @@ use crate::error::{Code, Diagnostic, Error, Result};
 use crate::filter::Filters;
 use crate::kernels::BLOCK;
 use crate::limits;
-use crate::params::{Field, Params};
+use crate::params::{Field, Params, sorted_set};
 use crate::penalty::Rules;
-use crate::sort::sorted_set;
 use crate::text::{BadWords, TextRules};
 
 pub(crate) struct Setup {

@@ -1,5 +1,6 @@
 //! From a row and its edits to one token: cuts, weights, random bits and the draw.
 
+mod bounded;
 mod candidates;
 mod logprobs;
 mod nucleus;

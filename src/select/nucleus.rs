@@ -1,10 +1,25 @@
-//! Top-p. A small nucleus is listed; one that takes much of the row only gets a cut across it.
+//! Top-p: the shortest prefix of the ranking whose weights reach a needed mass.
+//!
+//! Weights are integers, so that prefix has one definition whatever order they are added in. It is
+//! found without sorting, in one of two ways. Both guess, and neither trusts its guess.
+//!
+//! A narrow nucleus is listed. The tokens from any floor up are a prefix of the ranking, so once
+//! their mass reaches the need, the nucleus lies among them, and quickselect finds its end. The floor
+//! is lowered until that is so. A poor floor costs another pass, or a longer list.
+//!
+//! A wide nucleus stays in the row. A sample suggests a band of logits in which it ends. One pass
+//! adds up the exact mass above the band, and copies the band. If the mass above falls short of the
+//! need, and the band makes up the rest, then the end is in the band, and quickselect finds it there.
+//! Otherwise the guess was wrong, and the nucleus is listed after all.
+//!
+//! Quickselect gives the last logit, and how many of the tokens that have it are needed. Ties rank by
+//! id, so those are the first ones in the row.
 
 use std::f64::consts::LN_2;
 
 use super::candidates::pad;
 use super::quickselect::{Goal, Reach};
-use super::survivors::{Pool, Survivors, share};
+use super::survivors::{Form, Pool, Survivors, share};
 use crate::kernels::{self, BLOCK, Block, Cut, FULL_WEIGHT, LANES, MASKED};
 
 /// How many logits are looked at to guess where a wide nucleus ends.
@@ -12,6 +27,20 @@ const SAMPLE: usize = 2048;
 
 /// How many places in the sample that guess may be off: about three standard deviations, at worst.
 const MARGIN: usize = 128;
+
+/// A listing first looks so many powers of two below the peak, and each retry further by `RETRY`.
+const FIRST_DEPTH: f32 = 5.0;
+const RETRY_DEPTH: f32 = 2.0;
+
+/// On real rows, the mass below a floor halves when the floor sinks by about this many powers of two.
+const DEPTH_PER_HALVING: f32 = 1.5;
+
+/// Whether even the ordinary blocks hold too much to be left out. `rest` is all that may be.
+pub(super) fn is_wide(masses: impl ExactSizeIterator<Item = u64>, rest: u64) -> bool {
+    let blocks = masses.len();
+    let share_of_rest = rest / blocks as u64;
+    2 * masses.filter(|&mass| mass > share_of_rest).count() >= blocks
+}
 
 impl Survivors<'_> {
     /// Keeps the shortest prefix of the ranking that has `fraction / 2^32` of the mass.
@@ -21,39 +50,44 @@ impl Survivors<'_> {
         if needed <= FULL_WEIGHT as u64 {
             return self.keep_best(min_keep);
         }
-        if !self.is_listed
+        if !self.is_listed()
             && min_keep == 1
             && let Some(band) = self.guess_band(total - needed)
             && self.cut_row(band, needed).is_some()
         {
             return;
         }
-        // Most nuclei lie within a few powers of two of the peak, so look there first. The more
-        // mass lies outside the best token, the further down the nucleus reaches.
-        let excess = |whole: u64| {
-            (libm::log((total - whole) as f64 / (total - needed + 1) as f64) / LN_2) as f32
-        };
-        let (mut whole, mut depth) = (FULL_WEIGHT as u64, 3.0);
-        while whole < needed && !self.is_listed {
-            depth += 2.0 + 1.5 * excess(whole).max(0.0);
-            let floor = (curve.peak - depth / curve.scale).max(curve.floor());
-            self.expose(floor);
-            let is_all = floor == curve.floor() || self.pool.list.len() == self.row().len();
-            whole = if is_all {
-                total
-            } else {
-                kernels::mass(self.pool.list.logits(), curve.peak, curve)
-            };
-        }
+        let whole = if self.is_listed() { total } else { self.expose_mass(needed, total) };
         if self.pool.list.len() <= min_keep {
             return self.keep_best(min_keep);
         }
-        let whole = if self.is_listed { total } else { whole };
         let mut reach = self.reach(Goal::Mass { needed, whole, curve });
+        debug_assert!(reach.is_some(), "the list holds the needed mass");
         if min_keep > 1 {
             reach = reach.zip(self.reach(Goal::Count(min_keep))).map(|(a, b)| a.or_further(b));
         }
         self.keep_down_to(reach);
+    }
+
+    /// Lists the top of the ranking until it has the `needed` mass, and returns the mass that it
+    /// has. It lists nothing if the best token is enough. `most` is the total, or more.
+    pub(super) fn expose_mass(&mut self, needed: u64, most: u64) -> u64 {
+        let curve = self.curve();
+        let (mut listed, mut depth) = (FULL_WEIGHT as u64, FIRST_DEPTH - RETRY_DEPTH);
+        while listed < needed {
+            // How often the mass below the floor must halve before it may be left out.
+            let halvings = libm::log((most - listed) as f64 / (most - needed + 1) as f64) / LN_2;
+            depth += RETRY_DEPTH + DEPTH_PER_HALVING * halvings.max(0.0) as f32;
+            let floor = (curve.peak - depth / curve.scale).max(curve.floor());
+            self.expose(floor);
+            let is_all = floor == curve.floor() || self.pool.list.len() == self.row().len();
+            listed = match self.total {
+                Some(total) if is_all => total,
+                _ => kernels::mass(self.pool.list.logits(), curve.peak, curve),
+            };
+            debug_assert!(listed <= most && (listed >= needed || !is_all));
+        }
+        listed
     }
 
     /// Two logits between which the nucleus probably ends, if it is wide. `rest` is the mass that
@@ -61,11 +95,8 @@ impl Survivors<'_> {
     fn guess_band(&mut self, rest: u64) -> Option<[f32; 2]> {
         let (row, curve) = (self.row(), self.curve());
         let Pool { masses, quickselect, .. } = &mut *self.pool;
-        // It is wide if even the ordinary blocks hold too much to be left out.
-        let share_of_rest = rest / masses.len() as u64;
-        let heavy = masses.iter().filter(|&&mass| mass > share_of_rest).count();
         let stride = row.len() / SAMPLE;
-        if stride < 2 || 2 * heavy < masses.len() {
+        if stride < 2 || !is_wide(masses.iter().copied(), rest) {
             return None;
         }
         let mut sample = [MASKED; SAMPLE];
@@ -116,6 +147,7 @@ impl Survivors<'_> {
             quickselect.reach(&band[..len], Goal::Mass { needed, whole, curve })?
         };
 
+        // Each block gets the mass of its part of the band that stays. The last tie marks the cut.
         let (each, mut tied, mut start) = (curve.weight(logit), [MASKED; BLOCK + LANES], 0);
         for &(index, end) in band_ends.iter() {
             let part = &band[std::mem::replace(&mut start, end)..end];
@@ -129,9 +161,10 @@ impl Survivors<'_> {
                 above.0 = *row.block(index, &mut Block::default());
                 kernels::flush_all(&mut above.0);
                 let lane = kernels::nth_equal(&above.0, logit, kept).unwrap_or(0);
-                self.cut = Some(Cut { logit, last_token: (index * BLOCK + lane) as u32 });
+                self.form = Form::CutRow(Cut { logit, last_token: (index * BLOCK + lane) as u32 });
             }
         }
+        debug_assert!(ties == 0 && matches!(self.form, Form::CutRow(_)));
         self.total = Some(masses.iter().sum());
         Some(())
     }

@@ -1,7 +1,6 @@
 //! Finds how far down a ranking a count or a mass is reached, in linear time and without sorting.
 
 use super::candidates::{make_room, pad};
-use crate::clamp::clamp;
 use crate::kernels::{self, Curve};
 
 /// What the best logits must add up to.
@@ -92,5 +91,5 @@ pub(super) fn scattered(len: usize, dice: &mut u32) -> usize {
 fn choose_pivot(logits: &[f32], dice: &mut u32) -> f32 {
     let [a, b, c] = [(); 3].map(|()| logits[scattered(logits.len(), dice)]);
     let (low, high) = if a < b { (a, b) } else { (b, a) };
-    clamp(c, low, high)
+    c.clamp(low, high)
 }

@@ -1,10 +1,13 @@
 //! The tokens still in the running, and the ways to narrow them and to draw one.
 //!
-//! At first they are the whole [`Row`], which is never copied. The first cut opens only the
-//! blocks that can matter and leaves a list, on which the later cuts work.
+//! At first they are the whole [`Row`], which is read where it lies. The first cut opens only the
+//! blocks that can matter and leaves a list, on which the later cuts work. [`Form`] says which of
+//! these holds. Until then the pool's list is scratch: `expose` fills it with the top of the ranking,
+//! which is all that a cut needs to see.
 
 use std::f64::consts::LN_2;
 
+use super::bounded::Masses;
 use super::candidates::Candidates;
 use super::quickselect::{Goal, Quickselect, Reach};
 use super::random::scale_bits;
@@ -12,7 +15,6 @@ use super::row::Row;
 use crate::error::{Code, Error, Result};
 use crate::kernels::{self, BLOCK, Block, Curve, Cut, FULL_WEIGHT, MASKED};
 use crate::kernels::{flush, from_ordered, ordered};
-use crate::sort::sort_by_key;
 
 /// The buffers behind [`Survivors`].
 #[derive(Default)]
@@ -25,19 +27,30 @@ pub(crate) struct Pool {
     pub(super) band_ends: Vec<(usize, usize)>,
     /// Sort keys, each with a weight.
     pub(super) keyed: Vec<(u64, u32)>,
+    pub(super) bounded: Masses,
+    /// The list's weights.
+    pub(super) weights: Vec<u32>,
+}
+
+/// Where the survivors are.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Form {
+    /// Every token of the row that is not masked.
+    Row,
+    /// The row down to a cut, which is how top-p leaves a nucleus that is too wide to list.
+    CutRow(Cut),
+    /// The pool's list.
+    List,
 }
 
 pub(crate) struct Survivors<'a> {
     row: &'a Row<'a>,
     pub(super) pool: &'a mut Pool,
-    /// The survivors are the pool's list, rather than the row.
-    pub(super) is_listed: bool,
+    pub(super) form: Form,
     pub(super) best: (u32, f32),
     temperature: f64,
     /// The sum of `pool.masses`, while they are up to date.
     pub(super) total: Option<u64>,
-    /// While the survivors are the row: the last of it that top-p has left.
-    pub(super) cut: Option<Cut>,
 }
 
 pub(crate) fn no_token_left() -> Error {
@@ -53,21 +66,21 @@ pub(super) fn share(total: u64, fraction: u32) -> u64 {
 impl<'a> Survivors<'a> {
     pub fn new(row: &'a Row<'a>, pool: &'a mut Pool) -> Result<Self> {
         let best = row.best().ok_or_else(no_token_left)?;
-        Ok(Self { row, pool, is_listed: false, best, temperature: 1.0, total: None, cut: None })
+        Ok(Self { row, pool, form: Form::Row, best, temperature: 1.0, total: None })
     }
 
     /// A forced token, as if the row held a 0 for it and masks for all others.
     pub fn only(token: u32, row: &'a Row<'a>, pool: &'a mut Pool) -> Self {
         pool.list.set_only(token, 0.0);
-        Self {
-            row,
-            pool,
-            is_listed: true,
-            best: (token, 0.0),
-            temperature: 1.0,
-            total: None,
-            cut: None,
-        }
+        Self { row, pool, form: Form::List, best: (token, 0.0), temperature: 1.0, total: None }
+    }
+
+    pub(super) fn is_listed(&self) -> bool {
+        self.form == Form::List
+    }
+
+    pub(super) fn is_unweighed_row(&self) -> bool {
+        self.form == Form::Row && self.total.is_none()
     }
 
     pub fn row(&self) -> &'a Row<'a> {
@@ -101,7 +114,7 @@ impl<'a> Survivors<'a> {
         let Pool { list, masses, .. } = &mut *self.pool;
         masses.clear();
         masses.reserve(row.bounds().len());
-        if self.is_listed {
+        if self.form == Form::List {
             masses.extend(
                 list.logits().chunks(BLOCK).map(|part| kernels::mass(part, curve.peak, curve)),
             );
@@ -116,7 +129,7 @@ impl<'a> Survivors<'a> {
     pub(super) fn mean_surprise(&mut self) -> f64 {
         self.list_if_cut();
         let (curve, mut surprise) = (self.curve(), 0);
-        if self.is_listed {
+        if self.is_listed() {
             surprise = kernels::surprise(self.pool.list.logits(), curve);
         } else {
             // Times its exponent, a weight reaches further down than by itself.
@@ -134,10 +147,12 @@ impl<'a> Survivors<'a> {
 
     /// Makes sure that the list holds every survivor from `floor` up, without cutting any.
     pub(super) fn expose(&mut self, floor: f32) {
-        if !self.is_listed {
+        if !self.is_listed() {
             self.pool.quickselect.reserve(self.row.len().next_multiple_of(BLOCK));
             self.pool.list.gather(self.row, floor);
-            if let Some(cut) = self.cut.filter(|cut| cut.logit >= flush(floor)) {
+            if let Form::CutRow(cut) = self.form
+                && cut.logit >= flush(floor)
+            {
                 self.pool.list.retain_side(cut, true);
             }
         }
@@ -145,19 +160,19 @@ impl<'a> Survivors<'a> {
 
     /// Passes over the row know nothing of its cut.
     fn list_if_cut(&mut self) {
-        if self.cut.is_some() {
+        if matches!(self.form, Form::CutRow(_)) {
             self.logits();
         }
     }
 
     /// Lets the list stand for the survivors from now on.
     pub(super) fn keep_list(&mut self) {
-        (self.is_listed, self.total, self.cut) = (true, None, None);
+        (self.form, self.total) = (Form::List, None);
     }
 
     /// Lists all survivors, and returns their logits.
     pub fn logits(&mut self) -> &[f32] {
-        if !self.is_listed {
+        if !self.is_listed() {
             self.expose(MASKED);
             self.keep_list();
         }
@@ -189,7 +204,7 @@ impl<'a> Survivors<'a> {
         // A long history has lowered most of them.
         let mut rank =
             blocks.min(count.saturating_mul(1 + usize::from(self.row.edit_count() > 1024)));
-        while !self.is_listed {
+        while !self.is_listed() {
             let bound = self.pool.quickselect.reach(self.row.bounds(), Goal::Count(rank));
             self.expose(bound.map_or(MASKED, |bound| bound.logit));
             if self.pool.list.len() >= count || bound.is_none() {
@@ -294,7 +309,7 @@ impl<'a> Survivors<'a> {
             let entries = || list.tokens().iter().zip(list.logits());
             let key = |(&token, &logit)| (u64::from(!ordered(logit)) << 32 | u64::from(token), 0);
             keyed.extend(entries().filter(|entry| *entry.1 > floor).map(key));
-            sort_by_key(keyed, |entry| entry.0);
+            keyed.sort_unstable_by_key(|entry| entry.0);
             let room = count - keyed.len();
             keyed.extend(entries().filter(|entry| *entry.1 == floor).take(room).map(key));
         }
@@ -304,11 +319,13 @@ impl<'a> Survivors<'a> {
     /// A token's logit, if it has survived.
     pub fn logit(&self, token: u32) -> Option<f32> {
         let list = &self.pool.list;
-        match self.is_listed {
-            true => list.tokens().binary_search(&token).ok().map(|index| list.logits()[index]),
-            false => Some(self.row.logit(token)).filter(|&logit| {
-                logit > MASKED && self.cut.is_none_or(|cut| cut.keeps(token, logit))
-            }),
+        let in_row = || Some(self.row.logit(token)).filter(|&logit| logit > MASKED);
+        match self.form {
+            Form::Row => in_row(),
+            Form::CutRow(cut) => in_row().filter(|&logit| cut.keeps(token, logit)),
+            Form::List => {
+                list.tokens().binary_search(&token).ok().map(|index| list.logits()[index])
+            }
         }
     }
 
@@ -324,25 +341,28 @@ impl<'a> Survivors<'a> {
 
     /// Inverts the cumulative weights, in order of id.
     pub fn draw(&mut self, bits: u64) -> u32 {
-        if self.is_listed && self.pool.list.len() == 1 {
+        if self.is_listed() && self.pool.list.len() == 1 {
             return self.best.0;
+        }
+        if let Some(token) = self.draw_by_bounds(bits) {
+            return token;
         }
         let mut rest = scale_bits(bits, self.total());
         let mut passes = |weight: u64| rest.checked_sub(weight).map(|less| rest = less).is_some();
         let index = self.pool.masses.iter().take_while(|&&mass| passes(mass)).count();
         let (list, mut buffer, mut weights) = (&self.pool.list, Block::default(), [0; BLOCK]);
-        let logits = match self.is_listed {
+        let logits = match self.is_listed() {
             true => &list.logits()[index * BLOCK..list.logits().len().min((index + 1) * BLOCK)],
             false => self.row.block(index, &mut buffer),
         };
         kernels::weights(logits, self.curve(), &mut weights);
-        if let Some(cut) = self.cut {
+        if let Form::CutRow(cut) = self.form {
             for (lane, &logit) in logits.iter().enumerate() {
                 weights[lane] *= u32::from(cut.keeps((index * BLOCK + lane) as u32, flush(logit)));
             }
         }
         let at =
             index * BLOCK + weights.iter().take_while(|&&weight| passes(weight.into())).count();
-        if self.is_listed { list.tokens()[at] } else { at as u32 }
+        if self.is_listed() { list.tokens()[at] } else { at as u32 }
     }
 }

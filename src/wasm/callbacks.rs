@@ -63,9 +63,10 @@ impl Processor for JsProcessor {
     fn process(&self, logits: &mut [f32], context: &ProcessorContext<'_>) -> Result<()> {
         // A copy, because a view would go dead if the callback made wasm memory grow.
         let copy = Float32Array::from(&*logits);
-        let [prompt, output] = [context.prompt(), context.output()].map(Uint32Array::from);
+        let history = &context.host_value.history;
+        let (prompt, output) = (history.prompt(context.prompt()), history.output(context.output()));
         let custom_params = &context.host_value.custom_params.0;
-        self.0.call4(&JsValue::NULL, &copy, &prompt, &output, custom_params).map_err(caught)?;
+        self.0.call4(&JsValue::NULL, &copy, prompt, &output, custom_params).map_err(caught)?;
         copy.copy_to(logits);
         Ok(())
     }

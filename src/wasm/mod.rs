@@ -9,6 +9,8 @@ mod gpu;
 #[cfg(feature = "js-grammar")]
 mod grammar;
 #[cfg(feature = "js")]
+mod mirror;
+#[cfg(feature = "js")]
 mod request;
 #[cfg(feature = "js")]
 mod run;
@@ -23,7 +25,7 @@ mod vocabulary;
 
 use wasm_bindgen::prelude::*;
 #[cfg(feature = "js")]
-pub(crate) use {callbacks::OwnCopy, values::with_bytes};
+pub(crate) use {callbacks::OwnCopy, mirror::Mirror, values::with_bytes};
 
 use crate::json::Json;
 use crate::{Diagnostic, Error, Result, Vocabulary};

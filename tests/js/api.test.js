@@ -391,3 +391,24 @@ test("every call that reads a request takes limits, and the report foretells the
   assert.deepEqual(verdict({ regex: "a", stop: "b" }, { grammars }), ["", ""]);
   assert.deepEqual(verdict({ n: 2 }, { choiceIndex: 1, prompt: [2] }), ["prompt", ""]);
 });
+
+test("a processor's context stays as it was, however late it is read", () => {
+  const kept = [];
+  const processors = [(_, context) => void kept.push(context)];
+  const sampler = new Sampler({ temperature: 0 }, { vocabSize: 3, prompt: [2], processors });
+  const step = (on, token) => on.sample(Float32Array.from([0, 1, 2], (id) => Number(id === token)));
+  for (const token of [0, 1, 2]) step(sampler, token);
+  const fork = sampler.fork();
+  sampler.rollback(2);
+  sampler.accept(2);
+  sampler.setPrompt([1, 1]);
+  step(sampler, 0);
+  step(fork, 0);
+  sampler.reset([1]);
+  step(sampler, 0);
+  for (const each of [sampler, fork]) each.free();
+  assert.deepEqual(
+    kept.map(({ prompt, output }) => `${prompt}|${output}`),
+    ["2|", "2|0", "2|0,1", "1,1|0,2", "2|0,1,2", "1,1|1"],
+  );
+});

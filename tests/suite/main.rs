@@ -13,6 +13,8 @@ mod differential;
 mod exactness;
 mod expected;
 mod gate;
+#[cfg(all(feature = "grammar", not(target_arch = "wasm32")))]
+mod gbnf_forms;
 #[cfg(feature = "gpu")]
 mod gpu;
 #[cfg(all(feature = "grammar", not(target_arch = "wasm32")))]

@@ -1,6 +1,6 @@
 //! JSON Schema, regular expressions, GBNF and structural tags, with llguidance as the engine.
 //!
-//! Each of them is translated to one typed grammar (`cfg.rs`), so users' text is never parsed twice.
+//! Each of them is translated to one typed grammar (`cfg`), so users' text is never parsed twice.
 //! No translation recurses deeper than a stated limit, however its rules refer to each other.
 
 mod calls;
@@ -16,6 +16,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use cfg::{Cfg, Symbol};
+use gbnf::Place;
 use llguidance::ParserFactory;
 use llguidance::toktrie::{ApproximateTokEnv, TokEnv, TokRxInfo, TokTrie};
 use matcher::Compiled;
@@ -149,8 +150,11 @@ impl Engine {
 
     fn compile(&self, spec: &GrammarSpec) -> Result<Compiled> {
         let mut cfg = Cfg::new(spec.whitespace);
-        let answer =
-            spec.answer.as_ref().map(|(field, source)| self.answer(*field, source, &mut cfg));
+        let place = if spec.calls.is_some() { Place::AmongOthers } else { Place::Alone };
+        let answer = spec
+            .answer
+            .as_ref()
+            .map(|(field, source)| self.answer(*field, source, place, &mut cfg));
         let start = match (answer.transpose()?, &spec.calls) {
             (answer, Some(calls)) => calls::translate(calls, answer, &self.vocabulary, &mut cfg)?,
             (answer, None) => answer.unwrap_or(cfg::NOTHING),
@@ -158,12 +162,12 @@ impl Engine {
         Compiled::new(&self.factory, cfg.finish(start)?, self.real_tokens.clone())
     }
 
-    fn answer(&self, field: Field, source: &Json, cfg: &mut Cfg) -> Result<Symbol> {
+    fn answer(&self, field: Field, source: &Json, place: Place, cfg: &mut Cfg) -> Result<Symbol> {
         let text = source.as_str().unwrap_or_default();
         let start = match field {
             Field::JsonSchema => Piece::Symbol(schema::translate(source, "#", cfg)?),
             Field::Regex => Piece::Regular(cfg.regexes.parse(text)?),
-            Field::Ebnf => gbnf::translate(text, &self.vocabulary, cfg)?,
+            Field::Ebnf => gbnf::translate(text, &self.vocabulary, place, cfg)?,
             Field::StructuralTag => Piece::Symbol(tags::translate(source, &self.vocabulary, cfg)?),
             _ => {
                 let labels: Vec<&str> = source.items().iter().filter_map(Json::as_str).collect();

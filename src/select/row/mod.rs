@@ -167,6 +167,12 @@ impl<'a> Row<'a> {
         self.open(index, edits_in(index, &mut { self.overlay.edits }), buffer)
     }
 
+    /// A block's logits after the mask, and before the edits.
+    #[inline(always)]
+    pub fn unedited_block<'b>(&'b self, index: usize, buffer: &'b mut Block) -> &'b [f32; BLOCK] {
+        self.open(index, Edits::default(), buffer)
+    }
+
     /// Visits, in order, each block that may hold a logit from `floor` up.
     #[inline(always)]
     fn for_each_index(&self, floor: f32, mut visit: impl FnMut(usize)) {

@@ -4,6 +4,11 @@ use super::{Row, edits_in, with_zeros};
 use crate::kernels::{self, BLOCK, Block, LANES, MASKED, flush};
 use crate::penalty::Edits;
 
+/// Whether a token, with its logit, ranks before another. A tie goes to the lower id.
+fn outranks((token, logit): (u32, f32), (other, other_logit): (u32, f32)) -> bool {
+    logit > other_logit || (logit == other_logit && token < other)
+}
+
 impl Row<'_> {
     /// [`gather`](Self::gather) for one block, whose edits `rest` has not passed yet.
     #[inline]
@@ -69,7 +74,7 @@ impl Row<'_> {
                 let found =
                     self.gather_block(index, floor, rest, &mut buffer, (&mut logits, &mut tokens));
                 for (&token, &logit) in tokens.iter().zip(&logits[..found]) {
-                    if (flush(logit), best.0) > (best.1, token) {
+                    if outranks((token, flush(logit)), *best) {
                         *best = (token, flush(logit));
                     }
                 }
@@ -83,7 +88,7 @@ impl Row<'_> {
         let mut rest = self.overlay.edits;
         self.for_each_index(best.1, |index| {
             let (bound, floor) = (flush(self.bounds[index]), with_zeros(best.1));
-            if index != first && (bound, best.0) > (best.1, (index * BLOCK) as u32) {
+            if index != first && outranks(((index * BLOCK) as u32, bound), best) {
                 challenge(&mut best, index, floor, &mut rest);
             }
         });

@@ -30,11 +30,23 @@ impl Row<'_> {
                 weigh(index, Edits::default());
             }
         }
-        self.mend_masses(curve, masses);
+        self.trade_edited_weights(curve, masses);
     }
 
-    /// Trades the weights of edited tokens for their final ones, in the blocks up to the peak.
-    fn mend_masses(&self, curve: Curve, masses: &mut [u64]) {
+    /// One block's mass, given what [`trade_edited_weights`](Self::trade_edited_weights) adds to it.
+    pub fn block_mass(&self, index: usize, curve: Curve, trade: u64, buffer: &mut Block) -> u64 {
+        let bound = self.bounds[index];
+        match flush(bound) > curve.peak {
+            true => kernels::mass(self.block(index, buffer), bound, curve),
+            false => {
+                kernels::mass(self.unedited_block(index, buffer), bound, curve).wrapping_add(trade)
+            }
+        }
+    }
+
+    /// Trades the weights of edited tokens for their final ones, modulo 2^64, in the blocks whose
+    /// bound is not above the peak.
+    pub fn trade_edited_weights(&self, curve: Curve, masses: &mut [u64]) {
         const PAIRS: usize = BLOCK / 2;
         let (mut edits, formula) = (self.overlay.edits, self.overlay.formula);
         while !edits.is_empty() {
@@ -56,7 +68,8 @@ impl Row<'_> {
                 &mut weights,
             );
             for (&block, &[before, after]) in blocks[..len].iter().zip(weights.as_chunks().0) {
-                masses[block] = masses[block] + u64::from(after) - u64::from(before);
+                masses[block] =
+                    masses[block].wrapping_add_signed(i64::from(after) - i64::from(before));
             }
         }
     }

@@ -193,8 +193,13 @@ impl Translation<'_> {
             }
             "const_string" => Piece::Symbol(self.literal(member("value")?.text()?)),
             "json_schema" => Piece::Symbol(self.schema(&member("json_schema")?)?),
-            "grammar" => gbnf::translate(member("grammar")?.text()?, self.vocabulary, self.cfg)
-                .map_err(|error| node.locate(error))?,
+            "grammar" => gbnf::translate(
+                member("grammar")?.text()?,
+                self.vocabulary,
+                gbnf::Place::AmongOthers,
+                self.cfg,
+            )
+            .map_err(|error| node.locate(error))?,
             "optional" | "star" | "plus" => {
                 let content = self.node(&member("content")?, Then::Unknown)?;
                 let (min, max) = counts_of(kind);

@@ -3,9 +3,12 @@
 //! The engine cuts text into lexemes greedily, and never takes a byte back. So a translation must
 //! not put a lexeme where it could swallow the start of what follows it.
 
+mod greed;
+
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
+pub(super) use greed::Greed;
 use llguidance::api::GrammarInit;
 use llguidance::derivre::RegexAst;
 use llguidance::earley::lexerspec::{LexemeIdx, LexerSpec};
@@ -79,6 +82,11 @@ impl Cfg {
         let definitions = vec![Definition::Rules(vec![Vec::new()]), Definition::Rules(Vec::new())];
         let (regexes, shared, required) = Default::default();
         Self { regexes, whitespace, definitions, shared, parts: 0, required }
+    }
+
+    /// An empty grammar in which the patterns of this one keep their names.
+    pub fn without_rules(self) -> Self {
+        Self { regexes: self.regexes, ..Self::new(self.whitespace) }
     }
 
     /// Counts work that adds no rule, and fails once the grammar is too large. Every loop of a
@@ -229,6 +237,13 @@ impl Cfg {
         derives
     }
 
+    fn can_be_empty(&self) -> Vec<bool> {
+        self.derives(|lexeme| match *lexeme {
+            Lexeme::Greedy(regex) | Lexeme::Lazy(regex) => self.regexes.builder.is_nullable(regex),
+            Lexeme::Tokens(_) => false,
+        })
+    }
+
     /// Leaves out every rule that cannot be completed, so that no mask leads into a dead end.
     pub fn finish(mut self, start: Symbol) -> Result<Finished> {
         self.spend(0)?;
@@ -240,10 +255,7 @@ impl Cfg {
         if !can_end[start.0] {
             return Err(faults::no_text());
         }
-        let can_be_empty = self.derives(|lexeme| match *lexeme {
-            Lexeme::Greedy(regex) | Lexeme::Lazy(regex) => self.regexes.builder.is_nullable(regex),
-            Lexeme::Tokens(_) => false,
-        });
+        let can_be_empty = self.can_be_empty();
         let mut lexer = LexerSpec::new().map_err(faults::of_engine)?;
         lexer.regex_builder = self.regexes.builder;
         lexer.setup_lexeme_class(RegexAst::NoMatch).map_err(faults::of_engine)?;
