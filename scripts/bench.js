@@ -2,7 +2,7 @@
 
 import { existsSync, mkdirSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { browser, CACHE, HEAVY, installPackage, pythonWithPeers, ROOT, run, smolLm2, vulkan } from "./tools.js";
+import { browser, CACHE, installPackage, pythonWithPeers, ROOT, run, smolLm2, vulkan, WITH_CANDLE } from "./tools.js";
 
 const { prefix, python, env: pythonEnv } = pythonWithPeers();
 const libllama = readdirSync(join(prefix, "lib")).find((name) => /^libllama\.(so|dylib)$/.test(name)) ?? "libllama.so";
@@ -15,7 +15,7 @@ mkdirSync(join(CACHE, "rows"), { recursive: true });
 browser();
 vulkan();
 installPackage("tests/js");
-run("cargo", ["build", "--release", ...HEAVY]);
+run("cargo", ["build", "--release", ...WITH_CANDLE]);
 const programs = process.env.CARGO_TARGET_DIR ?? join(ROOT, "examples/real-model/target");
 if (!existsSync(env.LOGITWISE_GPT2_ROWS))
   run(python, ["benches/record_gpt2.py", env.LOGITWISE_GPT2_ROWS], { env: pythonEnv });

@@ -2,9 +2,22 @@
 
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { browser, CACHE, HEAVY, installPackage, pythonWithPeers, ROOT, run, smolLm2 } from "./tools.js";
+import {
+  browser,
+  CACHE,
+  HEAVY,
+  installPackage,
+  pythonWithPeers,
+  ROOT,
+  run,
+  smolLm2,
+  vulkan,
+  WITH_CANDLE,
+} from "./tools.js";
 
-run("cargo", ["test", "--release", "--tests", ...HEAVY]);
+run("cargo", ["test", "--release", "--tests", ...WITH_CANDLE]);
+vulkan();
+run("cargo", ["test", ...HEAVY, "--package", "logitwise-burn"]);
 
 const model = smolLm2();
 if (!existsSync(join(CACHE, "models/whisper-tiny/onnx"))) {

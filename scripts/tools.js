@@ -93,22 +93,20 @@ export function wasmToolchain() {
   };
 }
 
-/** Puts a program from a crate on the PATH. @param {string} program @param {string} crate @param {string} version */
-function cargoProgram(program, crate, version) {
-  const root = join(CACHE, `${program}-${version}`);
-  putOnPath(join(root, "bin"));
-  if (ask(program, ["--version"])?.includes(version)) return;
-  console.error(`logitwise: installing ${program} ${version} into ${root}; this takes a few minutes, once`);
-  run("cargo", ["install", crate, "--version", version, "--root", root]);
-}
-
+/** Puts wasm-bindgen and its test runner on the PATH, in the version of the crate. A ready-built one will do. */
 export function wasmBindgen() {
-  const version = /name = "wasm-bindgen"\s+version = "(.*)"/.exec(readFileSync(join(ROOT, "Cargo.lock"), "utf8"))?.[1];
-  cargoProgram("wasm-bindgen", "wasm-bindgen-cli", version ?? fail("Cargo.lock names no wasm-bindgen"));
-}
-
-export function wasmPack() {
-  cargoProgram("wasm-pack", "wasm-pack", "0.15.1");
+  const lock = readFileSync(join(ROOT, "Cargo.lock"), "utf8");
+  const version =
+    /name = "wasm-bindgen"\s+version = "(.*)"/.exec(lock)?.[1] ?? fail("Cargo.lock names no wasm-bindgen");
+  const root = join(CACHE, `wasm-bindgen-${version}`);
+  putOnPath(join(root, "bin"));
+  if (ask("wasm-bindgen", ["--version"])?.includes(version)) return;
+  console.error(`logitwise: installing wasm-bindgen ${version} into ${root}; this takes a few minutes, once`);
+  // It runs for seconds, so optimising it would cost more than it saves.
+  const programs = ["--bin", "wasm-bindgen", "--bin", "wasm-bindgen-test-runner"];
+  run("cargo", ["install", "wasm-bindgen-cli", "--version", version, "--root", root, ...programs], {
+    env: { CARGO_PROFILE_RELEASE_OPT_LEVEL: "0" },
+  });
 }
 
 /** @param {string[]} packages @param {string} purpose */
@@ -163,7 +161,8 @@ export function installPackage(...folders) {
 }
 
 /** Cargo's arguments for the programs that need a model runtime. */
-export const HEAVY = ["--manifest-path", "examples/real-model/Cargo.toml", "--workspace"];
+export const HEAVY = ["--manifest-path", "examples/real-model/Cargo.toml"];
+export const WITH_CANDLE = [...HEAVY, "--workspace", "--exclude", "logitwise-burn"];
 
 /** A Python with PyTorch, transformers and llama.cpp. @returns {{ prefix: string, python: string, env: Record<string, string> }} */
 export function pythonWithPeers() {

@@ -1,6 +1,8 @@
 //! The one error type, and the diagnostics that it is made of.
 
 use std::fmt;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 
 /// The result of any fallible call in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -162,7 +164,20 @@ pub struct Error {
     /// Never empty.
     diagnostics: Vec<Diagnostic>,
     row: Option<usize>,
+    source: Option<Source>,
 }
+
+/// Nothing changes it, so a panic cannot leave it broken.
+#[derive(Clone, Debug)]
+struct Source(Arc<AssertUnwindSafe<Box<dyn std::error::Error + Send + Sync>>>);
+
+impl PartialEq for Source {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.to_string() == other.0.to_string()
+    }
+}
+
+impl Eq for Source {}
 
 impl Error {
     /// Makes an error, for a [`Processor`](crate::Processor) or a
@@ -172,6 +187,12 @@ impl Error {
         Diagnostic::plain(code, message.into()).into()
     }
 
+    /// Keeps your own error as this one's [`source`](std::error::Error::source).
+    #[must_use]
+    pub fn with_source(self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self { source: Some(Source(Arc::new(AssertUnwindSafe(source.into())))), ..self }
+    }
+
     #[cold]
     pub(crate) fn on(code: Code, field: &str, message: String) -> Self {
         Diagnostic::new(code, field, message).into()
@@ -179,7 +200,11 @@ impl Error {
 
     /// Fails if there is any diagnostic.
     pub(crate) fn check(diagnostics: Vec<Diagnostic>) -> Result<()> {
-        if diagnostics.is_empty() { Ok(()) } else { Err(Self { diagnostics, row: None }) }
+        if diagnostics.is_empty() {
+            Ok(())
+        } else {
+            Err(Self { diagnostics, row: None, source: None })
+        }
     }
 
     /// Says where the fault lies, such as in which row of a batch.
@@ -227,7 +252,7 @@ impl Error {
 
 impl From<Diagnostic> for Error {
     fn from(diagnostic: Diagnostic) -> Self {
-        Self { diagnostics: vec![diagnostic], row: None }
+        Self { diagnostics: vec![diagnostic], row: None, source: None }
     }
 }
 
@@ -240,4 +265,9 @@ impl fmt::Display for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        let Source(shared) = self.source.as_ref()?;
+        Some(&*shared.0)
+    }
+}

@@ -1,5 +1,5 @@
-//! Turns a language model's logits into its next token: exactly, quickly, and the same on every
-//! device.
+//! Turns a language model's logits into its next token: exactly, quickly, and the same way
+//! natively, in browsers and on a GPU.
 //!
 //! A request becomes [`Params`]; a [`Sampler`] then takes one row of logits for each step.
 //!
@@ -28,7 +28,8 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `threads` (default) | rayon's threads for large batches |
-//! | `gpu` | `Gpu`, which samples logits where they are, through wgpu |
+//! | `gpu` | `Gpu`, which samples logits where they are, through wgpu 31 |
+//! | `gpu-wgpu30` | The module `wgpu30`, with the same types for wgpu 30, which burn uses |
 //! | `grammar` | `Grammars`, for JSON Schema, regular expressions, GBNF and structural tags |
 //! | `clap` | `SamplingArgs`, the sampling flags of a command line |
 //! | `serde` | `Serialize` and `Deserialize` for [`Params`], [`Step`], [`Diagnostic`] and their parts |
@@ -36,31 +37,36 @@
 mod batch;
 mod beam;
 mod checksum;
+mod clamp;
 mod constraint;
 mod error;
 mod filter;
-#[cfg(feature = "gpu")]
-mod gpu;
 mod json;
 mod kernels;
 mod limits;
+mod names;
 mod params;
 mod penalty;
 mod reply;
 mod sampler;
 mod select;
+mod sort;
 mod text;
 #[cfg(all(target_arch = "wasm32", any(feature = "js", feature = "js-grammar")))]
 mod wasm;
+// Its examples are those of `gpu`.
+#[cfg(all(feature = "gpu-wgpu30", not(doctest)))]
+pub mod wgpu30;
+#[cfg(feature = "gpu")]
+mod wgpu31;
 
-pub use batch::{accept_batch, apply_penalties_batch, reset_batch, sample_batch, set_prompt_batch};
+pub use batch::{accept_batch, apply_penalties_batch, reset_batch, set_prompt_batch};
+pub use batch::{sample_batch, sample_each};
 pub use beam::{BeamResult, BeamSearch, BeamStep};
 #[cfg(feature = "grammar")]
 pub use constraint::grammar::Grammars;
 pub use constraint::{Constraint, TokenMask};
 pub use error::{Code, Diagnostic, Error, Result};
-#[cfg(feature = "gpu")]
-pub use gpu::{Gpu, GpuIds, GpuLogits, GpuStats, RunAhead};
 pub use half;
 pub use kernels::{Dtype, Logit, simd_level};
 pub use ndarray;
@@ -72,15 +78,17 @@ pub use reply::{Reply, ToolCall};
 pub use sampler::{Explanation, FinishReason, Processor, ProcessorContext, Sampler};
 pub use sampler::{SamplerOptions, StageReport, Step, StopReason, Text};
 pub use select::TokenLogprob;
+pub use serde_json;
 pub use text::Vocabulary;
 #[cfg(feature = "gpu")]
-pub use wgpu;
+pub use wgpu31::{Gpu, GpuIds, GpuLogits, GpuStats, RunAhead, wgpu};
 
 /// Runs the manual's Rust examples.
 #[cfg(all(doctest, feature = "gpu", feature = "grammar", feature = "serde"))]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/validating.md")]
 #[doc = include_str!("../docs/getting-started.md")]
+#[doc = include_str!("../docs/rust.md")]
 #[doc = include_str!("../docs/gpu.md")]
 #[doc = include_str!("../docs/tools.md")]
 #[doc = include_str!("../docs/structured-output.md")]

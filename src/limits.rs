@@ -21,6 +21,6 @@ pub(crate) fn check(field: &str, size: usize, limit: usize, things: &str) -> Res
     if size <= limit {
         return Ok(());
     }
-    let message = format!("{field} has {size} {things}; the limit is {limit}");
+    let message = format!("{} has {size} {things}; the limit is {limit}", crate::names::of(field));
     Err(Error::on(Code::LimitExceeded, field, message))
 }

@@ -14,7 +14,9 @@ await init();
 const vocabulary = Vocabulary.fromTokenizerJson(readFileSync(join(folder, "tokenizer.json")));
 const tokens = (await AutoTokenizer.from_pretrained(folder)).encode(ANSWER, { add_special_tokens: false });
 const options = { vocabSize: vocabulary.size, grammars: await Grammars.load(vocabulary) };
-const row = new Float32Array(new Uint8Array(readFileSync(new URL("../../fixtures/rows.f32", import.meta.url))).buffer).subarray(0, vocabulary.size);
+const row = new Float32Array(
+  new Uint8Array(readFileSync(new URL("../../fixtures/rows.f32", import.meta.url))).buffer,
+).subarray(0, vocabulary.size);
 
 /** The mean step along the answer, in µs. @param {object} grammar */
 function along(grammar) {

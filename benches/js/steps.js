@@ -43,9 +43,7 @@ function history(rows, length = 1024) {
   let total = 0;
   const cumulative = ranked.map((_, rank) => (total += (rank + 1) ** -1.15));
   const roll = dice(2);
-  return Array.from({ length }, () => roll() * total).map(
-    (at) => ranked[cumulative.findIndex((sum) => sum >= at)],
-  );
+  return Array.from({ length }, () => roll() * total).map((at) => ranked[cumulative.findIndex((sum) => sum >= at)]);
 }
 
 /**

@@ -1,9 +1,10 @@
-//! Checks on a batch whose rows lie in one flat buffer, as on a GPU and in JavaScript.
+//! Checks on a batch whose rows lie in one flat buffer.
 
 use std::borrow::Borrow;
 
 use super::{check_rows, in_row};
 use crate::error::{Code, Error, Result};
+use crate::names::ROW_STRIDE;
 use crate::sampler::Sampler;
 
 /// The length of row that all samplers share, if there are any.
@@ -23,7 +24,8 @@ pub(crate) fn check_stride(stride: usize, width: usize) -> Result<()> {
     if stride >= width {
         return Ok(());
     }
-    let message = format!("rowStride must be at least the length of a row ({width}), got {stride}");
+    let message =
+        format!("{ROW_STRIDE} must be at least the length of a row ({width}), got {stride}");
     Err(Error::on(Code::OutOfRange, "rowStride", message))
 }
 

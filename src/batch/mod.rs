@@ -3,14 +3,14 @@
 //! A batch is only a slice of samplers (or of `&mut` samplers), so rows join and leave freely
 //! between steps. Every call changes all rows or none.
 
-#[cfg(feature = "gpu")]
 mod flat;
 mod tokens;
 
 use std::borrow::{Borrow, BorrowMut};
 
-#[cfg(feature = "gpu")]
-pub(crate) use flat::{check_flat, check_stride, common_width};
+#[cfg(feature = "_gpu")]
+pub(crate) use flat::check_stride;
+pub(crate) use flat::{check_flat, common_width};
 use ndarray::{ArrayView1, ArrayView2, ArrayViewMut2};
 pub use tokens::{accept_batch, reset_batch, set_prompt_batch};
 #[cfg(all(target_arch = "wasm32", feature = "js"))]
@@ -89,20 +89,57 @@ where
     L: Logit,
 {
     check_rows(samplers.len(), logits.nrows())?;
-    let choose = |(row, sampler): (usize, &mut S)| choose(sampler.borrow_mut(), logits.row(row));
+    let choices =
+        for_each_row(samplers, logits.len(), |row, sampler| choose(sampler, logits.row(row)));
+    record_all(samplers, choices)
+}
 
-    #[cfg(all(feature = "threads", not(target_arch = "wasm32")))]
-    {
-        use rayon::prelude::*;
-        // Below this, waking a thread costs more than the rows that it would take.
-        const LOGITS_WORTH_A_THREAD: usize = 1 << 20;
-        if logits.len() >= LOGITS_WORTH_A_THREAD && logits.nrows() > 1 {
-            let choices: Vec<_> = samplers.par_iter_mut().enumerate().map(choose).collect();
-            return record_all(samplers, choices);
+/// Takes one step for each sampler, on rows that lie end to end, and gives each row its own result.
+/// A row that has finished or is faulty changes nothing, and holds up no other.
+///
+/// ```
+/// use logitwise::{Code, Params, Sampler, sample_each};
+///
+/// let mut samplers = vec![Sampler::new(&Params::builder().greedy(true).build()?, 2)?; 2];
+/// let steps = sample_each(&mut samplers, &[f32::NAN, 0.0, /* */ 0.0, 1.0])?;
+/// assert_eq!(steps[0].as_ref().unwrap_err().code(), Code::InvalidLogit);
+/// assert_eq!(steps[1].as_ref().unwrap().token, 1);
+/// # Ok::<(), logitwise::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// Fails as a whole only if the samplers' rows differ in length, or `logits` is not one for each.
+pub fn sample_each<S, L>(samplers: &mut [S], logits: &[L]) -> Result<Vec<Result<Step>>>
+where
+    S: BorrowMut<Sampler> + Send,
+    L: Logit,
+{
+    let width = common_width(samplers)?.unwrap_or(0);
+    check_flat(logits.len(), samplers.len(), width, width)?;
+    let step = |row: usize, sampler: &mut Sampler| {
+        in_row(row, sampler.sample(&logits[row * width..][..width]))
+    };
+    Ok(for_each_row(samplers, logits.len(), step))
+}
+
+/// Spreads the rows over threads, if they have enough `logits` between them.
+fn for_each_row<S: BorrowMut<Sampler> + Send, T: Send>(
+    samplers: &mut [S],
+    logits: usize,
+    work: impl Fn(usize, &mut Sampler) -> T + Sync,
+) -> Vec<T> {
+    // Below this, waking a thread costs more than the rows that it would take.
+    const LOGITS_WORTH_A_THREAD: usize = 1 << 20;
+    let work = |(row, sampler): (usize, &mut S)| work(row, sampler.borrow_mut());
+    if logits >= LOGITS_WORTH_A_THREAD && samplers.len() > 1 {
+        #[cfg(all(feature = "threads", not(target_arch = "wasm32")))]
+        {
+            use rayon::prelude::*;
+            return samplers.par_iter_mut().enumerate().map(work).collect();
         }
     }
-    let choices: Vec<_> = samplers.iter_mut().enumerate().map(choose).collect();
-    record_all(samplers, choices)
+    samplers.iter_mut().enumerate().map(work).collect()
 }
 
 fn choose<L: Logit>(sampler: &mut Sampler, row: ArrayView1<'_, L>) -> Result<Choice> {

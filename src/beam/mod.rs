@@ -1,12 +1,14 @@
 //! Beam search, with the scores and stopping rules of Hugging Face transformers.
 
 use crate::batch::in_row;
+use crate::clamp::clamp;
 use crate::error::{Code, Diagnostic, Error, Result};
 use crate::kernels::{Logit, Logits};
 use crate::limits;
 use crate::params::{EarlyStopping, Field, Params, count};
 use crate::sampler::{Choice, FinishReason, Sampler, SamplerOptions};
 use crate::select::no_token_left;
+use crate::sort::sort_by;
 
 /// A whole sequence that the search has found.
 #[derive(Clone, Debug, PartialEq)]
@@ -198,7 +200,7 @@ impl BeamSearch {
                 in_row(parent, found)?;
             }
             if parent == last || candidates.len() / 4 > wanted {
-                candidates.sort_unstable_by(|a, b| {
+                sort_by(&mut candidates, |a, b| {
                     b.logprob
                         .total_cmp(&a.logprob)
                         .then((a.parent, a.token).cmp(&(b.parent, b.token)))
@@ -211,7 +213,7 @@ impl BeamSearch {
 
     fn score(&self, logprob: f64, length: usize) -> f64 {
         let divisor = libm::pow(length.max(1) as f64, self.params().settings().length_penalty);
-        (logprob / divisor.max(f64::MIN_POSITIVE)).clamp(f64::MIN, f64::MAX)
+        clamp(logprob / divisor.max(f64::MIN_POSITIVE), f64::MIN, f64::MAX)
     }
 
     fn result(&self, beam: &Beam) -> BeamResult {
@@ -233,8 +235,8 @@ impl BeamSearch {
             return false;
         };
         let hoped_length = match settings.early_stopping {
-            EarlyStopping::Unneeded => return true,
-            EarlyStopping::Impossible if settings.length_penalty > 0.0 => {
+            EarlyStopping::OnceEnoughHaveFinished => return true,
+            EarlyStopping::OnceBetterIsImpossible if settings.length_penalty > 0.0 => {
                 self.root.length_limit().unwrap_or(limits::HISTORY)
             }
             _ => best.sampler.output().len(),

@@ -4,6 +4,7 @@
 //! their mean strays to one side of the target, the next step aims as far to the other.
 
 use super::unit::{Cut, Lesson, Memory, Turn, Unit};
+use crate::clamp::clamp;
 use crate::params::{Field, Settings};
 use crate::select::{Softmax, Survivors};
 
@@ -38,7 +39,7 @@ fn cut(settings: &Settings) -> Box<dyn Cut> {
 impl Cut for AdaptiveP {
     fn apply(&self, survivors: &mut Survivors<'_>, turn: Turn) -> Option<Softmax> {
         let ([sum, weight], before) = (turn.memory, Softmax::of(survivors));
-        let aim = (2.0 * self.target - sum / weight).clamp(0.0, 1.0);
+        let aim = clamp(2.0 * self.target - sum / weight, 0.0, 1.0);
         survivors.reweigh(|probability| {
             let distance = (probability - aim).abs() / WIDTH;
             (PEAK - SHARPNESS * distance * distance / (1.0 + distance)) as f32

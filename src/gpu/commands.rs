@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::Meter;
 use super::memory::Lease;
+use super::wgpu;
 
 /// Bytes of a buffer.
 #[derive(Clone)]

@@ -2,6 +2,7 @@
 
 use std::pin::Pin;
 
+use super::wgpu;
 use crate::error::{Code, Error, Result};
 
 #[cfg(not(target_arch = "wasm32"))]
@@ -78,9 +79,9 @@ impl Faults {
 
 #[cfg(not(target_arch = "wasm32"))]
 mod scopes {
-    use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
+    use super::wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
 
-    use super::Boxed;
+    use super::{Boxed, wgpu};
 
     pub fn around<T>(
         device: &wgpu::Device,
@@ -104,7 +105,7 @@ mod scopes {
     use wasm_bindgen::prelude::*;
     use wasm_bindgen_futures::JsFuture;
 
-    use super::Boxed;
+    use super::{Boxed, wgpu};
 
     #[wasm_bindgen]
     extern "C" {

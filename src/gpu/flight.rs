@@ -6,6 +6,7 @@ use super::memory::Pool;
 use super::pipelines::Pipelines;
 use super::prepare::Buffers;
 use super::read_back::ReadBack;
+use super::wgpu;
 use super::{Gpu, released};
 use crate::error::{Code, Result};
 
@@ -36,7 +37,8 @@ impl Gpu {
         commands.count(&pool.meter);
         pool.meter.count(|stats| stats.submits += 1);
         let device = self.device();
-        faults.watch(device, Blame::Callers, || self.queue().submit([commands.finish(device)]))
+        faults
+            .watch(device, Blame::Callers, || super::submit(self.queue(), commands.finish(device)))
     }
 
     /// Adds the commands to the caller's encoder. A buffer that is unfit would spoil all of that,

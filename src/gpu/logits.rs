@@ -5,6 +5,7 @@ use std::ops::Range;
 use wgpu::BufferUsages as Usage;
 
 use super::layout::Mode;
+use super::wgpu;
 use crate::error::{Code, Error, Result};
 use crate::kernels::{Dtype, Logit, Logits};
 

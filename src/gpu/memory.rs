@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use wgpu::BufferUsages as Usage;
 
+use super::wgpu;
 use super::{Meter, lock};
 use crate::error::{Code, Error, Result};
 

@@ -45,6 +45,7 @@ use stats::Meter;
 #[cfg(all(target_arch = "wasm32", feature = "js"))]
 pub(crate) use {calls::Arrived, logits::Memory, run::Queue};
 
+use super::{submit, wgpu};
 use crate::error::{Code, Error, Result};
 use crate::sampler::{Sampler, Step};
 
@@ -102,7 +103,13 @@ fn only(steps: Result<Vec<Step>>) -> Result<Step> {
     steps.map(|mut steps| steps.swap_remove(0))
 }
 
-fn no_adapter(cause: &dyn fmt::Display) -> Error {
+fn no_adapter(cause: impl fmt::Display) -> Error {
+    // The npm package opens its own device and knows the cause. wgpu's messages are large.
+    let cause = if cfg!(all(target_arch = "wasm32", feature = "js")) {
+        "wgpu refused it".into()
+    } else {
+        cause.to_string()
+    };
     Error::new(Code::NoAdapter, format!("no GPU is available, so sample on the CPU: {cause}"))
 }
 
@@ -119,7 +126,7 @@ impl Gpu {
             .iter()
             .any(|&scope| js_sys::Reflect::has(&js_sys::global(), &scope.into()) == Ok(true))
         {
-            return Err(no_adapter(&"WebGPU needs a page or a worker"));
+            return Err(no_adapter("WebGPU needs a page or a worker"));
         }
         Self::open(
             &wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env()),
@@ -132,8 +139,7 @@ impl Gpu {
         let power_preference =
             wgpu::PowerPreference::from_env().unwrap_or(wgpu::PowerPreference::HighPerformance);
         let options = wgpu::RequestAdapterOptions { power_preference, ..Default::default() };
-        let adapter =
-            instance.request_adapter(&options).await.map_err(|fault| no_adapter(&fault))?;
+        let adapter = instance.request_adapter(&options).await.map_err(no_adapter)?;
         // An adapter below the default limits may still have all that the shaders need.
         let required_limits = wgpu::Limits::default().or_worse_values_from(&adapter.limits());
         let descriptor = wgpu::DeviceDescriptor {
@@ -141,8 +147,7 @@ impl Gpu {
             required_limits,
             ..Default::default()
         };
-        let (device, queue) =
-            adapter.request_device(&descriptor).await.map_err(|fault| no_adapter(&fault))?;
+        let (device, queue) = adapter.request_device(&descriptor).await.map_err(no_adapter)?;
         let gpu = Self::with_device(&device, &queue, owns_device);
         // In a browser no later call can wait for the trial. Whatever stops it here will stop that
         // call too, which is where it is reported.

@@ -2,6 +2,7 @@
 
 use super::Meter;
 use super::layout::{self, Mode, Pass};
+use super::wgpu;
 use crate::kernels::Dtype;
 
 #[derive(Default)]

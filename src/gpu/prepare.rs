@@ -12,6 +12,7 @@ use super::logits::Memory;
 use super::memory::{Lease, Pool, Scratch};
 use super::outcomes::Answers;
 use super::pipelines::Pipelines;
+use super::wgpu;
 use super::{Gpu, Meter};
 use crate::error::Result;
 

@@ -7,6 +7,7 @@ use std::task::{Poll, Waker};
 use super::commands::{Commands, Region};
 use super::faults::{Blame, Faults, device_lost};
 use super::memory::{Lease, Pool};
+use super::wgpu;
 use super::{Meter, lock};
 use crate::error::Result;
 

@@ -5,14 +5,11 @@
 //! keys. The tests hold this reader to serde_json.
 
 mod encoding;
+mod numbers;
 mod reader;
 mod value;
 
 pub(crate) use encoding::decode;
+pub(crate) use numbers::{parse_float, parse_integer};
 pub(crate) use reader::{Reader, parse};
 pub(crate) use value::{Json, excerpt, pointer_to};
-
-/// A whole number that fits 64 bits, signed or not.
-pub(crate) fn parse_integer(text: &str) -> Option<i128> {
-    text.parse().ok().filter(|number| (i64::MIN.into()..=u64::MAX.into()).contains(number))
-}

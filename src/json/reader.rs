@@ -196,7 +196,7 @@ impl<'a> Reader<'a> {
         if let Some(integer) = super::parse_integer(word) {
             return Ok(Json::Integer(integer));
         }
-        word.parse().map(Json::number).map_err(|_| {
+        super::parse_float(word).map(Json::number).ok_or_else(|| {
             self.at = start;
             self.expected("a value")
         })

@@ -22,7 +22,7 @@ pub use logits::{Dtype, Logit};
 pub(crate) use logits::{Logits, update};
 pub(crate) use scan::{block_maxima, mask, maximum, shift, widen};
 pub(crate) use weigh::{Curve, FULL_WEIGHT, block_masses, mass, spread, surprise};
-#[cfg(feature = "gpu")]
+#[cfg(feature = "_gpu")]
 pub(crate) use weigh::{LOWEST_EXPONENT, POLYNOMIAL, WEIGHTLESS_DEPTH};
 pub(crate) use weigh::{weights, weights_up_to_peak};
 

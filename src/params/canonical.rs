@@ -9,6 +9,9 @@ use crate::filter::Filter;
 /// A temperature below this is greedy, and one this near to 1 is neutral.
 pub(crate) const GREEDY_BELOW: f64 = 1e-6;
 
+/// The two filters that can make a step greedy.
+const GREEDY_PAIR: [Filter; 2] = [Filter::Temperature, Filter::TopK];
+
 /// What turns on the filters, except those in `kept`.
 fn switches_but(kept: &[Filter]) -> Vec<Field> {
     let others = Filter::ALL.iter().filter(|filter| !kept.contains(filter));
@@ -237,52 +240,23 @@ impl Draft {
         }
     }
 
+    /// Gives every way to ask for a greedy step one form, and warns of what that step makes idle.
     fn settle_greedy(&mut self) {
         let mut order = self.settings.filter_order.0.clone();
-        for filter in [Filter::Temperature, Filter::TopK] {
+        for filter in GREEDY_PAIR {
             if !order.contains(&filter) {
                 order.push(filter);
             }
         }
-        let place = |filter| order.iter().position(|&other| other == filter).unwrap_or(0);
-        let (temperature_at, top_k_at) = (place(Filter::Temperature), place(Filter::TopK));
-
-        let is_cold = self.settings.temperature == 0.0 && self.settings.dynatemp_range == 0.0;
-        let keeps_one = self.settings.top_k == 1;
-        let (cause, at) =
-            if keeps_one && (top_k_at < temperature_at || !(is_cold || self.settings.greedy)) {
-                (Field::TopK, top_k_at)
-            } else if is_cold {
-                (Field::Temperature, temperature_at)
-            } else if self.settings.greedy {
-                (Field::Greedy, temperature_at)
-            } else {
-                return;
-            };
-        let why = match cause {
-            Field::Greedy if !self.is_set(cause) => "without do_sample: true".to_owned(),
-            Field::Greedy => format!("because {} makes the request greedy", self.spelling(cause)),
-            _ => format!("because {} is greedy", self.quote(cause)),
-        };
+        let Some((cause, at)) = self.greedy_step(&order) else { return };
         // Only a filter that may remove the best token makes the place of a greedy step matter.
-        let last_to_matter =
-            order[..at].iter().rposition(|&f| f.unit().may_remove_the_best && self.is_stage_on(f));
-        let idle = order[last_to_matter.map_or(0, |last| last + 1)..].to_vec();
-        for &field in idle.iter().flat_map(|filter| filter.fields()) {
-            let says_greedy = field == Field::Greedy
-                || (field == Field::TopK && keeps_one)
-                || (field == Field::Temperature && is_cold);
-            if !says_greedy {
-                self.warn_no_effect(field, &why);
-            }
-        }
+        let matters =
+            |&filter: &Filter| filter.unit().may_remove_the_best && self.is_stage_on(filter);
+        let (active, idle) =
+            order.split_at(order[..at].iter().rposition(matters).map_or(0, |last| last + 1));
+        self.warn_of_idle_filters(cause, idle, active.is_empty());
 
-        // One token is all that they would get.
-        Filter::LAST.iter().for_each(|filter| self.disable(filter.fields(), &why));
-        if last_to_matter.is_none() {
-            self.warn_no_effect(Field::MinKeep, &why);
-        }
-
+        let mut order = order.clone();
         if idle.contains(&Filter::Temperature) {
             self.settings.greedy = true;
             self.credit(Field::Greedy, cause);
@@ -290,15 +264,49 @@ impl Draft {
             self.reset(Field::DynatempRange);
             if idle.contains(&Filter::TopK) || !self.is_on(Field::TopK) {
                 self.settings.top_k = 1;
-                let mut rest = order.split_off(order.len() - idle.len());
-                for stages in [&mut order, &mut rest] {
-                    stages.retain(|stage| ![Filter::Temperature, Filter::TopK].contains(stage));
-                }
-                order = [&order[..], &[Filter::Temperature, Filter::TopK], &rest].concat();
+                let others = |stages: &[Filter]| -> Vec<Filter> {
+                    stages.iter().copied().filter(|stage| !GREEDY_PAIR.contains(stage)).collect()
+                };
+                order = [others(active), GREEDY_PAIR.to_vec(), others(idle)].concat();
             }
         }
-        let is_plain = last_to_matter.is_none();
-        self.settings.filter_order = if is_plain { Order::default() } else { Order(order) };
+        self.settings.filter_order =
+            if active.is_empty() { Order::default() } else { Order(order) };
+    }
+
+    fn is_cold(&self) -> bool {
+        self.settings.temperature == 0.0 && self.settings.dynatemp_range == 0.0
+    }
+
+    /// The first field that leaves one token, and its filter's place in `order`.
+    fn greedy_step(&self, order: &[Filter]) -> Option<(Field, usize)> {
+        order.iter().enumerate().find_map(|(at, filter)| match filter {
+            Filter::TopK if self.settings.top_k == 1 => Some((Field::TopK, at)),
+            Filter::Temperature if self.is_cold() => Some((Field::Temperature, at)),
+            Filter::Temperature if self.settings.greedy => Some((Field::Greedy, at)),
+            _ => None,
+        })
+    }
+
+    fn warn_of_idle_filters(&mut self, cause: Field, idle: &[Filter], are_all: bool) {
+        let why = match cause {
+            Field::Greedy if !self.is_set(cause) => "without do_sample: true".to_owned(),
+            Field::Greedy => format!("because {} makes the request greedy", self.spelling(cause)),
+            _ => format!("because {} is greedy", self.quote(cause)),
+        };
+        for &field in idle.iter().flat_map(|filter| filter.fields()) {
+            let says_greedy = field == Field::Greedy
+                || (field == Field::TopK && self.settings.top_k == 1)
+                || (field == Field::Temperature && self.is_cold());
+            if !says_greedy {
+                self.warn_no_effect(field, &why);
+            }
+        }
+        // One token is all that they would get.
+        Filter::LAST.iter().for_each(|filter| self.disable(filter.fields(), &why));
+        if are_all {
+            self.warn_no_effect(Field::MinKeep, &why);
+        }
     }
 
     pub(super) fn is_idle_tuning(&self, field: Field) -> bool {

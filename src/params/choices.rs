@@ -1,7 +1,7 @@
 //! Settings that choose among names: scopes, modes and the orders of stages.
 
 use super::fields::Field;
-use super::setting::{Fault, Read, Rules, Setting, number};
+use super::setting::{Criteria, Fault, Read, Setting, number};
 use super::spelling::same_key;
 use crate::error::Code;
 use crate::json::Json;
@@ -85,7 +85,7 @@ impl Stage for Penalty {
 macro_rules! settings_by_name {
     ($($type:ty),+) => {$(
         impl Setting for $type {
-            fn read(json: &Json, _: &Rules<'_>) -> Read<Self> {
+            fn read(json: &Json, _: &Criteria<'_>) -> Read<Self> {
                 Self::named(json)
             }
 
@@ -99,7 +99,7 @@ macro_rules! settings_by_name {
 settings_by_name!(Scope, StopScope, Whitespace);
 
 impl Setting for LogprobsMode {
-    fn read(json: &Json, _: &Rules<'_>) -> Read<Self> {
+    fn read(json: &Json, _: &Criteria<'_>) -> Read<Self> {
         // vLLM says "raw_logprobs" and "processed_logprobs".
         let short = json.as_str().and_then(|text| text.strip_suffix("_logprobs")).map(Json::text);
         Self::named(short.as_ref().unwrap_or(json))
@@ -110,30 +110,36 @@ impl Setting for LogprobsMode {
     }
 }
 
-/// Beam search ends once better beams are…
+/// When a beam search ends.
+#[expect(clippy::enum_variant_names, reason = "each reads as an answer to when")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum EarlyStopping {
-    Unneeded,
-    Unlikely,
-    Impossible,
+    OnceEnoughHaveFinished,
+    OnceBetterIsUnlikely,
+    OnceBetterIsImpossible,
 }
 
 impl Named for EarlyStopping {
-    const NAMES: &[(Self, &str)] =
-        &[(Self::Unneeded, "true"), (Self::Unlikely, "false"), (Self::Impossible, "never")];
+    const NAMES: &[(Self, &str)] = &[
+        (Self::OnceEnoughHaveFinished, "true"),
+        (Self::OnceBetterIsUnlikely, "false"),
+        (Self::OnceBetterIsImpossible, "never"),
+    ];
 }
 
 impl Setting for EarlyStopping {
-    fn read(json: &Json, rules: &Rules<'_>) -> Read<Self> {
+    fn read(json: &Json, criteria: &Criteria<'_>) -> Read<Self> {
         let allowed = || "true, false, \"never\" or a number".to_owned();
-        match bool::read(json, rules) {
-            Ok(true) => Ok(Self::Unneeded),
-            Ok(false) => Ok(Self::Unlikely),
-            _ if json.as_str().is_some_and(|text| same_key(text, "never")) => Ok(Self::Impossible),
+        match bool::read(json, criteria) {
+            Ok(true) => Ok(Self::OnceEnoughHaveFinished),
+            Ok(false) => Ok(Self::OnceBetterIsUnlikely),
+            _ if json.as_str().is_some_and(|text| same_key(text, "never")) => {
+                Ok(Self::OnceBetterIsImpossible)
+            }
             _ => match number(json, &allowed)? {
-                1.0 => Ok(Self::Unneeded),
-                0.0 => Ok(Self::Unlikely),
-                other if other.is_finite() => Ok(Self::Impossible),
+                1.0 => Ok(Self::OnceEnoughHaveFinished),
+                0.0 => Ok(Self::OnceBetterIsUnlikely),
+                other if other.is_finite() => Ok(Self::OnceBetterIsImpossible),
                 _ => Err(Fault::expected(Code::OutOfRange, &allowed(), json)),
             },
         }
@@ -141,9 +147,9 @@ impl Setting for EarlyStopping {
 
     fn write(&self) -> Json {
         match self {
-            Self::Unneeded => Json::Bool(true),
-            Self::Unlikely => Json::Bool(false),
-            Self::Impossible => Json::text("never"),
+            Self::OnceEnoughHaveFinished => Json::Bool(true),
+            Self::OnceBetterIsUnlikely => Json::Bool(false),
+            Self::OnceBetterIsImpossible => Json::text("never"),
         }
     }
 }
@@ -159,7 +165,7 @@ impl<S: Stage> Default for Order<S> {
 }
 
 impl<S: Stage> Setting for Order<S> {
-    fn read(json: &Json, _: &Rules<'_>) -> Read<Self> {
+    fn read(json: &Json, _: &Criteria<'_>) -> Read<Self> {
         let mut stages = Vec::new();
         for item in json.items() {
             let stage = S::named(item)?;

@@ -60,6 +60,13 @@ impl Named for Dialect {
     ];
 }
 
+impl Dialect {
+    /// Every dialect. Later releases may add more.
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::NAMES.iter().map(|named| named.0)
+    }
+}
+
 impl fmt::Display for Dialect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())

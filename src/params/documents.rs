@@ -2,7 +2,7 @@
 
 use super::fields::Field;
 use super::keys::is_listed;
-use super::setting::{Fault, Read, Rules, Setting};
+use super::setting::{Criteria, Fault, Read, Setting};
 use super::spelling::same_key;
 use crate::json::{self, Json};
 
@@ -22,7 +22,7 @@ impl Setting for Document {
         matches!(blank, Json::Object(_))
     }
 
-    fn read(json: &Json, _: &Rules<'_>) -> Read<Self> {
+    fn read(json: &Json, _: &Criteria<'_>) -> Read<Self> {
         match unquoted(json)? {
             object @ Json::Object(_) => Ok(Self(Some(finite(object)?))),
             Json::Bool(true) => Ok(Self(Some(Json::object([])))),
@@ -67,7 +67,7 @@ pub(super) fn unquoted(json: &Json) -> Read<Json> {
 pub(crate) struct AnyJson(pub Option<Json>);
 
 impl Setting for AnyJson {
-    fn read(json: &Json, _: &Rules<'_>) -> Read<Self> {
+    fn read(json: &Json, _: &Criteria<'_>) -> Read<Self> {
         finite(json.clone()).map(|json| Self(Some(json)))
     }
 
@@ -81,7 +81,7 @@ impl Setting for AnyJson {
 pub(crate) struct ResponseFormat(pub Option<(Field, Json)>);
 
 impl Setting for ResponseFormat {
-    fn read(json: &Json, rules: &Rules<'_>) -> Read<Self> {
+    fn read(json: &Json, criteria: &Criteria<'_>) -> Read<Self> {
         let refuse = || {
             let allowed = "\"json\", a schema, or an object whose type is \"text\", \
                 \"json_object\", \"json_schema\" (with a schema) or \"structural_tag\"";
@@ -110,7 +110,7 @@ impl Setting for ResponseFormat {
             }
             _ => return Err(refuse()),
         };
-        let document = Document::read(document, rules)?.write();
+        let document = Document::read(document, criteria)?.write();
         Ok(Self(Some((field, wrapped_schema(&document).cloned().unwrap_or(document)))))
     }
 

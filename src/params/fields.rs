@@ -359,7 +359,7 @@ fields! {
     /// When beams stop: `true` (1) once enough have finished, `false` (0) once better ones are
     /// unlikely, `"never"` (any other number) once they are impossible.
     Modifier EarlyStopping "Early stopping"
-        early_stopping(&str): EarlyStopping = EarlyStopping::Unlikely;
+        early_stopping(&str): EarlyStopping = EarlyStopping::OnceBetterIsUnlikely;
     /// Beams score by the log-softmax of what the masks and penalties leave.
     Modifier RenormalizeLogits "Renormalize logits" renormalize_logits(bool): bool = false;
     /// Any JSON, handed to the caller's own processors.

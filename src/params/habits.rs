@@ -4,9 +4,10 @@ use super::canonical::GREEDY_BELOW;
 use super::dialect::Habit;
 use super::draft::Draft;
 use super::fields::Field;
-use super::lists::sorted_set;
 use super::samplers::Link;
+use crate::clamp::clamp;
 use crate::filter::Filter;
+use crate::sort::sorted_set;
 
 impl Draft {
     fn has(&self, habit: Habit) -> bool {
@@ -85,13 +86,13 @@ impl Draft {
             {
                 // x / T - p equals (x - p * T) / T.
                 for penalty in [&mut settings.presence_penalty, &mut settings.frequency_penalty] {
-                    *penalty = (*penalty * settings.temperature).clamp(f64::MIN, f64::MAX);
+                    *penalty = clamp(*penalty * settings.temperature, f64::MIN, f64::MAX);
                 }
             }
             Habit::BiasesClampToAHundred => {
                 // A ban, which the engine cannot write, stays a ban.
                 for (_, bias) in settings.logit_bias.0.iter_mut().filter(|e| e.1.is_finite()) {
-                    *bias = bias.clamp(-100.0, 100.0);
+                    *bias = clamp(*bias, -100.0, 100.0);
                 }
             }
             Habit::GreedyMakesOneChoice

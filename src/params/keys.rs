@@ -6,6 +6,7 @@ use super::fields::Field;
 use super::setting::{amount, flag};
 use super::spelling::{Word, same_key};
 use crate::json::Json;
+use crate::sort::sort_by;
 
 #[derive(Clone, Copy)]
 pub(super) enum Key {
@@ -219,7 +220,7 @@ static KNOWN: LazyLock<Vec<Known>> = LazyLock::new(|| {
 
 static BY_SPELLING: LazyLock<Vec<&Known>> = LazyLock::new(|| {
     let mut sorted: Vec<&Known> = KNOWN.iter().collect();
-    sorted.sort_unstable_by(|a, b| a.word.folded.cmp(&b.word.folded));
+    sort_by(&mut sorted, |a, b| a.word.folded.cmp(&b.word.folded));
     sorted
 });
 

@@ -2,11 +2,12 @@
 //!
 //! Where order has no meaning they are kept sorted, so that equivalent inputs are equal.
 
-use super::setting::{Fault, Read, Rules, Setting, number, token_id};
+use super::setting::{Criteria, Fault, Read, Setting, number, token_id};
 use super::spelling::same_key;
 use crate::error::Code;
-use crate::json::Json;
+use crate::json::{Json, parse_float};
 use crate::limits;
+use crate::sort::{sort_by, sorted_set};
 
 fn write_ids(ids: &[u32]) -> Json {
     Json::List(ids.iter().map(|&id| Json::Integer(id.into())).collect())
@@ -16,13 +17,13 @@ fn write_texts(texts: &[String]) -> Json {
     Json::List(texts.iter().map(|text| Json::text(text)).collect())
 }
 
-fn read_ids(json: &Json, rules: &Rules<'_>) -> Read<Vec<u32>> {
-    json.items().iter().map(|item| token_id(item, rules)).collect()
+fn read_ids(json: &Json, criteria: &Criteria<'_>) -> Read<Vec<u32>> {
+    json.items().iter().map(|item| token_id(item, criteria)).collect()
 }
 
-fn read_sequence(json: &Json, rules: &Rules<'_>) -> Read<Vec<u32>> {
+fn read_sequence(json: &Json, criteria: &Criteria<'_>) -> Read<Vec<u32>> {
     match json {
-        Json::List(items) if !items.is_empty() => read_ids(json, rules),
+        Json::List(items) if !items.is_empty() => read_ids(json, criteria),
         _ => Err(Fault::wrong_type("made of lists of one or more token ids", json)),
     }
 }
@@ -66,8 +67,8 @@ fn read_patterns(json: &Json, most: usize, longest: usize) -> Read<Vec<String>> 
 pub(crate) struct TokenSet(pub Vec<u32>);
 
 impl Setting for TokenSet {
-    fn read(json: &Json, rules: &Rules<'_>) -> Read<Self> {
-        read_ids(json, rules).map(sorted_set).map(Self)
+    fn read(json: &Json, criteria: &Criteria<'_>) -> Read<Self> {
+        read_ids(json, criteria).map(sorted_set).map(Self)
     }
 
     fn write(&self) -> Json {
@@ -88,11 +89,11 @@ impl Setting for Allowed {
         matches!(blank, Json::List(_))
     }
 
-    fn read(json: &Json, rules: &Rules<'_>) -> Read<Self> {
+    fn read(json: &Json, criteria: &Criteria<'_>) -> Read<Self> {
         if json.is_blank() {
             return Err(Fault::expected(Code::OutOfRange, "null or at least one token id", json));
         }
-        TokenSet::read(json, rules).map(|set| Self(set.0))
+        TokenSet::read(json, criteria).map(|set| Self(set.0))
     }
 
     fn write(&self) -> Json {
@@ -108,13 +109,13 @@ impl Setting for Allowed {
 pub(crate) struct Sequence(pub Vec<u32>);
 
 impl Setting for Sequence {
-    fn read(json: &Json, rules: &Rules<'_>) -> Read<Self> {
+    fn read(json: &Json, criteria: &Criteria<'_>) -> Read<Self> {
         const LONGEST: usize = 64;
         if json.items().len() > LONGEST {
             let message = format!("has {} ids; the limit is {LONGEST}", json.items().len());
             return Err(Fault::new(Code::LimitExceeded, message));
         }
-        read_ids(json, rules).map(Self)
+        read_ids(json, criteria).map(Self)
     }
 
     fn write(&self) -> Json {
@@ -130,8 +131,8 @@ impl Setting for Sequence {
 pub(crate) struct Sequences(pub Vec<Vec<u32>>);
 
 impl Setting for Sequences {
-    fn read(json: &Json, rules: &Rules<'_>) -> Read<Self> {
-        let sequences = json.items().iter().map(|item| read_sequence(item, rules));
+    fn read(json: &Json, criteria: &Criteria<'_>) -> Read<Self> {
+        let sequences = json.items().iter().map(|item| read_sequence(item, criteria));
         sequences.collect::<Read<_>>().map(sorted_set).map(Self)
     }
 
@@ -145,14 +146,14 @@ impl Setting for Sequences {
 }
 
 /// A bias, or negative infinity for a ban.
-fn read_bias(json: &Json, rules: &Rules<'_>) -> Read<f64> {
-    let allowed = || format!("given, as each bias, false or a number {}", rules.range);
+fn read_bias(json: &Json, criteria: &Criteria<'_>) -> Read<f64> {
+    let allowed = || format!("given, as each bias, false or a number {}", criteria.range);
     if *json == Json::Bool(false) || json.as_str().is_some_and(|text| same_key(text, "false")) {
         return Ok(f64::NEG_INFINITY);
     }
     match number(json, &allowed)? {
-        bias if bias == f64::NEG_INFINITY || rules.range.contains(bias) => Ok(bias),
-        _ => Err(Fault::outside(rules.range, &allowed(), json)),
+        bias if bias == f64::NEG_INFINITY || criteria.range.contains(bias) => Ok(bias),
+        _ => Err(Fault::outside(criteria.range, &allowed(), json)),
     }
 }
 
@@ -169,7 +170,7 @@ fn read_pair(json: &Json) -> Read<(&Json, &Json)> {
 
 /// Sorts by key and drops zeros. A key that has two biases is ambiguous: engines add or overwrite.
 fn settle<K: Ord>(mut biases: Vec<(K, f64)>, show: fn(&K) -> Json) -> Read<Vec<(K, f64)>> {
-    biases.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    sort_by(&mut biases, |a, b| a.0.cmp(&b.0));
     biases.dedup();
     if let Some(pair) = biases.windows(2).find(|pair| pair[0].0 == pair[1].0) {
         let message = format!("gives {} two different biases", show(&pair[0].0).quoted());
@@ -184,28 +185,28 @@ pub(crate) struct Bias(pub Vec<(u32, f64)>);
 
 impl Bias {
     /// The ids that a key stands for: a number, or the whole text of a token.
-    fn ids(key: &Json, rules: &Rules<'_>) -> Read<Vec<u32>> {
-        let is_numeral = |text: &str| text.trim().parse().is_ok_and(f64::is_finite);
+    fn ids(key: &Json, criteria: &Criteria<'_>) -> Read<Vec<u32>> {
+        let is_numeral = |text: &str| parse_float(text.trim()).is_some_and(f64::is_finite);
         let Some(text) = key.as_str().filter(|text| !is_numeral(text)) else {
-            return Ok(vec![token_id(key, rules)?]);
+            return Ok(vec![token_id(key, criteria)?]);
         };
-        let Some(vocabulary) = rules.vocabulary else {
+        let Some(vocabulary) = criteria.vocabulary else {
             let message = format!("has the text key {}, which needs a vocabulary", key.quoted());
             return Err(Fault::new(Code::MissingRequirement, message));
         };
         match vocabulary.ids_of(text) {
             [] => Err(Fault::expected(Code::OutOfRange, "keyed by ids or by single tokens", key)),
-            ids => ids.iter().map(|&id| token_id(&Json::Integer(id.into()), rules)).collect(),
+            ids => ids.iter().map(|&id| token_id(&Json::Integer(id.into()), criteria)).collect(),
         }
     }
 }
 
 impl Setting for Bias {
-    fn read(json: &Json, rules: &Rules<'_>) -> Read<Self> {
+    fn read(json: &Json, criteria: &Criteria<'_>) -> Read<Self> {
         let mut biases = Vec::new();
         let mut add = |(key, bias): (&Json, &Json)| {
-            let ids = Self::ids(key, rules)?;
-            let bias = read_bias(bias, rules)?;
+            let ids = Self::ids(key, criteria)?;
+            let bias = read_bias(bias, criteria)?;
             biases.extend(ids.into_iter().map(|id| (id, bias)));
             Ok(())
         };
@@ -232,10 +233,10 @@ impl Setting for Bias {
 pub(crate) struct SequenceBias(pub Vec<(Vec<u32>, f64)>);
 
 impl Setting for SequenceBias {
-    fn read(json: &Json, rules: &Rules<'_>) -> Read<Self> {
+    fn read(json: &Json, criteria: &Criteria<'_>) -> Read<Self> {
         let entry = |pair| {
             let (ids, bias) = read_pair(pair)?;
-            Ok((read_sequence(ids, rules)?, read_bias(bias, rules)?))
+            Ok((read_sequence(ids, criteria)?, read_bias(bias, criteria)?))
         };
         let biases = json.items().iter().map(entry).collect::<Read<_>>()?;
         settle(biases, |ids: &Vec<u32>| write_ids(ids)).map(Self)
@@ -260,8 +261,8 @@ impl Setting for Stops {
     }
 
     /// The range limits how many there may be.
-    fn read(json: &Json, rules: &Rules<'_>) -> Read<Self> {
-        let most = limits::STOP_STRINGS.min(rules.range.max as usize);
+    fn read(json: &Json, criteria: &Criteria<'_>) -> Read<Self> {
+        let most = limits::STOP_STRINGS.min(criteria.range.max as usize);
         read_patterns(json, most, limits::STOP_BYTES).map(Self)
     }
 
@@ -279,7 +280,7 @@ impl Setting for Words {
         matches!(blank, Json::Text(_))
     }
 
-    fn read(json: &Json, _: &Rules<'_>) -> Read<Self> {
+    fn read(json: &Json, _: &Criteria<'_>) -> Read<Self> {
         if *json == Json::Bool(false) {
             return Ok(Self::default());
         }
@@ -312,7 +313,7 @@ impl Setting for Breakers {
         matches!(blank, Json::List(_))
     }
 
-    fn read(json: &Json, _: &Rules<'_>) -> Read<Self> {
+    fn read(json: &Json, _: &Criteria<'_>) -> Read<Self> {
         read_patterns(list_in_text(json).as_ref().unwrap_or(json), 256, 256).map(Self)
     }
 
@@ -330,7 +331,7 @@ impl Setting for Choices {
         matches!(blank, Json::List(_))
     }
 
-    fn read(json: &Json, _: &Rules<'_>) -> Read<Self> {
+    fn read(json: &Json, _: &Criteria<'_>) -> Read<Self> {
         if json.is_blank() {
             return Err(Fault::expected(Code::OutOfRange, "null or at least one text", json));
         }
@@ -340,10 +341,4 @@ impl Setting for Choices {
     fn write(&self) -> Json {
         if self.0.is_empty() { Json::Null } else { write_texts(&self.0) }
     }
-}
-
-pub(crate) fn sorted_set<T: Ord>(mut items: Vec<T>) -> Vec<T> {
-    items.sort_unstable();
-    items.dedup();
-    items
 }

@@ -2,7 +2,7 @@
 
 use super::documents::unquoted;
 use super::range::Range;
-use super::setting::{Fault, Read, Rules, Setting};
+use super::setting::{Criteria, Fault, Read, Setting};
 use super::spelling::same_key;
 use crate::error::Code;
 use crate::json::Json;
@@ -33,7 +33,7 @@ impl RepetitionDetection {
 }
 
 impl Setting for Option<RepetitionDetection> {
-    fn read(json: &Json, rules: &Rules<'_>) -> Read<Self> {
+    fn read(json: &Json, criteria: &Criteria<'_>) -> Read<Self> {
         const FORM: &str = "an object of max_pattern_size, min_pattern_size and min_count";
         let members = match unquoted(json)? {
             Json::Bool(false) => return Ok(None),
@@ -47,7 +47,7 @@ impl Setting for Option<RepetitionDetection> {
                 at.ok_or_else(|| Fault::expected(Code::UnknownField, FORM, &Json::text(key)))?;
             let (name, most) = MEMBERS[at];
             let number =
-                i64::read(value, &Rules { range: Range::closed(0.0, most as f64), ..*rules });
+                i64::read(value, &Criteria { range: Range::closed(0.0, most as f64), ..*criteria });
             let within = |fault: Fault| Fault {
                 message: format!("has a {name} that {}", fault.message),
                 ..fault

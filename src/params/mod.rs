@@ -52,7 +52,6 @@ use fields::Role;
 pub(crate) use fields::{Field, Settings};
 #[cfg(all(target_arch = "wasm32", feature = "js"))]
 pub(crate) use keys::is_read;
-pub(crate) use lists::sorted_set;
 pub use loops::RepetitionDetection;
 pub use report::{ParseOptions, Report, validate_params};
 pub(crate) use tools::ToolChoice;
@@ -62,6 +61,7 @@ pub(crate) use tools::{ToolFormat, Tools};
 use crate::error::{Code, Diagnostic, Error, Result};
 use crate::json::Json;
 use crate::limits;
+use crate::names::VOCAB_SIZE;
 
 /// A valid request in canonical form. Cheap to clone.
 ///
@@ -286,7 +286,7 @@ impl std::fmt::Debug for Params {
 
 pub(crate) fn check_vocab_size(vocab_size: usize) -> Result<()> {
     if vocab_size == 0 {
-        let message = "vocabSize must be at least 1, got 0".to_owned();
+        let message = format!("{VOCAB_SIZE} must be at least 1, got 0");
         return Err(Error::on(Code::OutOfRange, "vocabSize", message));
     }
     limits::check("vocabSize", vocab_size, limits::VOCABULARY, "tokens")

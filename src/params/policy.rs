@@ -7,7 +7,7 @@ use super::draft::{Draft, Origin};
 use super::fields::{Field, Role, Settings};
 use super::keys::{self, Key};
 use super::range::Range;
-use super::setting::{Rules, amount, flag};
+use super::setting::{Criteria, amount, flag};
 use super::spelling::same_key;
 use crate::error::{Code, Diagnostic, Error, Result};
 use crate::json::Json;
@@ -139,8 +139,9 @@ impl Policy {
                 && draft.cap(field).is_none()
                 && draft.cap(Field::MaxLength).is_some_and(|length| length <= max);
             if is_open && !has_end {
-                let rules = Rules { range: Range::ANY, vocab_size: None, vocabulary: None };
-                let is_set = draft.settings.slot_mut(field).set(&Json::number(max), &rules).is_ok();
+                let criteria = Criteria { range: Range::ANY, vocab_size: None, vocabulary: None };
+                let is_set =
+                    draft.settings.slot_mut(field).set(&Json::number(max), &criteria).is_ok();
                 debug_assert!(is_set);
                 draft.origins[field as usize] = Origin::Config;
             }

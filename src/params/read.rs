@@ -6,7 +6,7 @@ use super::entries::{Entries, Entry};
 use super::fields::Field;
 use super::keys::{Key, demands_a_call};
 use super::lists::list_in_text;
-use super::setting::{Rules, amount};
+use super::setting::{Criteria, amount};
 use crate::error::{Code, Diagnostic, Result};
 use crate::json::{self, Json, excerpt};
 use crate::limits;
@@ -109,14 +109,14 @@ impl Draft {
             return None;
         }
         let own_range = self.dialect.own_range(field);
-        let rules = Rules {
+        let criteria = Criteria {
             range: own_range.unwrap_or(field.declaration().range),
             vocab_size: context.vocab_size,
             vocabulary: context.vocabulary,
         };
         let mut second = self.is_written(field).then(|| self.neutral.clone());
         let settings = second.as_mut().unwrap_or(&mut self.settings);
-        if let Err(fault) = settings.slot_mut(field).set(value, &rules) {
+        if let Err(fault) = settings.slot_mut(field).set(value, &criteria) {
             let mut message = format!("{key} {}", fault.message);
             if own_range.is_some() && fault.code != Code::InvalidType {
                 message += &format!(" (dialect {})", self.dialect);

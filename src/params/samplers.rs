@@ -2,7 +2,7 @@
 
 use super::choices::{Named, Penalty, repeated};
 use super::keys::is_listed;
-use super::setting::{Fault, Read, Rules, Setting};
+use super::setting::{Criteria, Fault, Read, Setting};
 use super::spelling::same_key;
 use crate::error::Code;
 use crate::filter::Filter;
@@ -66,7 +66,7 @@ impl Setting for Samplers {
         matches!(blank, Json::List(_))
     }
 
-    fn read(json: &Json, _: &Rules<'_>) -> Read<Self> {
+    fn read(json: &Json, _: &Criteria<'_>) -> Read<Self> {
         // Enough to meet a repeat, with room for the stages that we lack.
         let most = links().count() + 16;
         let names: Vec<Json> = match json.as_str() {

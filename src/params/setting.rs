@@ -4,13 +4,13 @@ use std::any::Any;
 
 use super::range::Range;
 use crate::error::Code;
-use crate::json::{Json, parse_integer};
+use crate::json::{Json, parse_float, parse_integer};
 use crate::limits;
 use crate::text::Vocabulary;
 
 /// What a value is checked against.
 #[derive(Clone, Copy)]
-pub(crate) struct Rules<'a> {
+pub(crate) struct Criteria<'a> {
     pub range: Range,
     pub vocab_size: Option<usize>,
     pub vocabulary: Option<&'a Vocabulary>,
@@ -50,7 +50,7 @@ pub(crate) trait Setting: Clone + PartialEq + 'static {
         false
     }
 
-    fn read(json: &Json, rules: &Rules<'_>) -> Read<Self>;
+    fn read(json: &Json, criteria: &Criteria<'_>) -> Read<Self>;
 
     /// The canonical form, which `read` turns back into an equal value.
     fn write(&self) -> Json;
@@ -64,7 +64,7 @@ pub(crate) trait Setting: Clone + PartialEq + 'static {
 /// A [`Setting`] of any type, so that one loop serves all fields.
 pub(crate) trait Slot: Any {
     fn is_unset_by(&self, json: &Json) -> bool;
-    fn set(&mut self, json: &Json, rules: &Rules<'_>) -> Read<()>;
+    fn set(&mut self, json: &Json, criteria: &Criteria<'_>) -> Read<()>;
     fn json(&self) -> Json;
     fn equals(&self, other: &dyn Slot) -> bool;
     fn assign(&mut self, other: &dyn Slot);
@@ -76,8 +76,8 @@ impl<T: Setting> Slot for T {
         *json == Json::Null || (json.is_blank() && !T::reads_blank(json))
     }
 
-    fn set(&mut self, json: &Json, rules: &Rules<'_>) -> Read<()> {
-        T::read(json, rules).map(|value| *self = value)
+    fn set(&mut self, json: &Json, criteria: &Criteria<'_>) -> Read<()> {
+        T::read(json, criteria).map(|value| *self = value)
     }
 
     fn json(&self) -> Json {
@@ -120,7 +120,7 @@ pub(super) fn number(json: &Json, allowed: &dyn Fn() -> String) -> Read<f64> {
     let parsed = match json {
         Json::Integer(value) => Some(*value as f64),
         Json::Float(value) => Some(*value),
-        Json::Text(text) => text.trim().replace('−', "-").parse().ok(),
+        Json::Text(text) => parse_float(&text.trim().replace('−', "-")),
         _ => None,
     };
     // Adding zero turns -0 into 0.
@@ -142,8 +142,8 @@ fn ranged(json: &Json, range: Range, whole: bool) -> Read<f64> {
     }
 }
 
-pub(super) fn token_id(json: &Json, rules: &Rules<'_>) -> Read<u32> {
-    let last = rules.vocab_size.unwrap_or(limits::VOCABULARY) - 1;
+pub(super) fn token_id(json: &Json, criteria: &Criteria<'_>) -> Read<u32> {
+    let last = criteria.vocab_size.unwrap_or(limits::VOCABULARY) - 1;
     let allowed = || format!("given token ids from 0 to {last}");
     if json.as_str().is_some_and(|text| text.contains([',', '['])) {
         let mut fault = Fault::wrong_type(&allowed(), json);
@@ -158,8 +158,8 @@ pub(super) fn token_id(json: &Json, rules: &Rules<'_>) -> Read<u32> {
 }
 
 impl Setting for f64 {
-    fn read(json: &Json, rules: &Rules<'_>) -> Read<Self> {
-        ranged(json, rules.range, false)
+    fn read(json: &Json, criteria: &Criteria<'_>) -> Read<Self> {
+        ranged(json, criteria.range, false)
     }
 
     fn write(&self) -> Json {
@@ -168,10 +168,10 @@ impl Setting for f64 {
 }
 
 impl Setting for i64 {
-    fn read(json: &Json, rules: &Rules<'_>) -> Read<Self> {
+    fn read(json: &Json, criteria: &Criteria<'_>) -> Read<Self> {
         // Any larger count acts the same, and would not survive a trip through JavaScript.
         const LARGEST: i64 = (1 << 53) - 1;
-        Ok((ranged(json, rules.range, true)? as i64).min(LARGEST))
+        Ok((ranged(json, criteria.range, true)? as i64).min(LARGEST))
     }
 
     fn write(&self) -> Json {
@@ -181,8 +181,8 @@ impl Setting for i64 {
 
 /// A count that may be none.
 impl Setting for Option<i64> {
-    fn read(json: &Json, rules: &Rules<'_>) -> Read<Self> {
-        Ok(Some(i64::read(json, rules)?).filter(|&count| count >= 0))
+    fn read(json: &Json, criteria: &Criteria<'_>) -> Read<Self> {
+        Ok(Some(i64::read(json, criteria)?).filter(|&count| count >= 0))
     }
 
     fn write(&self) -> Json {
@@ -191,7 +191,7 @@ impl Setting for Option<i64> {
 }
 
 impl Setting for bool {
-    fn read(json: &Json, _: &Rules<'_>) -> Read<Self> {
+    fn read(json: &Json, _: &Criteria<'_>) -> Read<Self> {
         flag(json).ok_or_else(|| Fault::wrong_type("true or false", json))
     }
 
@@ -201,8 +201,8 @@ impl Setting for bool {
 }
 
 impl Setting for Option<bool> {
-    fn read(json: &Json, rules: &Rules<'_>) -> Read<Self> {
-        bool::read(json, rules).map(Some)
+    fn read(json: &Json, criteria: &Criteria<'_>) -> Read<Self> {
+        bool::read(json, criteria).map(Some)
     }
 
     fn write(&self) -> Json {
@@ -211,7 +211,7 @@ impl Setting for Option<bool> {
 }
 
 impl Setting for Option<String> {
-    fn read(json: &Json, _: &Rules<'_>) -> Read<Self> {
+    fn read(json: &Json, _: &Criteria<'_>) -> Read<Self> {
         json.as_str().map(|text| Some(text.into())).ok_or_else(|| Fault::wrong_type("text", json))
     }
 
@@ -224,8 +224,8 @@ impl Setting for Option<String> {
 pub(crate) struct Token(pub Option<u32>);
 
 impl Setting for Token {
-    fn read(json: &Json, rules: &Rules<'_>) -> Read<Self> {
-        token_id(json, rules).map(|id| Self(Some(id)))
+    fn read(json: &Json, criteria: &Criteria<'_>) -> Read<Self> {
+        token_id(json, criteria).map(|id| Self(Some(id)))
     }
 
     fn write(&self) -> Json {
@@ -241,7 +241,7 @@ impl Setting for Token {
 pub(crate) struct Seed(pub Option<u64>);
 
 impl Setting for Seed {
-    fn read(json: &Json, rules: &Rules<'_>) -> Read<Self> {
+    fn read(json: &Json, criteria: &Criteria<'_>) -> Read<Self> {
         let allowed = || "a whole number of 64 bits".to_owned();
         let exact = match json {
             Json::Text(text) => parse_integer(text.trim()),
@@ -256,7 +256,7 @@ impl Setting for Seed {
                 _ => return Err(Fault::expected(Code::OutOfRange, &allowed(), json)),
             },
         };
-        Ok(Self((!rules.range.is_off(seed as f64)).then_some(seed as u64)))
+        Ok(Self((!criteria.range.is_off(seed as f64)).then_some(seed as u64)))
     }
 
     /// Text, because JavaScript's numbers hold only 53 bits.
@@ -270,8 +270,8 @@ impl Setting for Seed {
 pub(crate) struct Logprobs(pub Option<i64>);
 
 impl Setting for Logprobs {
-    fn read(json: &Json, rules: &Rules<'_>) -> Read<Self> {
-        match (i64::read(json, rules), bool::read(json, rules)) {
+    fn read(json: &Json, criteria: &Criteria<'_>) -> Read<Self> {
+        match (i64::read(json, criteria), bool::read(json, criteria)) {
             // Where a dialect allows -1, it asks for every token.
             (Ok(-1), _) => Ok(Self(Some(limits::VOCABULARY as i64))),
             (Ok(count), _) => Ok(Self(Some(count))),

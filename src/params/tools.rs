@@ -4,13 +4,14 @@ use super::documents::unquoted;
 use super::draft::Draft;
 use super::fields::Field;
 use super::keys::{is_listed, member};
-use super::setting::{Fault, Read, Rules, Setting};
+use super::setting::{Criteria, Fault, Read, Setting};
 use super::spelling::same_key;
 use crate::error::{Code, Diagnostic};
 use crate::json::Json;
 use crate::reply::Tool;
 use crate::reply::format::{Format, Thinking, is_in_bare_name};
 use crate::reply::formats::{FORMATS, THINK};
+use crate::sort::sort_by;
 
 /// Without a `tool_format` these are never an error, and stay out of canonical parameters.
 pub(super) const NEED_A_FORMAT: [Field; 3] =
@@ -31,7 +32,7 @@ impl ToolFormat {
 }
 
 impl Setting for ToolFormat {
-    fn read(json: &Json, _: &Rules<'_>) -> Read<Self> {
+    fn read(json: &Json, _: &Criteria<'_>) -> Read<Self> {
         Some(Self::named(json.as_str().unwrap_or_default()))
             .filter(|found| found.0.is_some())
             .ok_or_else(|| {
@@ -95,7 +96,7 @@ impl Tools {
             .map(|(at, tool)| read_tool(at, tool))
             .collect::<Read<_>>()?;
         let mut names: Vec<(&str, usize)> = tools.iter().map(|tool| &*tool.name).zip(0..).collect();
-        names.sort_unstable();
+        sort_by(&mut names, Ord::cmp);
         if let Some([(name, first), (_, second)]) =
             names.windows(2).find(|pair| pair[0].0 == pair[1].0)
         {
@@ -123,7 +124,7 @@ impl Tools {
 }
 
 impl Setting for Tools {
-    fn read(json: &Json, _: &Rules<'_>) -> Read<Self> {
+    fn read(json: &Json, _: &Criteria<'_>) -> Read<Self> {
         Self::from_json(json)
     }
 
@@ -142,7 +143,7 @@ pub(crate) enum ToolChoice {
 }
 
 impl Setting for ToolChoice {
-    fn read(json: &Json, _: &Rules<'_>) -> Read<Self> {
+    fn read(json: &Json, _: &Criteria<'_>) -> Read<Self> {
         let is_quoted = json.as_str().is_some_and(|text| text.trim_start().starts_with('{'));
         let choice = if is_quoted { unquoted(json)? } else { json.clone() };
         let name =

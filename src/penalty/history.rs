@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::dry::Break;
 use super::ngrams::Ngrams;
-use super::rules::Rules;
+use super::rules::PenaltyRules;
 use super::tally::Tally;
 use crate::params::{Params, Scope};
 
@@ -69,7 +69,7 @@ pub(crate) struct History {
 }
 
 impl History {
-    pub fn new(params: &Params, rules: &Rules, prompt: &[u32]) -> Self {
+    pub fn new(params: &Params, rules: &PenaltyRules, prompt: &[u32]) -> Self {
         let (settings, ngram_size) = (params.settings(), params.no_repeat_ngram_size());
         let ngrams = || (ngram_size > 0).then(|| Ngrams::new(ngram_size));
         let mut history = Self {
@@ -122,7 +122,7 @@ impl History {
         }
     }
 
-    pub fn push(&mut self, token: u32, rules: &Rules) {
+    pub fn push(&mut self, token: u32, rules: &PenaltyRules) {
         self.output.tokens.push(token);
         self.count_last(1);
         if let Some(ngrams) = &mut self.ngrams {

@@ -12,6 +12,6 @@ mod tally;
 pub(crate) use edits::{Edit, Edits, Formula};
 pub(crate) use history::{History, Tokens};
 pub(crate) use loops::ends_in_a_loop;
-pub(crate) use rules::{EditBuffers, Rules, Wanted};
-#[cfg(feature = "gpu")]
+pub(crate) use rules::{EditBuffers, PenaltyRules, Wanted};
+#[cfg(feature = "_gpu")]
 pub(crate) use tally::{Slide, Windows};

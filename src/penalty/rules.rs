@@ -6,6 +6,7 @@ use super::history::{History, Tokens};
 use super::tally::Count;
 use crate::kernels::{MASKED, ordered};
 use crate::params::{Field, Params, Scope};
+use crate::sort::sort_by_key;
 use crate::text::Vocabulary;
 
 /// An adjustment that applies when the history ends with `context`.
@@ -15,7 +16,7 @@ struct Conditional {
     adjustment: Adjustment,
 }
 
-pub(crate) struct Rules {
+pub(crate) struct PenaltyRules {
     pub formula: Formula,
     pub(super) dry: Option<Dry>,
     /// Those of every step, one for each token, sorted.
@@ -62,8 +63,7 @@ fn append(list: &mut Vec<Adjustment>, next: Adjustment) {
 
 /// Merges `sorted` and `unsorted` into `merged`. A token's biases add up in a fixed order.
 fn merge(mut sorted: &[Adjustment], unsorted: &mut [Adjustment], merged: &mut Vec<Adjustment>) {
-    unsorted
-        .sort_unstable_by_key(|next| u64::from(next.token) << 32 | u64::from(ordered(next.bias)));
+    sort_by_key(unsorted, |next| u64::from(next.token) << 32 | u64::from(ordered(next.bias)));
     merged.clear();
     for &mut next in unsorted {
         let before;
@@ -75,7 +75,7 @@ fn merge(mut sorted: &[Adjustment], unsorted: &mut [Adjustment], merged: &mut Ve
     merged.extend_from_slice(sorted);
 }
 
-impl Rules {
+impl PenaltyRules {
     pub fn new(params: &Params, vocabulary: Option<&Vocabulary>) -> Self {
         let settings = params.settings();
         let mut always: Vec<Adjustment> = Vec::new();
@@ -97,7 +97,7 @@ impl Rules {
         for (sequence, amount) in &settings.sequence_bias.0 {
             add(sequence, Scope::All, &|token| bias(token, *amount));
         }
-        conditional.sort_unstable_by_key(|rule| rule.context.last().copied());
+        sort_by_key(&mut conditional, |rule| rule.context.last().copied());
 
         let mut constant = Vec::new();
         merge(&[], &mut always, &mut constant);
@@ -106,7 +106,7 @@ impl Rules {
     }
 
     /// Whether any edit follows from the order of the last tokens, and not only from their counts.
-    #[cfg(feature = "gpu")]
+    #[cfg(feature = "_gpu")]
     pub fn look_at_sequences(&self, history: &History) -> bool {
         self.dry.is_some() || !self.conditional.is_empty() || history.ngrams.is_some()
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::history::Tokens;
 use crate::params::{Params, Penalty, Scope, count};
+use crate::sort::sort_by;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Count {
@@ -40,7 +41,7 @@ impl Window {
 }
 
 /// Some of the penalties' two windows.
-#[cfg(feature = "gpu")]
+#[cfg(feature = "_gpu")]
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Windows {
     pub repetition: bool,
@@ -48,7 +49,7 @@ pub(crate) struct Windows {
 }
 
 /// How the windows move on when a token is recorded.
-#[cfg(feature = "gpu")]
+#[cfg(feature = "_gpu")]
 #[derive(Default)]
 pub(crate) struct Slide {
     pub entering: Windows,
@@ -119,7 +120,7 @@ impl Tally {
             occurrences
                 .extend(seen.iter().map(|token| token << 1 | u32::from(window.is_repetition)));
         }
-        occurrences.sort_unstable();
+        sort_by(&mut occurrences, u32::cmp);
         let count = |run: &[u32]| {
             let repeated = run.iter().map(|occurrence| occurrence & 1).sum();
             Count { token: run[0] >> 1, repeated, counted: run.len() as u32 - repeated }
@@ -140,7 +141,7 @@ impl Tally {
     }
 
     /// What [`record`](Self::record) will do with the token at `last`, whichever it is.
-    #[cfg(feature = "gpu")]
+    #[cfg(feature = "_gpu")]
     pub fn slide(&self, prompt_length: usize, last: usize) -> Slide {
         let mut slide = Slide::default();
         for window in self.windows.into_iter().flatten() {

@@ -7,6 +7,7 @@ use super::{Sampler, speculate};
 use crate::error::{Code, Error, Result};
 use crate::filter::{Lesson, Memory};
 use crate::kernels::{self, Logits, MASKED};
+use crate::names::VOCAB_SIZE;
 use crate::select::{Pool, Row, Scan, Softmax, Stream, Survivors, TokenLogprob};
 
 /// Scratch memory. It belongs to the thread, so that samplers stay small however many there are.
@@ -73,7 +74,7 @@ impl Sampler {
             true => "; this looks like several rows, so pass only the last",
             false => "",
         };
-        let message = format!("logits has {length} values, but vocabSize is {expected}{hint}");
+        let message = format!("logits has {length} values, but {VOCAB_SIZE} is {expected}{hint}");
         Err(Error::on(Code::WrongLength, "logits", message))
     }
 
@@ -124,7 +125,7 @@ impl Sampler {
     }
 
     /// The token that a step would draw, and the sum of the weights that it is drawn from.
-    #[cfg(feature = "gpu")]
+    #[cfg(feature = "_gpu")]
     pub(crate) fn token_and_total(&mut self, logits: Logits<'_>) -> Result<(u32, u64)> {
         with_workspace(|Workspace { plan, raw, edited, pool }| {
             let (plan, row) = self.begin(logits, false, plan, raw)?;

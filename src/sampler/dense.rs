@@ -3,6 +3,7 @@
 use super::Sampler;
 use crate::error::{Code, Result};
 use crate::limits;
+use crate::names::VOCAB_SIZE;
 use crate::params::Field;
 
 impl Sampler {
@@ -70,8 +71,10 @@ impl Sampler {
 
     fn check_dense(&self, name: &str, length: usize, also: &[Field]) -> Result<()> {
         if length != self.setup.vocab_size {
-            let message =
-                format!("{name} has {length} values, but vocabSize is {}", self.setup.vocab_size);
+            let message = format!(
+                "{name} has {length} values, but {VOCAB_SIZE} is {}",
+                self.setup.vocab_size
+            );
             return Err(crate::Error::on(Code::WrongLength, name, message));
         }
         let ordered = [

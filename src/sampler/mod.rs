@@ -1,6 +1,6 @@
 //! One sequence: plans a step, has a backend run it, records the token and decides the finish.
 
-#[cfg(feature = "gpu")]
+#[cfg(feature = "_gpu")]
 mod ahead;
 mod cpu;
 mod dense;
@@ -37,7 +37,7 @@ pub use processor::{Processor, ProcessorContext};
 pub(crate) use saved::Saved;
 pub(crate) use setup::Setup;
 pub use step::{FinishReason, Step, StopReason, Text};
-#[cfg(feature = "gpu")]
+#[cfg(feature = "_gpu")]
 pub(crate) use {cpu::with_workspace, plan::Logprobs, plan::Plan};
 
 use crate::constraint::Guide;
@@ -45,6 +45,7 @@ use crate::error::{Code, Diagnostic, Error, Result};
 use crate::filter::Memory;
 use crate::kernels::{Logit, Logits};
 use crate::limits;
+use crate::names::{CHOICE_INDEX, CHOICES};
 use crate::params::{Params, count};
 use crate::penalty::History;
 use crate::text::TextStream;
@@ -78,6 +79,7 @@ pub struct Sampler {
     memories: Vec<Memory>,
     /// Why the last token or `finish` has ended it. The length limit needs no state.
     ending: Option<FinishReason>,
+    stop_reason: Option<StopReason>,
     host_value: HostValue,
 }
 
@@ -85,7 +87,7 @@ fn check_choice_index(index: u32) -> Result<u32> {
     if (index as usize) < limits::SEQUENCES {
         return Ok(index);
     }
-    let message = format!("choiceIndex must be below {}, got {index}", limits::SEQUENCES);
+    let message = format!("{CHOICE_INDEX} must be below {}, got {index}", limits::SEQUENCES);
     Err(Error::on(Code::LimitExceeded, "choiceIndex", message))
 }
 
@@ -131,6 +133,7 @@ impl Sampler {
             guide,
             memories: Vec::new(),
             ending: None,
+            stop_reason: None,
             host_value: options.host_value.clone(),
         };
         sampler.restart_guide().map(|()| sampler)
@@ -143,8 +146,7 @@ impl Sampler {
     /// Fails as [`with_options`](Self::with_options) does.
     pub fn choices(params: &Params, options: &SamplerOptions) -> Result<Vec<Self>> {
         if options.choice_index.is_some() {
-            let message =
-                "choiceIndex picks one choice, but Sampler.choices makes them all".to_owned();
+            let message = format!("{CHOICE_INDEX} picks one choice, but {CHOICES} makes them all");
             return Err(Error::on(Code::Conflict, "choiceIndex", message));
         }
         let first = Self::with_options(params, &options.clone().choice_index(0))?;
@@ -247,6 +249,16 @@ impl Sampler {
         self.setup.vocab_size
     }
 
+    /// How many of a row's ids are tokens. The rest are padding.
+    pub fn token_count(&self) -> usize {
+        self.setup.token_count
+    }
+
+    /// Which of the request's choices this is.
+    pub fn choice_index(&self) -> u32 {
+        self.choice_index
+    }
+
     /// The ids for the model to read: the prompt, without any token that `token_healing` has taken off.
     pub fn prompt(&self) -> &[u32] {
         self.history.prompt()
@@ -260,6 +272,11 @@ impl Sampler {
     /// The text released so far.
     pub fn text(&self) -> &str {
         self.text.released()
+    }
+
+    /// The stop string or token that has ended the sequence, if one has.
+    pub fn stop_reason(&self) -> Option<&StopReason> {
+        self.stop_reason.as_ref()
     }
 
     /// Why the sequence has ended, if it has.

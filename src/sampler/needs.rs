@@ -7,6 +7,7 @@ use super::setup::check_prompt;
 use crate::constraint::{Constraint, GrammarSpec};
 use crate::error::{Code, Diagnostic, Error, Result};
 use crate::limits;
+use crate::names::{CHOICE_INDEX, CHOICES, TOKEN_COUNT, VOCAB_SIZE};
 use crate::params::{Field, Params, ParseOptions, ToolChoice, check_vocab_size};
 use crate::text::Vocabulary;
 
@@ -76,7 +77,8 @@ pub(super) fn check_one_sequence(params: &Params, options: &SamplerOptions) -> R
         return Err(params.fault(Code::MissingRequirement, Field::NumBeams, rest).into());
     }
     if params.is_on(Field::N) && options.choice_index.is_none() {
-        let rest = "is above 1: make the samplers with Sampler.choices, or give a choiceIndex";
+        let rest =
+            &format!("is above 1: make the samplers with {CHOICES}, or give a {CHOICE_INDEX}");
         return Err(params.fault(Code::MissingRequirement, Field::N, rest).into());
     }
     Ok(())
@@ -122,7 +124,8 @@ fn token_count(options: &SamplerOptions) -> Result<usize> {
     if (1..=vocab_size).contains(&count) {
         return Ok(count);
     }
-    let message = format!("tokenCount must be from 1 to vocabSize ({vocab_size}), got {count}");
+    let message =
+        format!("{TOKEN_COUNT} must be from 1 to {VOCAB_SIZE} ({vocab_size}), got {count}");
     Err(Error::on(Code::OutOfRange, "tokenCount", message))
 }
 
@@ -264,8 +267,8 @@ fn padding_warnings(
     let vocab_size = options.vocab_size;
     if options.token_count.is_none() && vocab_size - token_count > MOST_PADDING {
         let message = format!(
-            "vocabulary has {token_count} tokens, but vocabSize is {vocab_size}; the rest are never \
-             drawn, so check that both are this model's, or give tokenCount"
+            "vocabulary has {token_count} tokens, but {VOCAB_SIZE} is {vocab_size}; the rest are never \
+             drawn, so check that both are this model's, or give {TOKEN_COUNT}"
         );
         warnings
             .push(Diagnostic::new(Code::Conflict, "vocabulary", message).related_to("vocabSize"));

@@ -4,6 +4,7 @@ use super::Sampler;
 use super::cpu::with_workspace;
 use crate::error::{Code, Error, Result};
 use crate::kernels::{self, Logit};
+use crate::names::{FIRST_TOKEN, VOCAB_SIZE};
 use crate::penalty::{Edit, EditBuffers, Wanted};
 
 impl Sampler {
@@ -46,7 +47,7 @@ impl Sampler {
             return Ok(());
         }
         let message = format!(
-            "a shard of {length} logits from firstToken {first} ends past vocabSize {vocab_size}"
+            "a shard of {length} logits from {FIRST_TOKEN} {first} ends past {VOCAB_SIZE} {vocab_size}"
         );
         Err(Error::on(Code::WrongLength, "firstToken", message))
     }

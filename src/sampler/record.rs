@@ -83,6 +83,7 @@ impl Sampler {
         let stop_reason =
             stop_string.map(StopReason::Text).or(is_stop.then_some(StopReason::Token(token)));
         self.ending = stop_reason.is_some().then_some(FinishReason::Stop);
+        self.stop_reason.clone_from(&stop_reason);
         if may_end && self.finish_reason().is_none() && self.is_looping() {
             self.ending = Some(FinishReason::Repetition);
         }
@@ -157,7 +158,9 @@ impl Sampler {
         self.phases.truncate(self.history.tokens().len());
         self.memories.truncate(length);
         self.host_value.forget_beyond(Some(length));
-        self.ending = self.ending.filter(|_| tokens == 0);
+        if tokens > 0 {
+            (self.ending, self.stop_reason) = (None, None);
+        }
         let retracted = self.text.truncate(length);
         self.settle_text();
         retracted

@@ -10,6 +10,7 @@ use crate::error::{Code, Error, Result};
 use crate::filter::Memory;
 use crate::json::{self, Json};
 use crate::limits;
+use crate::names::VOCAB_SIZE;
 use crate::params::{Params, ParseOptions};
 
 const FORMAT: &str = "logitwise sampler";
@@ -98,7 +99,7 @@ impl Saved {
         let vocab_size = self.vocab_size()?;
         if options.vocab_size != vocab_size {
             let message =
-                format!("vocabSize is {}, but saved has {vocab_size}", options.vocab_size);
+                format!("{VOCAB_SIZE} is {}, but saved has {vocab_size}", options.vocab_size);
             return Err(Error::on(Code::Conflict, "vocabSize", message));
         }
         match (self.0.get("vocabulary").map(whole), &options.vocabulary) {
@@ -140,7 +141,7 @@ impl Saved {
         sampler.history.recount();
 
         let number =
-            |json: &Json| json.as_str()?.parse::<f64>().ok().filter(|value| value.is_finite());
+            |json: &Json| json::parse_float(json.as_str()?).filter(|value| value.is_finite());
         let memory = |pair: &Json| {
             pair.items().iter().map(number).collect::<Option<Vec<_>>>()?.try_into().ok()
         };

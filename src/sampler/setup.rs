@@ -12,8 +12,9 @@ use crate::error::{Code, Diagnostic, Error, Result};
 use crate::filter::Filters;
 use crate::kernels::BLOCK;
 use crate::limits;
-use crate::params::{Field, Params, sorted_set};
-use crate::penalty::Rules;
+use crate::params::{Field, Params};
+use crate::penalty::PenaltyRules;
+use crate::sort::sorted_set;
 use crate::text::{BadWords, TextRules};
 
 pub(crate) struct Setup {
@@ -22,7 +23,7 @@ pub(crate) struct Setup {
     pub token_count: usize,
     pub seed: u64,
     pub warnings: Vec<Diagnostic>,
-    pub rules: Rules,
+    pub rules: PenaltyRules,
     pub markers: Option<Markers>,
     pub filters: Filters,
     pub text: Option<TextRules>,
@@ -78,7 +79,7 @@ impl Setup {
             token_count,
             seed: seed(params, options)?,
             warnings: needs::warnings(params, options, token_count),
-            rules: Rules::new(params, vocabulary),
+            rules: PenaltyRules::new(params, vocabulary),
             markers,
             filters: Filters::new(params),
             text,

@@ -6,6 +6,7 @@ use super::setup::check_ids;
 use super::{Sampler, Step};
 use crate::error::{Code, Error, Result};
 use crate::kernels::{Logit, Logits};
+use crate::names::{self, DRAFT_PROBABILITIES};
 use crate::select::{Stream, Survivors};
 
 impl Sampler {
@@ -83,7 +84,8 @@ impl Sampler {
         if rows.checked_mul(width) == Some(length) {
             return Ok(());
         }
-        let message = format!("{field} has {length} values, but {rows} rows of {width} are needed");
+        let name = names::of(field);
+        let message = format!("{name} has {length} values, but {rows} rows of {width} are needed");
         Err(Error::on(Code::WrongLength, field, message))
     }
 }
@@ -97,7 +99,7 @@ fn check_odds(row: usize, odds: &[f32], token: u32) -> Result<()> {
     Err(Error::on(
         Code::OutOfRange,
         "draftProbabilities",
-        format!("row {row} of draftProbabilities {fault}"),
+        format!("row {row} of {DRAFT_PROBABILITIES} {fault}"),
     ))
 }
 

@@ -5,6 +5,7 @@ use std::ops::Deref;
 
 use smol_str::SmolStr;
 
+use crate::json::Json;
 use crate::select::TokenLogprob;
 
 /// One recorded token.
@@ -54,6 +55,12 @@ impl FinishReason {
     }
 }
 
+impl fmt::Display for FinishReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
 /// Which stop ended a sequence.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(
@@ -67,6 +74,16 @@ pub enum StopReason {
     Token(u32),
     /// One of the `stop` strings.
     Text(String),
+}
+
+/// Such as `token 2`, or `"\n\n"` with its quotes.
+impl fmt::Display for StopReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Token(token) => write!(f, "token {token}"),
+            Self::Text(text) => write!(f, "{}", Json::text(text)),
+        }
+    }
 }
 
 /// A step's text: a string that needs no allocation while it is short.

@@ -13,7 +13,7 @@ mod typical;
 pub(crate) use logprobs::Softmax;
 pub use logprobs::TokenLogprob;
 pub(crate) use random::{Dice, Stream};
-#[cfg(feature = "gpu")]
+#[cfg(feature = "_gpu")]
 pub(crate) use row::invalid_logit;
 pub(crate) use row::{Overlay, Row, Scan};
 pub(crate) use survivors::{Pool, Survivors, no_token_left};

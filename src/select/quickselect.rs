@@ -1,6 +1,12 @@
 //! Finds how far down a ranking a count or a mass is reached, in linear time and without sorting.
+//!
+//! Each turn splits the logits at a pivot, and measures those above it and those that tie with it. The
+//! goal is reached in exactly one of the three parts, and only that one is kept. Throughout, `whole` is
+//! the measure of what is kept, and `needed` what the goal still lacks after all that ranks before it.
+//! The pivot itself is never kept, so the search ends.
 
 use super::candidates::{make_room, pad};
+use crate::clamp::clamp;
 use crate::kernels::{self, Curve};
 
 /// What the best logits must add up to.
@@ -65,6 +71,7 @@ impl Quickselect {
                 true => measure(&mut self.above, higher),
                 false => whole - tied - measure(&mut self.current, lower),
             };
+            debug_assert!(higher + lower < len && above + tied <= whole);
             if needed <= above {
                 std::mem::swap(&mut self.current, &mut self.above);
                 (len, whole) = (higher, above);
@@ -91,5 +98,5 @@ pub(super) fn scattered(len: usize, dice: &mut u32) -> usize {
 fn choose_pivot(logits: &[f32], dice: &mut u32) -> f32 {
     let [a, b, c] = [(); 3].map(|()| logits[scattered(logits.len(), dice)]);
     let (low, high) = if a < b { (a, b) } else { (b, a) };
-    c.clamp(low, high)
+    clamp(c, low, high)
 }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use crate::error::{Code, Error, Result};
 use crate::json::Json;
+use crate::names::FROM_TOKENS;
 
 enum Rewrite {
     Replace {
@@ -67,8 +68,9 @@ impl Decoder {
             let message = format!("tokenizer.json: the decoder {} {why}", json.quoted());
             Error::on(Code::InvalidTokenizer, "decoder", message)
         };
-        let unsupported =
-            || refuse("is not supported; list the tokens' texts with fromTokens instead");
+        let unsupported = || {
+            refuse(&format!("is not supported; list the tokens' texts with {FROM_TOKENS} instead"))
+        };
         let out_of_order =
             || refuse("cannot run one token at a time at this place in its sequence");
         let text = |json: Option<&Json>| json.and_then(Json::as_str).map(str::to_owned);

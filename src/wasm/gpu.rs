@@ -7,7 +7,7 @@ use wasm_bindgen_futures::future_to_promise;
 
 use super::batch::Batch;
 use super::values;
-use crate::gpu::{Arrived, Memory, Waiting};
+use crate::wgpu31::gpu::{Arrived, Memory, Waiting};
 use crate::{Gpu, GpuLogits, Result};
 
 #[wasm_bindgen]

@@ -10,7 +10,7 @@ use wasm_bindgen_futures::future_to_promise;
 use super::batch::Batch;
 use super::gpu::{BufferHandle, GpuHandle, Layout};
 use super::values;
-use crate::gpu::{Memory, Queue, Waiting};
+use crate::wgpu31::gpu::{Memory, Queue, Waiting};
 use crate::{GpuIds, GpuLogits, Result};
 
 #[wasm_bindgen]

@@ -76,7 +76,7 @@ test("a session ends at the context, and its memory is level over 200 turns", as
   await setUp(dirname(tiny.Llama), basename(tiny.Llama));
   const tensors = [];
   const session = new Session(watching(pipe, (outputs) => tensors.push(...Object.values(outputs))));
-  const full = await session.generate(Array(509).fill(40), { max_new_tokens: 99, ignore_eos: true }).result;
+  const full = await session.generate(Array(1021).fill(40), { max_new_tokens: 99, ignore_eos: true }).result;
   assert.deepEqual([full.tokens.length, full.finishReason], [3, "length"]);
   const levels = [];
   for (let turn = 0; turn < 200; turn++) {

@@ -3,7 +3,7 @@
 
 use fastrand::Rng;
 
-use crate::grammars::{SIZE, constrained};
+use crate::grammars::{admits, bytes, constrained};
 use crate::support::inputs::{below, pick, seeds};
 use crate::support::{json, test};
 
@@ -25,7 +25,6 @@ fn compare(grammar: &str, rng: &mut Rng, steps: usize) -> usize {
         let is_mark = |&token: &u32| token < 128 && !(token as u8).is_ascii_alphanumeric();
         let token =
             (0..3).map(|_| pick(rng, &allowed)).find(is_mark).unwrap_or(pick(rng, &allowed));
-        assert!((token as usize) < SIZE);
         for sampler in [&mut lexed, &mut plain] {
             if sampler.accept(token).unwrap().finish_reason.is_some() {
                 sampler.reset(&[]).unwrap();
@@ -84,5 +83,20 @@ fn both_forms_of_everyday_grammars_agree() {
         let masks: usize =
             seeds(20).map(|seed| compare(&grammar, &mut Rng::with_seed(seed), 60)).sum();
         assert!(masks > 1000, "{grammar}");
+    }
+}
+
+#[test]
+fn one_text_may_be_spelled_in_several_ways() {
+    let pattern = json!({ "type": "string", "pattern": "^(a(bc)|(ab)c|(a)(b)(c)|abc|[a]bc)$" });
+    for (request, text) in [
+        (
+            json!({ "ebnf": r#"root ::= "a" "bc" | "ab" "c" | ("x" | "abc") | "a" "b" "c" | "a" ("b" "c")"# }),
+            "abc",
+        ),
+        (json!({ "regex": pattern["pattern"] }), "abc"),
+        (json!({ "json_schema": pattern }), r#""abc""#),
+    ] {
+        assert!(admits(&constrained(request).unwrap(), &bytes(text)));
     }
 }

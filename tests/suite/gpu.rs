@@ -254,7 +254,7 @@ async_test!(an_unfit_buffer_is_an_error_and_the_gpu_goes_on, async {
     assert_fails(
         gpu.sample(&mut sampler, GpuLogits::new(&fit).row_stride(3)).await,
         Code::OutOfRange,
-        "rowStride",
+        "row_stride",
     );
     assert_eq!(gpu.sample(&mut sampler, &fit).await.unwrap(), chat(4).sample(&row).unwrap());
 });

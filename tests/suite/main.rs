@@ -40,6 +40,7 @@ mod requests;
 mod run_ahead;
 #[cfg(feature = "gpu")]
 mod run_faults;
+mod rust_api;
 mod sampler;
 mod speculation;
 #[cfg(all(feature = "grammar", not(target_arch = "wasm32")))]

@@ -229,12 +229,12 @@ fn a_shard_must_lie_within_the_row() {
     assert_fails(
         sampler.apply_penalties_to_shard(&mut shard, 3),
         Code::WrongLength,
-        "firstToken 3",
+        "first_token 3",
     );
     assert_fails(
         sampler.apply_penalties_to_shard(&mut shard, usize::MAX),
         Code::WrongLength,
-        "vocabSize 4",
+        "vocab_size 4",
     );
     assert_fails(sampler.apply_penalties(&mut shard), Code::WrongLength, "2 values");
     assert_eq!(shard, [1.0; 2]);

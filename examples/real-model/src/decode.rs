@@ -74,7 +74,8 @@ pub fn sample(
     emit: &mut dyn FnMut(&Step, &[f32]) -> Result<()>,
 ) -> Result<()> {
     let params = sampler.params();
-    let needs_each_row = params.logprobs().is_some() || params.mirostat() != 0 || params.adaptive_target() >= 0.0;
+    let needs_each_row =
+        params.logprobs().is_some() || params.mirostat() != 0 || params.adaptive_target() >= 0.0;
     let mut fed = sampler.output().len();
     loop {
         if !needs_each_row {

@@ -141,12 +141,17 @@ fn forced_text_takes_no_pass_and_leaves_the_answer_as_it_was() {
 #[test]
 fn the_guards_work_on_a_real_model() {
     let run = |prompt: &str, request: Value| generate(prompt, true, &request, None).0;
-    let healed = run("The capital of France is Par", json!({ "token_healing": true, "max_new_tokens": 1 }));
+    let healed =
+        run("The capital of France is Par", json!({ "token_healing": true, "max_new_tokens": 1 }));
     assert_eq!(healed.text(), "is");
 
     assert!(run(LOOP, json!({ "max_new_tokens": 30 })).text().contains("on the mat"));
     let banned = run(LOOP, json!({ "bad_words": ["on the mat"], "max_new_tokens": 30 }));
-    assert!(banned.text().contains("on the") && !banned.text().contains("on the mat"), "{}", banned.text());
+    assert!(
+        banned.text().contains("on the") && !banned.text().contains("on the mat"),
+        "{}",
+        banned.text()
+    );
 
     let loops = json!({ "max_pattern_size": 20, "min_count": 3 });
     let looping = run(LOOP, json!({ "repetition_detection": loops, "max_new_tokens": 60 }));

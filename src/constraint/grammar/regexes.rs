@@ -1,5 +1,7 @@
 //! Regular languages, as the engine's lexer holds them: shared, and closed under `and` and `not`.
 
+use std::cmp::Ordering;
+
 use llguidance::derivre::{ExprRef, JsonQuoteOptions, RegexAst, RegexBuilder};
 use regex_syntax::hir::{Hir, HirKind};
 
@@ -22,6 +24,7 @@ const MOST_OPTIONAL_IN_A_ROW: usize = 2048;
 pub(super) struct Regexes {
     pub builder: RegexBuilder,
     longest_optional_run: usize,
+    some_choice: Option<Regex>,
 }
 
 fn longest_run(are_optional: impl Iterator<Item = bool>) -> usize {
@@ -106,7 +109,32 @@ impl Regexes {
     }
 
     pub fn any_of(&mut self, options: &[Regex]) -> Regex {
-        self.make(&RegexAst::Or(nodes(options)))
+        let options = self.distinct(options);
+        self.make(&RegexAst::Or(nodes(&options)))
+    }
+
+    /// `options` and the options within them, without any that spells out the same as another.
+    /// derivre 0.3 panics on such a pair, as `"a" "bc" | "ab" "c"` can be.
+    fn distinct(&mut self, options: &[Regex]) -> Vec<Regex> {
+        let two_words =
+            || RegexAst::Or(["no", "yes"].map(|word| RegexAst::Literal(word.into())).into());
+        // The kinds of node have no public names, so this one stands for its kind.
+        let some_choice = *self
+            .some_choice
+            .get_or_insert_with(|| self.builder.mk(&two_words()).unwrap_or(NO_TEXT));
+        let all = self.builder.exprset();
+        let members = |&option: &Regex| match all.get_tag(option) == all.get_tag(some_choice) {
+            true => all.get_args(option).to_vec(),
+            false => vec![option],
+        };
+        let mut options: Vec<Regex> = options.iter().flat_map(members).collect();
+        let order = |a: &Regex, b: &Regex| match a == b {
+            true => Ordering::Equal,
+            false => all.iter_concat_bytes(*a).cmp(all.iter_concat_bytes(*b)),
+        };
+        options.sort_unstable_by(order);
+        options.dedup_by(|a, b| order(a, b).is_eq());
+        options
     }
 
     pub fn all_of(&mut self, demands: &[Regex]) -> Regex {

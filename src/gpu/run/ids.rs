@@ -1,7 +1,8 @@
 //! Where a run writes its tokens for the model's next pass.
 
+use super::super::commands::Region;
+use super::super::wgpu;
 use crate::error::{Code, Error, Result};
-use crate::gpu::commands::Region;
 
 /// The place in a buffer for one token id of each row, side by side.
 ///

@@ -6,11 +6,12 @@
 
 use std::sync::Arc;
 
+use super::super::commands::{Commands, Region};
+use super::super::layout::{self, FREQUENCY_WINDOW, NONE, REPETITION_WINDOW};
+use super::super::ledger::{Account, Ledger, STANDING_BAN};
+use super::super::memory::{Lease, Pool};
+use super::super::wgpu;
 use crate::error::Result;
-use crate::gpu::commands::{Commands, Region};
-use crate::gpu::layout::{self, FREQUENCY_WINDOW, NONE, REPETITION_WINDOW};
-use crate::gpu::ledger::{Account, Ledger, STANDING_BAN};
-use crate::gpu::memory::{Lease, Pool};
 use crate::penalty::{Edit, Windows};
 use crate::sampler::{Sampler, with_workspace};
 

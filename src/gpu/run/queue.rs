@@ -5,19 +5,20 @@
 use std::collections::VecDeque;
 use std::task::{Context, Poll};
 
+use super::super::commands::{Commands, Region};
+use super::super::faults::{Blame, Boxed, Faults};
+use super::super::jobs::{Work, runs_on_device};
+use super::super::layout::Mode;
+use super::super::outcomes::{Answer, Answers};
+use super::super::prepare::{Ahead, Buffers, Prepared, Preparer};
+use super::super::read_back::ReadBack;
+use super::super::wgpu;
+use super::super::{Gpu, GpuLogits, Waiting, released};
 use super::ids::GpuIds;
 use super::mirror::{DEPTH, Mirror};
 use super::rows::Fates;
 use crate::batch;
 use crate::error::{Code, Error, Result};
-use crate::gpu::commands::{Commands, Region};
-use crate::gpu::faults::{Blame, Boxed, Faults};
-use crate::gpu::jobs::{Work, runs_on_device};
-use crate::gpu::layout::Mode;
-use crate::gpu::outcomes::{Answer, Answers};
-use crate::gpu::prepare::{Ahead, Buffers, Prepared, Preparer};
-use crate::gpu::read_back::ReadBack;
-use crate::gpu::{Gpu, GpuLogits, Waiting, released};
 use crate::sampler::{Choice, Sampler, Step};
 
 /// Counts the steps that a collection takes, from the run's first.

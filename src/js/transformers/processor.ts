@@ -94,7 +94,8 @@ export function logitsProcessor(host: Host, params?: ParamsInput | null, given?:
     if (checked.params[field] > 1) throw new LogitwiseError("unsupported", message, { field });
   }
   if (checked.params.token_healing) {
-    const message = "a stock call has fed the whole prompt, so turn token_healing off, or use generate() from logitwise/transformers";
+    const message =
+      "a stock call has fed the whole prompt, so turn token_healing off, or use generate() from logitwise/transformers";
     throw new LogitwiseError("unsupported", message, { field: "token_healing" });
   }
   if (

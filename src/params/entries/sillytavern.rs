@@ -11,6 +11,7 @@ use crate::params::choices::Named;
 use crate::params::fields::Field;
 use crate::params::keys::{Key, Off, is_listed, member};
 use crate::params::setting::{amount, flag};
+use crate::sort::sort_by;
 use crate::text::Vocabulary;
 
 pub(in crate::params) const ENVELOPE: &str = "add_bos_token rep_pen_size speculative_ngram \
@@ -174,9 +175,11 @@ fn biases(entries: &mut Entries<'_>, vocabulary: Option<&Vocabulary>) {
         pairs.extend(ids.into_iter().filter(|_| !text.is_empty()).map(|id| (id, bias)));
     }
     // The last bias of a token holds.
-    let mut seen = std::collections::BTreeSet::new();
-    let latest = pairs.into_iter().rev().filter(|(id, _)| seen.insert(id.to_string()));
-    let pairs = latest.map(|(id, bias)| Json::List(vec![id, bias.clone()])).collect();
+    let mut places: Vec<(String, usize)> =
+        pairs.iter().map(|pair| pair.0.to_string()).zip(0..).collect();
+    sort_by(&mut places, Ord::cmp);
+    let latest = places.chunk_by(|a, b| a.0 == b.0).map(|same| &pairs[same[same.len() - 1].1]);
+    let pairs = latest.map(|(id, bias)| Json::List(vec![id.clone(), (*bias).clone()])).collect();
     entries.add(key, Field::LogitBias, Json::List(pairs));
 }
 
