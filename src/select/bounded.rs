@@ -26,12 +26,14 @@ const ROUNDS: [u32; 3] = [10, 13, 16];
 /// A shorter row is weighed sooner than bounded.
 const FEWEST_BLOCKS: usize = 8;
 
-/// When the blocks' best tokens outweigh the row's by more than this, the row is too flat for
-/// bounds to decide a draw.
+/// When the blocks' best tokens together weigh more than so many of the row's best, the row is too
+/// flat for bounds to decide a draw.
 const FLATTEST: u64 = 32;
 
 /// An estimate leaves about this fraction of a block's mass in doubt.
 const ESTIMATE_PRECISION: u64 = 16;
+
+const _: () = assert!(FLATTEST * ESTIMATE_PRECISION < 1 << ROUNDS[0]);
 
 /// Listing a nucleus costs too much to try it before the total is known to this fraction.
 const NUCLEUS_PRECISION: u64 = 64;
@@ -121,7 +123,8 @@ impl Masses {
             if interval.doubt() <= tolerance {
                 continue;
             }
-            // This is never so for a block whose bound is above the peak, since the row is not flat.
+            // A penalty may leave a block's bound above the peak, where estimates do not hold. Such
+            // a bound has full weight, and the assertion on the constants rules it out here.
             let may_do = u64::from(self.bound_weights[index]) / ESTIMATE_PRECISION <= tolerance;
             if self.known[index] == Known::FromItsBound && may_do {
                 debug_assert!(kernels::flush(row.bounds()[index]) <= curve.peak);

@@ -10,7 +10,8 @@
 //! A wide nucleus stays in the row. A sample suggests a band of logits in which it ends. One pass
 //! adds up the exact mass above the band, and copies the band. If the mass above falls short of the
 //! need, and the band makes up the rest, then the end is in the band, and quickselect finds it there.
-//! Otherwise the guess was wrong, and the nucleus is listed after all.
+//! Otherwise the guess was wrong, and the nucleus is listed after all. So it is too for a short row,
+//! and under `min_keep`.
 //!
 //! Quickselect gives the last logit, and how many of the tokens that have it are needed. Ties rank by
 //! id, so those are the first ones in the row.
@@ -25,10 +26,12 @@ use crate::kernels::{self, BLOCK, Block, Cut, FULL_WEIGHT, LANES, MASKED};
 /// How many logits are looked at to guess where a wide nucleus ends.
 const SAMPLE: usize = 2048;
 
-/// How many places in the sample that guess may be off: about three standard deviations, at worst.
+/// How many places in the sample that guess may be off. Fewer would miss the end more often, and
+/// more would copy a wider band.
 const MARGIN: usize = 128;
 
-/// A listing first looks so many powers of two below the peak, and each retry further by `RETRY`.
+/// A listing first looks at least so many powers of two below the peak, and each retry at least
+/// `RETRY_DEPTH` further.
 const FIRST_DEPTH: f32 = 5.0;
 const RETRY_DEPTH: f32 = 2.0;
 
@@ -108,17 +111,22 @@ impl Survivors<'_> {
         let needed = whole.checked_sub(rest / stride as u64)?;
         let end = quickselect.reach(&sample, Goal::Mass { needed, whole, curve })?;
         let rank = kernels::count_at_least(&sample, end.logit);
+        // So short a nucleus is sooner listed.
         if 2 * rank <= MARGIN {
             return None;
         }
         let mut at = |rank| quickselect.reach(&sample, Goal::Count(rank)).map(|reach| reach.logit);
         let high = at(rank.saturating_sub(MARGIN)).unwrap_or(curve.peak);
+        // Amid many equal logits, as on a flat row, that one logit is band enough.
         let is_in_long_tie = high == end.logit && rank > MARGIN;
         Some([if is_in_long_tie { high } else { at(rank + MARGIN).unwrap_or(f32::MIN) }, high])
     }
 
     /// Cuts the row where `needed` is reached, if that is from `low` to `high`. Only that band is
     /// copied, and the survivors stay in the row.
+    ///
+    /// A wrong guess spoils the blocks' masses and the list. That is safe: the total is kept, and
+    /// the caller goes on to list afresh from the row, after which no block's mass is read.
     fn cut_row(&mut self, [low, high]: [f32; 2], needed: u64) -> Option<()> {
         let (row, curve) = (self.row(), self.curve());
         let Pool { list, quickselect, masses, band_ends, .. } = &mut *self.pool;
@@ -139,6 +147,7 @@ impl Survivors<'_> {
 
         let needed = needed.checked_sub(masses.iter().sum()).filter(|&needed| needed > 0)?;
         let Reach { logit, mut ties } = if low == high {
+            // All of the band weigh the same, so a division counts those that are needed.
             let each = curve.weight(low);
             (needed <= each * in_band)
                 .then(|| Reach { logit: low, ties: needed.div_ceil(each) as usize })?

@@ -77,6 +77,7 @@ fn both_forms_of_everyday_grammars_agree() {
     let mut grammars = vec![include_str!("../../fixtures/json.gbnf").to_owned(), code.to_owned()];
     for folder in std::env::var("LOGITWISE_GRAMMARS").iter() {
         let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+        let paths = paths.filter(|path| path.extension().is_some_and(|kind| kind == "gbnf"));
         grammars.extend(paths.map(|path| std::fs::read_to_string(path).unwrap()));
     }
     for grammar in grammars {

@@ -5,7 +5,7 @@ use logitwise::ndarray::array;
 use logitwise::{Code, Sampler, SamplerOptions, Vocabulary, half::f16, sample_batch};
 
 use crate::support::inputs::{self, seeds};
-use crate::support::{MASKED, Value, assert_fails, json, params, sampler, test};
+use crate::support::{MASKED, assert_fails, json, params, sampler, test};
 
 const TOKENS: [&[u8]; 8] = [b"</s>", b"<think>", b"</think>", b"a", b"b", b"\n", b"\xC3", b"\xA9"];
 
@@ -106,7 +106,7 @@ fn forced_text_is_what_every_answer_goes_on_with() {
         assert_eq!(admits(&sampler, &bytes(r#"{"né":[1,2]}"#)), whitespace != "spaced");
         assert_eq!(admits(&sampler, &bytes(r#"{"né": [1, 2]}"#)), whitespace != "compact");
     }
-    let forced_after = |request: Value, tokens: &[u32]| {
+    let forced_after = |request: serde_json::Value, tokens: &[u32]| {
         let mut sampler = constrained(request).unwrap();
         sampler.reset(tokens).unwrap();
         sampler.forced_text().unwrap()
@@ -142,7 +142,8 @@ fn run_out(mut sampler: Sampler) -> (Vec<u32>, String) {
 #[cfg(feature = "grammar")]
 #[test]
 fn states_of_version_1_go_on_as_they_did() {
-    let cases: Vec<Value> = serde_json::from_str(include_str!("../expected/saved.json")).unwrap();
+    let cases: Vec<serde_json::Value> =
+        serde_json::from_str(include_str!("../expected/saved.json")).unwrap();
     assert!(cases.len() > 20);
     for case in cases {
         let (output, text) =

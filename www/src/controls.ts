@@ -1,122 +1,119 @@
 // One control for each setting, made from the package's JSON Schema.
 
-import type { Report } from "logitwise";
+import type { Diagnostic } from "logitwise";
 import { element } from "./dom.js";
-import { FIELDS, type FieldSchema, spells, written } from "./request.js";
+import { FIELDS, type FieldSchema, fieldOf, type Request } from "./request.js";
+import { shapesOf, toJson, toTyped } from "./values.js";
 
-/** The fields come first in each group, in this order, with the ranges that people really use. */
-const SLIDERS: Record<string, [min: number, max: number, step: number]> = {
-  temperature: [0, 3, 0.05],
-  top_k: [0, 100, 1],
-  top_p: [0.01, 1, 0.01],
-  min_p: [0, 1, 0.01],
-  repetition_penalty: [0.5, 3, 0.05],
-  presence_penalty: [-2, 2, 0.1],
-  frequency_penalty: [-2, 2, 0.1],
-  typical_p: [0.01, 1, 0.01],
-  top_n_sigma: [0, 5, 0.1],
-  xtc_probability: [0, 1, 0.05],
-  xtc_threshold: [0, 0.5, 0.01],
-  dynatemp_range: [0, 2, 0.05],
-  dry_multiplier: [0, 3, 0.05],
-};
+type Input = HTMLInputElement | HTMLSelectElement | HTMLTextAreaElement;
+type Setter = (field: string, json: string | undefined) => void;
 
-const COMMON = Object.keys(SLIDERS).slice(0, 7);
-
-/** The first title whose pattern matches a field takes it. Shorthands get no control. */
-const GROUPS: Array<[title: string, pattern: RegExp]> = [
-  ["", /^(do_sample|top_logprobs|post_sampling_probs|samplers|response_format|custom_params)$/],
-  ["Common", new RegExp(`^(${COMMON.join("|")})$`)],
-  ["More filters", /greedy|min_keep|typical|sigma|cutoff|xtc|dynatemp|mirostat|filter/],
-  ["Seed, choices and beams", /^(seed|logprobs.*|n|num_beams|length_penalty|early_stopping)$/],
-  ["DRY, bias and scopes", /dry|bias|penalty|repetition|presence/],
-  ["Grammars", /schema|regex|ebnf|structural|choice/],
-  ["Masks and forced tokens", /allowed|suppress|bad_words|ngram|forced|thinking|invalid/],
-  ["Length, stops and text", /./],
-];
-
-interface Control {
-  field: string;
-  root: HTMLElement;
-  input: HTMLInputElement | HTMLSelectElement;
-  slider: HTMLInputElement | undefined;
-  finding: HTMLElement;
+export interface Reading {
+  /** Undefined for broken JSON, which controls cannot edit without losing it. */
+  request: Request | undefined;
+  /** The value of each field once the dialect and the model have had their say. */
+  inForce: Record<string, unknown>;
+  errors: Diagnostic[];
+  warnings: Diagnostic[];
 }
 
-/** What was typed, as JSON if it is that, and else as text. The validator judges either. */
-function typedValue(text: string, schema: FieldSchema): unknown {
-  if (text === "") return undefined;
-  // Text keeps all the digits of a seed.
-  if (schema.anyOf[0]?.type === "string" || /^\d{16,}$/.test(text)) return text;
-  try {
-    return JSON.parse(text);
-  } catch {
-    return text;
+function makeInput(id: string, schema: FieldSchema): Input {
+  const shapes = shapesOf(schema);
+  const names = shapes.map((shape) => (shape.type === "boolean" ? ["true", "false"] : shape.enum));
+  if (names.every((some) => some !== undefined)) {
+    return element("select", { id }, ...["", ...names.flat()].map((value) => element("option", { value }, value)));
   }
+  // A one-line box would drop line breaks.
+  const takesLines = shapes.some(({ type }) => type === undefined || ["string", "array", "object"].includes(type));
+  const isNumber = shapes.some(({ type }) => type === "integer") && !shapes.some(({ type }) => type === "array");
+  const plain = { id, spellcheck: false, autocomplete: "off", autocapitalize: "off" } as const;
+  return takesLines && !isNumber ? element("textarea", { ...plain, rows: 1 }) : element("input", plain);
 }
 
-function shown(value: unknown): string {
-  if (value === undefined || value === null) return "";
-  return typeof value === "string" ? value : JSON.stringify(value);
-}
+class Control {
+  readonly root: HTMLElement;
+  readonly #field: string;
+  readonly #schema: FieldSchema;
+  readonly #input: Input;
+  readonly #slider: HTMLInputElement | undefined;
+  readonly #finding: HTMLElement;
 
-function makeControl(field: string, schema: FieldSchema, set: (field: string, value: unknown) => void): Control {
-  const [id, range] = [`field-${field}`, SLIDERS[field]];
-  const names = schema.anyOf[0]?.type === "boolean" ? ["true", "false"] : schema.anyOf[0]?.enum;
-  const input = names
-    ? element(
-        "select",
-        { id },
-        element("option", { value: "" }, "default"),
-        ...names.map((name) => element("option", {}, name)),
-      )
-    : element("input", { id, spellcheck: false, autocomplete: "off" });
-  input.addEventListener("input", () => set(field, typedValue(input.value, schema)));
-  const [min, max, step] = (range ?? []).map(String) as [string, string, string];
-  const slider = range && element("input", { type: "range", min, max, step, ariaLabel: `${field} slider` });
-  slider?.addEventListener("input", () => set(field, slider.valueAsNumber));
+  constructor(field: string, schema: FieldSchema, set: Setter) {
+    const [id, range] = [`field-${field}`, schema["x-slider"]];
+    const input = makeInput(id, schema);
+    input.addEventListener("input", () => set(field, toJson(input.value, schema)));
+    const slider = range && element("input", { type: "range", step: String(range.step), ariaLabel: `${field} slider` });
+    slider?.addEventListener("input", () => set(field, String(slider.valueAsNumber)));
 
-  const finding = element("p", { id: `${id}-finding`, className: "note" });
-  const help = element("p", { id: `${id}-help`, className: "note help" }, schema.description.replaceAll("`", ""));
-  input.setAttribute("aria-describedby", `${finding.id} ${help.id}`);
-  const label = element("label", { htmlFor: id, title: help.textContent }, field);
-  const root = element(
-    "div",
-    { className: slider ? "control ranged" : "control" },
-    label,
-    ...(slider ? [slider] : []),
-    input,
-    finding,
-    help,
-  );
-  return { field, root, input, slider, finding };
+    const finding = element("p", { id: `${id}-finding`, className: "note" });
+    const description = schema.description.replaceAll("`", "");
+    const help = element(
+      "p",
+      { id: `${id}-help`, className: "help" },
+      element("b", {}, `${schema.title}. `),
+      description,
+    );
+    input.setAttribute("aria-describedby", `${finding.id} ${help.id}`);
+    const words = field.split(/(?<=_)/).flatMap((word) => [word, element("wbr")]);
+    const label = element("label", { htmlFor: id, title: description }, ...words);
+    const className = slider ? "control ranged" : "control";
+    this.root = element("div", { className }, label, ...(slider ? [slider] : []), input, finding, help);
+    [this.#field, this.#schema, this.#input, this.#slider, this.#finding] = [field, schema, input, slider, finding];
+  }
+
+  #showValue(own: string, inForce: string): void {
+    const input = this.#input;
+    if (input instanceof HTMLSelectElement) {
+      (input.options[0] as HTMLOptionElement).text = inForce && !own ? `${inForce} (default)` : "default";
+      input.value = own.toLowerCase();
+      // A value that is spelled in another way, such as 1 for true.
+      if (input.selectedIndex < 0) input.value = inForce;
+    } else {
+      input.placeholder = inForce.replace(/^(\[\]|\{\})$/, "");
+      if (input !== document.activeElement) input.value = own;
+    }
+    const [slider, range] = [this.#slider, this.#schema["x-slider"]];
+    const number = Number.parseFloat(/\d/.test(own) ? own : inForce);
+    if (!slider || !range) return;
+    // A value beyond the usual range stretches it.
+    const max = Math.max(range.max, number || 0, slider === document.activeElement ? Number(slider.max) : 0);
+    Object.assign(slider, { min: range.min, max, value: Number.isNaN(number) ? range.min : number });
+    slider.classList.toggle("unset", own === "");
+  }
+
+  /** Returns whether the request writes this field. */
+  show({ request, inForce, errors, warnings }: Reading): boolean {
+    const [field, schema, written] = [this.#field, this.#schema, request?.written(this.#field)];
+    const effective = field in inForce ? inForce[field] : schema.default;
+    this.#showValue(toTyped(written, schema), toTyped(JSON.stringify(effective), schema));
+    for (const part of [this.#input, this.#slider]) if (part) part.disabled = !request;
+
+    const isOwn = (finding: Diagnostic) => fieldOf(finding.field) === field;
+    const error = errors.find(isOwn);
+    this.#finding.textContent = (error ?? warnings.find(isOwn))?.message ?? "";
+    this.#finding.className = error ? "note error" : "note warning";
+    this.#input.ariaInvalid = String(Boolean(error));
+    if (error) (this.root.parentElement as HTMLDetailsElement).open = true;
+    return written !== undefined;
+  }
 }
 
 /** Returns the function that brings the controls up to date with a request. */
-export function mountControls(parent: HTMLElement, set: (field: string, value: unknown) => void) {
-  const fields = [...new Set([...Object.keys(SLIDERS), ...Object.keys(FIELDS)])];
-  const titleOf = (field: string) => GROUPS.find(([, pattern]) => pattern.test(field))?.[0];
-  const controls = fields.filter(titleOf).map((field) => makeControl(field, FIELDS[field] as FieldSchema, set));
-  for (const [title] of GROUPS.slice(1)) {
-    const members = controls.filter(({ field }) => titleOf(field) === title).map(({ root }) => root);
-    parent.append(element("details", { open: title === "Common" }, element("summary", {}, title), ...members));
-  }
+export function mountControls(parent: HTMLElement, set: Setter): (reading: Reading) => void {
+  const fields = Object.entries(FIELDS).sort(([, a], [, b]) => a["x-order"] - b["x-order"]);
+  const groups = [...new Set(fields.map(([, schema]) => schema["x-group"]))].map((title, at) => {
+    const members = fields.filter(([, schema]) => schema["x-group"] === title);
+    const controls = members.map(([field, schema]) => new Control(field, schema, set));
+    const count = element("span", { className: "count" });
+    const summary = element("summary", {}, element("span", {}, title), count);
+    parent.append(element("details", { open: at === 0 }, summary, ...controls.map(({ root }) => root)));
+    return { controls, count };
+  });
 
-  return (request: Record<string, unknown> | undefined, report: Report): void => {
-    for (const { field, root, input, slider, finding } of controls) {
-      const own = request && written(request, field);
-      const effective = (report.params as Record<string, unknown> | null)?.[field] ?? FIELDS[field]?.default;
-      // Controls cannot edit broken JSON without losing it.
-      input.disabled = !request;
-      if (input !== document.activeElement) input.value = shown(own);
-      if (input instanceof HTMLInputElement) input.placeholder = shown(effective).replace(/^(\[\]|\{\})$/, "");
-      if (slider) Object.assign(slider, { disabled: !request, value: shown(own ?? effective) });
-
-      const error = report.errors.find((fault) => spells(fault.field, field));
-      finding.textContent = (error ?? report.warnings.find((warning) => spells(warning.field, field)))?.message ?? "";
-      finding.className = error ? "note error" : "note warning";
-      input.ariaInvalid = String(Boolean(error));
-      if (error) (root.parentElement as HTMLDetailsElement).open = true;
+  return (reading) => {
+    for (const { controls, count } of groups) {
+      const written = controls.map((control) => control.show(reading)).filter(Boolean).length;
+      count.textContent = written > 0 ? `${written} set` : "";
     }
   };
 }

@@ -27,6 +27,16 @@ export function percent(probability: number): string {
   return probability > 0 && probability < 0.0005 ? "<0.1%" : `${(100 * probability).toFixed(1)}%`;
 }
 
+/** A token's text. One that is only part of a character shows its bytes. */
+export function tokenText(bytes: Uint8Array | null): string {
+  try {
+    return new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(bytes ?? undefined);
+  } catch {
+    const shown = (byte: number) => (byte < 128 ? String.fromCharCode(byte) : `\\x${byte.toString(16).toUpperCase()}`);
+    return Array.from(bytes ?? [], shown).join("");
+  }
+}
+
 /** A token's text with its whitespace made visible. */
 export function tokenLabel(text: string): HTMLElement {
   return element("code", {}, text.replaceAll(" ", "·").replaceAll("\n", "↵").replaceAll("\t", "→"));

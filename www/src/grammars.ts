@@ -5,8 +5,11 @@ import { Grammars } from "logitwise/grammar";
 
 const loaded = new WeakMap<Vocabulary, Promise<Grammars>>();
 
-export function usesGrammar({ json_schema, regex, ebnf, structural_tag, choice }: CanonicalParams): boolean {
-  return [json_schema, regex, ebnf, structural_tag, choice].some((grammar) => grammar !== null);
+export const GRAMMAR_FIELDS = ["json_schema", "regex", "ebnf", "structural_tag", "choice"] as const;
+
+export function usesGrammar(params: CanonicalParams): boolean {
+  const hasTools = Object.keys(params.tools ?? []).length > 0;
+  return hasTools || GRAMMAR_FIELDS.some((field) => params[field] !== null);
 }
 
 export async function grammarsFor(params: CanonicalParams, vocabulary: Vocabulary): Promise<Grammars | undefined> {

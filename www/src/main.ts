@@ -1,122 +1,137 @@
-// Ties the request, the controls and the two views together.
+// Ties the settings, the two views and the link together. After any change, all of them follow from the screen.
 
-import { type Diagnostic, type Dialect, Gpu, init, validateParams } from "logitwise";
-import { mountControls } from "./controls.js";
+import { Gpu, init } from "logitwise";
 import { byId, element, messageOf, note } from "./dom.js";
-import { mountLive } from "./live.js";
-import { mountRecorded, RECORDED_DEFAULTS } from "./recorded.js";
-import { DIALECTS, parse, withField } from "./request.js";
+import { EXAMPLE_FIELDS, EXAMPLES, type Example } from "./examples.js";
+import { oneOf, readLink, type Screen, writeLink } from "./link.js";
+import { Chat } from "./live.js";
+import { mountRecorded, RECORDED_DEFAULTS, SCENES } from "./recorded.js";
+import { DIALECTS } from "./request.js";
+import { Settings } from "./settings.js";
 
-const FIRST_REQUEST = JSON.stringify(
-  { temperature: 0.9, top_k: 12, top_p: 0.85, repetition_penalty: 1.1, seed: 7 },
-  null,
-  2,
-);
+/** The parts of a link that are simply the value of an element, with that element's id. */
+const BOXES = { request: "request", dialect: "dialect", scene: "scene", model: "model-name", prompt: "prompt" };
+const status = byId("status");
 
-const [editor, dialectPicker] = [byId<HTMLTextAreaElement>("request"), byId<HTMLSelectElement>("dialect")];
-const [scene, status] = [byId<HTMLSelectElement>("scene"), byId("status")];
-
-function radio(group: string, value: string): HTMLInputElement {
-  return byId(group).querySelector(`[value="${value}"]`) as HTMLInputElement;
+function box(id: string): HTMLInputElement {
+  return byId(id);
 }
 
-function finding(className: string, { field, message }: Diagnostic): HTMLElement {
-  const item = element("li", { className }, message);
-  const at = field === null ? -1 : editor.value.indexOf(JSON.stringify(field));
-  if (at >= 0) item.prepend(element("b", {}, `Line ${editor.value.slice(0, at).split("\n").length}: `));
-  return item;
+function chosen(group: string): string {
+  return (byId(group).querySelector(":checked") as HTMLInputElement).value;
+}
+
+function choose(group: string, value: string): void {
+  (byId(group).querySelector(`[value="${value}"]`) as HTMLInputElement).checked = true;
 }
 
 async function start(): Promise<void> {
   await init();
   const recorded = await mountRecorded();
+  const settings = new Settings();
   let gpu: Gpu | undefined;
-  let draws = 0;
-  const settings = () => ({
-    request: editor.value.trim() || "{}",
-    dialect: (dialectPicker.value || undefined) as Dialect | undefined,
-    onGpu: gpu !== undefined,
-  });
-  const showControls = mountControls(byId("controls"), (field, value) => {
-    editor.value = withField(parse(editor.value) ?? {}, field, value);
-    update();
+  let [draws, luck] = [0, ""];
+  const chat = new Chat({
+    settings() {
+      const { request, dialect } = settings;
+      return { request, dialect, onGpu: gpu !== undefined, drafts: box("draft").checked };
+    },
+    onChange: change,
   });
 
-  function update(): void {
-    const { request, dialect } = settings();
-    const report = validateParams(request, { dialect, defaults: RECORDED_DEFAULTS, vocabulary: recorded.vocabulary });
-    editor.ariaInvalid = String(!report.ok);
-    byId("findings").replaceChildren(
-      ...report.errors.map((error) => finding("error", error)),
-      ...report.warnings.map((warning) => finding("warning", warning)),
-    );
-    showControls(parse(request), report);
-    void recorded.show(report.params, gpu, draws);
+  function screen(): Screen {
+    const boxes = Object.fromEntries(Object.entries(BOXES).map(([key, id]) => [key, box(id).value]));
+    return {
+      ...(boxes as typeof BOXES),
+      draw: String(draws),
+      luck,
+      view: chosen("view"),
+      backend: chosen("backend"),
+      draft: box("draft").checked ? "on" : "off",
+      chat: JSON.stringify(chat.turns),
+    };
   }
 
-  function readLink(): void {
-    const shared = new URLSearchParams(location.hash.slice(1));
-    editor.value = shared.get("request") ?? FIRST_REQUEST;
-    dialectPicker.value = DIALECTS.find((name) => name === shared.get("dialect")) ?? "";
-    scene.value = shared.get("scene") ?? "0";
-    scene.selectedIndex = Math.max(scene.selectedIndex, 0);
-    update();
+  async function update(): Promise<void> {
+    const isLive = chosen("view") === "model";
+    [byId("recorded").hidden, byId("model").hidden] = [isLive, !isLive];
+    if (isLive) {
+      settings.readForModel(chat.defaults);
+      return settings.show(chat.faultsOf(settings.request));
+    }
+    const faults = await recorded.show(settings.readForScene(RECORDED_DEFAULTS, recorded.vocabulary), screen(), gpu);
+    if (faults?.length) settings.show(faults);
   }
 
-  async function share(): Promise<void> {
-    history.replaceState(
-      null,
-      "",
-      `#${new URLSearchParams({ request: editor.value, dialect: dialectPicker.value, scene: scene.value })}`,
-    );
-    const isCopied = await navigator.clipboard?.writeText(location.href).then(
-      () => true,
-      () => false,
-    );
-    note(
-      status,
-      isCopied ? "The link to these settings is copied." : "The address bar now holds a link to these settings.",
-    );
+  function change(): void {
+    writeLink(screen());
+    void update();
   }
 
   async function chooseBackend(): Promise<void> {
     gpu?.release();
     gpu = undefined;
-    note(status, "");
     try {
-      const made = radio("backend", "webgpu").checked ? await Gpu.create() : undefined;
-      if (radio("backend", "webgpu").checked && !gpu) gpu = made;
+      const made = chosen("backend") === "webgpu" ? await Gpu.create() : undefined;
+      if (chosen("backend") === "webgpu" && !gpu) gpu = made;
       else made?.release();
     } catch {
-      radio("backend", "cpu").checked = true;
+      choose("backend", "cpu");
       note(status, "WebGPU is not available in this browser, so the CPU is used. The tokens are the same.");
     }
-    update();
+    await update();
   }
 
-  dialectPicker.append(
-    element("option", { value: "" }, "automatic"),
-    ...DIALECTS.map((name) => element("option", {}, name)),
-  );
-  for (const source of [editor, dialectPicker, scene]) source.addEventListener("input", update);
-  byId("draw").addEventListener("click", () => {
-    draws++;
-    update();
-  });
-  byId("clear").addEventListener("click", () => {
-    editor.value = "{}";
-    update();
-  });
-  byId("view").addEventListener("change", () => {
-    for (const view of ["recorded", "model"]) byId(view).hidden = !radio("view", view).checked;
-  });
+  async function openLink(): Promise<void> {
+    const { screen: shared, faults } = readLink({ dialect: oneOf(["", ...DIALECTS]), scene: oneOf(SCENES) });
+    for (const [key, id] of Object.entries(BOXES)) box(id).value = shared[key as keyof Screen];
+    chat.restore(JSON.parse(shared.chat));
+    for (const group of ["view", "backend"] as const) choose(group, shared[group]);
+    box("draft").checked = shared.draft === "on";
+    [draws, luck] = [Number(shared.draw), shared.luck || Math.random().toString(36).slice(2, 10)];
+    note(status, faults.join(" "), faults.length > 0);
+    await chooseBackend();
+  }
+
+  async function share(): Promise<void> {
+    if (!writeLink(screen())) return note(status, "The browser refuses so long a link. Shorten the request.", true);
+    const isCopied = await navigator.clipboard?.writeText(location.href).then(
+      () => true,
+      () => false,
+    );
+    note(status, isCopied ? "The link to this page is copied." : "The address bar holds the link to this page.");
+  }
+
+  function tryExample({ prompt, fields }: Example): void {
+    for (const field of EXAMPLE_FIELDS) settings.set(field, JSON.stringify(fields[field]));
+    chat.restore([]);
+    box("prompt").value = prompt;
+  }
+
+  function onClick(button: HTMLElement, act: () => void): HTMLElement {
+    button.addEventListener("click", () => {
+      act();
+      change();
+    });
+    return button;
+  }
+
+  for (const [title, example] of Object.entries(EXAMPLES)) {
+    byId("examples").append(onClick(element("button", { type: "button" }, title), () => tryExample(example)));
+  }
+  onClick(byId("draw"), () => draws++);
+  onClick(byId("clear"), () => Object.assign(box("request"), { value: "{}" }));
   byId("share").addEventListener("click", share);
-  byId("backend").addEventListener("change", chooseBackend);
-  addEventListener("hashchange", readLink);
-  mountLive(settings);
-  readLink();
-  note(status, "");
+  byId("backend").addEventListener("change", () => {
+    note(status, "");
+    void chooseBackend();
+  });
+  // Browsers limit how often the address may change, so a slider writes it only when it is let go.
+  addEventListener("input", ({ target }) => ((target as HTMLInputElement).type === "range" ? update() : change()));
+  addEventListener("change", () => writeLink(screen()));
+  addEventListener("hashchange", openLink);
   (document.querySelector("main") as HTMLElement).hidden = false;
+  await openLink();
 }
 
 start().catch((error: unknown) =>

@@ -1,101 +1,75 @@
 // What a request does to a row that a real model gave.
 
-import { type CanonicalParams, type Explanation, type Gpu, Sampler, Vocabulary } from "logitwise";
+import { type CanonicalParams, type Diagnostic, type Gpu, Sampler, Vocabulary } from "logitwise";
 import rowsUrl from "../../fixtures/rows.f32?url";
 import index from "../../fixtures/rows.json";
-import { bar, byId, element, messageOf, note, percent, tokenLabel } from "./dom.js";
-import { grammarsFor, usesGrammar } from "./grammars.js";
+import tokensUrl from "../../fixtures/tokens.json?url";
+import { drawChart } from "./chart.js";
+import { byId, element, messageOf, note, tokenText } from "./dom.js";
+import { grammarsFor } from "./grammars.js";
+import type { Screen } from "./link.js";
+import { type Fit, fit } from "./scene.js";
 
-export const { vocabSize } = index;
+const { vocabSize } = index;
+const MOST_CHOICES = 4096;
 export const RECORDED_DEFAULTS = { eos_token_id: 2 };
-const TEXTS: Record<string, string> = index.texts;
-const SHOWN = 14;
+export const SCENES = index.rows.map((_, at) => String(at));
 
-function textOf(token: number): string {
-  return TEXTS[token] ?? `‹${token}›`;
+async function download(url: string): Promise<Response> {
+  const response = await fetch(url);
+  if (!response.ok) throw new Error(`the recorded rows could not be loaded (${response.status})`);
+  return response;
 }
 
-function best(probabilities: Float32Array, count: number): number[] {
-  const likely = Array.from(probabilities.keys()).filter((token) => (probabilities[token] ?? 0) > 1e-7);
-  return likely.sort((a, b) => (probabilities[b] ?? 0) - (probabilities[a] ?? 0)).slice(0, count);
-}
-
-function drawChart(before: Float32Array, explanation: Explanation): void {
-  const after = explanation.probabilities;
-  const tokens = [...new Set([...best(before, SHOWN), ...best(after, 5)])];
-  const scale = Math.max(...tokens.flatMap((token) => [before[token] ?? 0, after[token] ?? 0]));
-  const rows = tokens.map((token) => {
-    const [was, is, remover] = [before[token] ?? 0, after[token] ?? 0, explanation.removedBy(token)];
-    return element(
-      "tr",
-      { className: remover ? "removed" : "" },
-      element("th", { scope: "row", title: `id ${token}` }, tokenLabel(textOf(token))),
-      element("td", {}, bar("before", was, scale), bar("after", is, scale)),
-      element("td", { className: "figure" }, percent(was)),
-      element(
-        "td",
-        { className: "figure" },
-        remover ? element("span", { className: "tag", title: `Removed by ${remover}` }, remover) : percent(is),
-      ),
-    );
-  });
-  byId<HTMLTableElement>("chart").tBodies[0]?.replaceChildren(...rows);
-  const stages = [{ name: "vocabulary", survivors: vocabSize }, ...explanation.stages];
-  byId("stages").replaceChildren(
-    ...stages.map(({ name, survivors }) =>
-      element("li", {}, `${name} `, element("b", {}, survivors.toLocaleString("en"))),
-    ),
-  );
+async function loadVocabulary(): Promise<Vocabulary> {
+  const file: { tokens: Array<string | number[]>; special: number[] } = await (await download(tokensUrl)).json();
+  const pieces = file.tokens.map((token) => (typeof token === "string" ? token : Uint8Array.from(token)));
+  return Vocabulary.fromTokens(pieces, { special: file.special });
 }
 
 export async function mountRecorded() {
-  const response = await fetch(rowsUrl);
-  if (!response.ok) throw new Error(`the recorded rows could not be loaded (${response.status})`);
-  const logits = new Float32Array(await response.arrayBuffer());
-  // Only the likelier tokens' texts are recorded, so a grammar chooses among those.
-  const vocabulary = Vocabulary.fromTokens(Array.from({ length: vocabSize }, (_, token) => TEXTS[token] ?? ""));
-  const scene = byId<HTMLSelectElement>("scene");
-  scene.append(...index.rows.map(({ title }, at) => element("option", { value: String(at) }, title)));
+  const [rows, vocabulary] = await Promise.all([download(rowsUrl), loadVocabulary()]);
+  const logits = new Float32Array(await rows.arrayBuffer());
+  const plain = new Sampler(RECORDED_DEFAULTS, { vocabSize });
+  const textOf = (token: number) => tokenText(vocabulary.tokenBytes(token));
+  byId("scene").append(...index.rows.map(({ title }, at) => element("option", { value: String(at) }, title)));
   let latest = 0;
 
-  /** With no `params`, the last chart stays, greyed out. */
-  async function show(params: CanonicalParams | null, gpu: Gpu | undefined, draws: number): Promise<void> {
-    const [call, at] = [++latest, scene.selectedIndex];
+  /**
+   * With no `params`, the last chart stays, greyed out. Returns the request's faults that only a step
+   * could find, or undefined if a later call has taken over.
+   */
+  async function show(params: CanonicalParams | null, screen: Screen, gpu: Gpu | undefined) {
+    const [call, at] = [++latest, Number(screen.scene)];
     const { prompt, output } = index.rows[at] as (typeof index.rows)[number];
     const row = logits.subarray(at * vocabSize, (at + 1) * vocabSize);
     byId("context").textContent = [...prompt, ...output].map(textOf).join("");
-    const samplers: Sampler[] = [];
+    let fitted: Fit | undefined;
     try {
       if (!params) throw new Error("Mend the request to see what it does.");
-      if (params.num_beams > 1)
-        throw new Error("A beam search needs more than one recorded row: try it on the live model.");
       const grammars = await grammarsFor(params, vocabulary);
-      // A grammar starts at the next token, so for it the whole passage is the prompt.
-      const [given, generated] = usesGrammar(params) ? [[...prompt, ...output], []] : [prompt, output];
-      const sampler = new Sampler(params, {
-        vocabSize,
-        vocabulary,
-        grammars,
-        prompt: given,
-        choiceIndex: draws % 4096,
-      });
-      const plain = new Sampler({}, { vocabSize });
-      samplers.push(sampler, plain);
-      sampler.reset(generated);
-      const explanation = sampler.explain(row);
-      const { token } = await (gpu ? gpu.sample(sampler, row) : sampler.sample(row));
-      if (call !== latest) return;
-      drawChart(plain.probabilities(row), explanation);
+      if (call !== latest) return undefined;
+      const choiceIndex = Number(screen.draw) % MOST_CHOICES;
+      const options = { vocabSize, vocabulary, grammars, choiceIndex, requestId: screen.luck };
+      fitted = fit(params, plain.params, { prompt, output, row }, options);
+      const explanation = fitted.sampler.explain(row);
+      const { token } = await (gpu ? gpu.sample(fitted.sampler, row) : fitted.sampler.sample(row));
+      if (call !== latest) return undefined;
+      drawChart(plain.probabilities(row), explanation, token, vocabulary);
       byId("drawn").textContent = textOf(token);
+      byId("passage").scrollTop = byId("passage").scrollHeight;
       byId("recorded").classList.remove("stale");
+      byId("left-out").textContent = fitted.notes.join(" ");
       note(byId("recorded-note"), `Drawn on ${gpu ? "WebGPU" : "the CPU"} from logits that ${index.model} gave.`);
+      return fitted.errors;
     } catch (error) {
-      if (call !== latest) return;
-      byId("drawn").textContent = "";
+      if (call !== latest) return undefined;
+      for (const id of ["drawn", "left-out"]) byId(id).textContent = "";
       byId("recorded").classList.add("stale");
       note(byId("recorded-note"), messageOf(error), true);
+      return [] as Diagnostic[];
     } finally {
-      for (const sampler of samplers) sampler.free();
+      fitted?.sampler.free();
     }
   }
 

@@ -1,29 +1,27 @@
-// Runs the model off the page's thread.
+// Runs one model off the page's thread. Another model, or another try, gets a new worker: transformers.js and
+// onnxruntime remember what they have loaded, and what has failed.
 
-import {
-  AutoModelForCausalLM,
-  AutoTokenizer,
-  env,
-  type PreTrainedModel,
-  type PreTrainedTokenizer,
-} from "@huggingface/transformers";
-import { init, LogitwiseError, validateParams } from "logitwise";
-import { generate, vocabularyOf } from "logitwise/transformers";
+import { AutoModelForCausalLM, AutoTokenizer, env } from "@huggingface/transformers";
+import { type CanonicalParams, init, LogitwiseError, validateParams } from "logitwise";
+import { Session, type SessionStep, vocabularyOf } from "logitwise/transformers";
 import mjs from "onnxruntime-web/ort-wasm-simd-threaded.asyncify.mjs?url";
 import wasm from "onnxruntime-web/ort-wasm-simd-threaded.asyncify.wasm?url";
-import { messageOf } from "./dom.js";
-import { grammarsFor } from "./grammars.js";
-import type { FromWorker, Job, ToWorker } from "./messages.js";
+import { messageOf, tokenText } from "./dom.js";
+import { type Ending, type FromWorker, type Job, liveDefaults, type Token, type ToWorker } from "./messages.js";
 
 const FOLDER = "local/folder";
 const WEIGHTS = { q8: "model_quantized", q4: "model_q4", fp32: "model" } as const;
-const DEFAULT_LENGTH = 256;
+const [ALTERNATIVES, DRAFT] = [5, 6];
+const REMEDY =
+  "Check the name and your connection, or choose a folder with config.json, tokenizer.json, tokenizer_config.json and onnx/model.onnx.";
 
 Object.assign(env.backends.onnx.wasm ?? {}, { wasmPaths: { mjs, wasm } });
 env.useWasmCache = false;
 
-let loaded: { key: string; model: PreTrainedModel; tokenizer: PreTrainedTokenizer } | undefined;
-let running = new AbortController();
+type Loaded = Awaited<ReturnType<typeof load>>;
+
+let loaded: Loaded | undefined;
+let stop = () => {};
 
 function send(message: FromWorker): void {
   postMessage(message);
@@ -41,14 +39,6 @@ function serve(files: Map<string, File>): typeof env.fetch {
 
 async function load({ source, onGpu }: Job) {
   const isHub = typeof source === "string";
-  const key = JSON.stringify([
-    onGpu,
-    isHub ? source : [...source].map(([path, file]) => [path, file.size, file.lastModified]),
-  ]);
-  if (loaded?.key === key) return loaded;
-  await loaded?.model.dispose();
-  loaded = undefined;
-
   // 8-bit weights have few WebGPU kernels.
   const dtypes = onGpu ? (["q4", "fp32", "q8"] as const) : (["q8", "q4", "fp32"] as const);
   const dtype = dtypes.find((name) => isHub || source.has(`onnx/${WEIGHTS[name]}.onnx`));
@@ -65,49 +55,86 @@ async function load({ source, onGpu }: Job) {
       event.file.includes(".onnx") &&
       send({ kind: "progress", percent: event.progress }),
   });
-  loaded = { key, model, tokenizer };
-  return loaded;
+  const defaults = liveDefaults({ ...model.generation_config });
+  await init();
+  send({ kind: "loaded", defaults });
+  return { tokenizer, defaults, vocabulary: vocabularyOf(tokenizer), session: new Session({ model, tokenizer }) };
 }
 
-async function run(job: Job, signal: AbortSignal): Promise<string> {
-  await init();
-  const host = await load(job).catch((error: unknown) => {
-    const remedy =
-      "Check the name and your connection, or choose a folder with config.json, tokenizer.json, tokenizer_config.json and onnx/model.onnx.";
-    throw new Error(`The model could not be loaded: ${messageOf(error)}. ${remedy}`);
-  });
-  const { dialect, request } = job;
-  const vocabulary = vocabularyOf(host.tokenizer);
-  const defaults = { ...host.model.generation_config, max_new_tokens: DEFAULT_LENGTH };
-  const { params, errors } = validateParams(request, { dialect, defaults, vocabulary });
-  if (!params) throw new LogitwiseError("invalid_type", errors.map(({ message }) => message).join("\n"));
-  const logprobs = params.num_beams > 1 ? null : params.logprobs || 5;
-  const prompt = host.tokenizer.chat_template ? [{ role: "user", content: job.prompt }] : job.prompt;
-  const textOf = (token: number) => new TextDecoder().decode(vocabulary.tokenBytes(token) ?? undefined);
+function tokenOf(step: SessionStep, { vocabulary }: Loaded): Token {
+  const alternatives = step.topLogprobs.map(({ token, logprob }) => ({
+    text: tokenText(vocabulary.tokenBytes(token)),
+    probability: Math.exp(logprob),
+    isDrawn: token === step.token,
+  }));
+  const { text, choiceIndex, origin, logprob } = step;
+  return { text, choiceIndex, origin, alternatives, probability: logprob === null ? null : Math.exp(logprob) };
+}
 
-  const options = { signal, grammars: await grammarsFor(params, vocabulary), onWarning: () => {} };
-  let [count, ending] = [0, "Finished"];
-  for await (const step of generate(host, prompt, { ...params, logprobs }, options)) {
-    const alternatives = step.topLogprobs.map(({ token, logprob }) => ({
-      text: textOf(token),
-      probability: Math.exp(logprob),
-      isDrawn: token === step.token,
-    }));
-    const probability = step.logprob === null ? null : Math.exp(step.logprob);
-    send({ kind: "token", token: { text: step.text, choiceIndex: step.choiceIndex, probability, alternatives } });
-    const how = step.finishReason === "length" ? "Cut off by the length limit" : "Finished";
-    ending = `${how} after ${++count} tokens${step.seed === null ? "" : `; seed ${step.seed}`}`;
+/** What the page asks for beyond the request. */
+function additions(params: CanonicalParams, toolChoice: unknown, { turns }: Job): object {
+  const { num_beams, logprobs, max_new_tokens } = params;
+  // A request that demands a call would never let the model answer.
+  const mustAnswer = turns.at(-1)?.role === "tool" && toolChoice !== undefined && toolChoice !== "auto";
+  return {
+    ...(max_new_tokens !== null && { max_new_tokens }),
+    ...(num_beams === 1 && { logprobs: logprobs || ALTERNATIVES }),
+    ...(mustAnswer && { tool_choice: "none" }),
+  };
+}
+
+async function reply(job: Job, host: Loaded, stopping: AbortController): Promise<Ending> {
+  const { tokenizer, defaults, vocabulary, session } = host;
+  const report = validateParams(job.request, { dialect: job.dialect, defaults, vocabulary });
+  if (!report.ok) throw Object.assign(new Error("Mend the request."), { errors: report.errors });
+  const request = { ...report.given, ...additions(report.params, report.given.tool_choice, job) };
+  const prompt = tokenizer.chat_template ? job.turns : job.turns.map(({ content }) => content).join("");
+  const options = { signal: stopping.signal, draft: job.drafts ? DRAFT : 0, onWarning: () => {} };
+
+  const run = session.generate(prompt, request, options);
+  let isStopped = false;
+  for await (const step of run) {
+    send({ kind: "token", token: tokenOf(step, host) });
+    if (isStopped) break;
+    // Leaving the loop, unlike an abort, keeps the result.
+    stop = () => {
+      isStopped = true;
+    };
   }
-  return `${ending}.`;
+  const { text, toolCalls, finishReason, seed, usage, prompt: ids } = await run.result;
+  const textOf = (part: number[]) => (part.length > 0 ? tokenizer.decode(part) : "");
+  return {
+    turn: { role: "assistant", content: text, ...(toolCalls.length > 0 && { toolCalls }) },
+    prompt: [textOf(ids.slice(0, usage.cachedTokens)), textOf(ids.slice(usage.cachedTokens))],
+    finishReason: isStopped ? null : finishReason,
+    seed,
+    usage,
+  };
+}
+
+function failure(error: unknown): FromWorker {
+  const message = messageOf(error);
+  if (!loaded) {
+    return {
+      kind: "failed",
+      cause: "model",
+      message: `The model could not be loaded: ${message}. ${REMEDY}`,
+      errors: [],
+    };
+  }
+  const errors = (Object(error) as LogitwiseError).errors ?? [];
+  const isRequests = error instanceof LogitwiseError || errors.length > 0;
+  return { kind: "failed", cause: isRequests ? "request" : "model", message, errors };
 }
 
 addEventListener("message", async ({ data }: MessageEvent<ToWorker>) => {
-  if (data === "stop") return running.abort();
-  running = new AbortController();
-  const { signal } = running;
+  if (data === "stop") return stop();
+  const stopping = new AbortController();
+  stop = () => stopping.abort();
   try {
-    send({ kind: "end", message: await run(data, signal), isError: false });
+    loaded ??= await load(data);
+    send({ kind: "end", ending: await reply(data, loaded, stopping) });
   } catch (error) {
-    send({ kind: "end", message: signal.aborted ? "Stopped." : messageOf(error), isError: !signal.aborted });
+    send(stopping.signal.aborted ? { kind: "stopped" } : failure(error));
   }
 });

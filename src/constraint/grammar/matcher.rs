@@ -29,7 +29,7 @@ fn lock(parser: &Mutex<TokenParser>) -> MutexGuard<'_, TokenParser> {
     parser.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn without_panics<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+pub(super) fn without_panics<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(|| Ok(work()))).map_err(faults::of_engine)?
 }
 

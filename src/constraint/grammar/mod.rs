@@ -19,8 +19,8 @@ use cfg::{Cfg, Symbol};
 use gbnf::Place;
 use llguidance::ParserFactory;
 use llguidance::toktrie::{ApproximateTokEnv, TokEnv, TokRxInfo, TokTrie};
-use matcher::Compiled;
 pub(crate) use matcher::GrammarState;
+use matcher::{Compiled, without_panics};
 use regexes::Regex;
 
 use super::GrammarSpec;
@@ -122,7 +122,8 @@ impl Grammars {
     /// The first state of a grammar.
     pub(crate) fn compile(&self, spec: &GrammarSpec) -> Result<GrammarState> {
         let entry = self.0.entry(spec);
-        let compiled = entry.compiled.get_or_init(|| self.0.compile(spec).map(Arc::new));
+        let compile = || without_panics(|| self.0.compile(spec)).map(Arc::new);
+        let compiled = entry.compiled.get_or_init(compile);
         if compiled.is_err() {
             self.0.cache().retain(|other| !Arc::ptr_eq(other, &entry));
         }

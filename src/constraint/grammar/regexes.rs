@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use llguidance::derivre::{ExprRef, JsonQuoteOptions, RegexAst, RegexBuilder};
-use regex_syntax::hir::{Hir, HirKind};
+use regex_syntax::hir::{Hir, HirKind, Look};
 
 use crate::error::{Code, Error, Result};
 
@@ -35,14 +35,11 @@ fn longest_run(are_optional: impl Iterator<Item = bool>) -> usize {
     lengths.max().unwrap_or(0)
 }
 
-fn longest_optional_run(pattern: &Hir) -> usize {
-    let parts = pattern.kind().subs();
-    let is_sequence = matches!(pattern.kind(), HirKind::Concat(_));
-    let is_optional = |part: &Hir| is_sequence && part.properties().minimum_len() == Some(0);
-    parts
-        .iter()
-        .map(longest_optional_run)
-        .fold(longest_run(parts.iter().map(is_optional)), usize::max)
+/// Which ends of the whole text a part of a pattern touches.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Ends {
+    start: bool,
+    end: bool,
 }
 
 impl Regexes {
@@ -89,12 +86,49 @@ impl Regexes {
 
     /// A user's pattern, which must match a whole text.
     pub fn parse(&mut self, pattern: &str) -> Result<Regex> {
-        let parsed = regex_syntax::parse(pattern).map_err(|fault| syntax_error(&fault))?;
-        self.longest_optional_run = self.longest_optional_run.max(longest_optional_run(&parsed));
+        // The text as it was written has the right columns.
+        let as_written = |fault| syntax_error(&regex_syntax::parse(pattern).err().unwrap_or(fault));
+        let parsed = regex_syntax::parse(&with_ascii_classes(pattern)).map_err(as_written)?;
+        let regex = self.translate(&parsed, Ends { start: true, end: true })?;
+        self.check().map(|()| regex)
+    }
+
+    /// The engine could read a whole pattern itself, but its alternatives must pass through
+    /// [`Self::distinct`]. The parser has limited the depth.
+    pub fn translate(&mut self, pattern: &Hir, ends: Ends) -> Result<Regex> {
         self.check()?;
-        self.builder.mk_regex(&with_ascii_classes(pattern)).map_err(|_| {
-            let message = "a pattern may have ^ and $ only at its ends, and no \\b or other anchor";
-            Error::new(Code::InvalidGrammar, message)
+        let parts = pattern.kind().subs();
+        let is_not = |look| move |part: &Hir| *part.kind() != HirKind::Look(look);
+        Ok(match pattern.kind() {
+            HirKind::Empty => EMPTY_TEXT,
+            HirKind::Literal(_) | HirKind::Class(_) => self.known(&pattern.to_string()),
+            HirKind::Look(Look::Start) if ends.start => EMPTY_TEXT,
+            HirKind::Look(Look::End) if ends.end => EMPTY_TEXT,
+            HirKind::Look(_) => {
+                let message =
+                    "a pattern may have ^ and $ only at its ends, and no \\b or other anchor";
+                return Err(Error::new(Code::InvalidGrammar, message));
+            }
+            HirKind::Capture(group) => self.translate(&group.sub, ends)?,
+            HirKind::Repetition(repeat) => {
+                let once = self.translate(&repeat.sub, Ends::default())?;
+                self.repeat(once, repeat.min, repeat.max)
+            }
+            HirKind::Alternation(_) => {
+                let options = parts.iter().map(|option| self.translate(option, ends));
+                let options = options.collect::<Result<Vec<_>>>()?;
+                self.any_of(&options)
+            }
+            HirKind::Concat(_) => {
+                let first = parts.iter().position(is_not(Look::Start)).unwrap_or(parts.len());
+                let last = parts.iter().rposition(is_not(Look::End)).unwrap_or(0);
+                let translated = parts.iter().enumerate().map(|(index, part)| {
+                    let (start, end) = (ends.start && index <= first, ends.end && index >= last);
+                    self.translate(part, Ends { start, end })
+                });
+                let parts = translated.collect::<Result<Vec<_>>>()?;
+                self.sequence(&parts)
+            }
         })
     }
 

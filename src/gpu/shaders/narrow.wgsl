@@ -71,8 +71,8 @@ var<workgroup> last_in_window: Wide;
 //
 // A window of 2^bits orders from `top` down always holds that candidate, and `goal` is what those
 // above the window leave. Each turn divides the window into a bin for each thread, and goes on
-// with one of them, until a single candidate is left. Orders differ, so that takes ten turns at
-// most; on a real row it takes two. Amounts are integers, so the order in which threads add them
+// with one of them, until a single candidate is left. Orders differ, so that takes ten divisions
+// at most; on a real row it takes two. Amounts are integers, so the order in which threads add them
 // cannot change a bin. A shader cannot assert, so the tests hold each of its tokens to a full sort.
 fn reach(thread: u32, length: u32, operation: Operation, whole: Survey) -> vec2u {
     var goal = goal_of(operation, whole.total);

@@ -8,6 +8,9 @@ import { onlyToken, type Speller } from "./forced.js";
 import type { Rows } from "./rows.js";
 import { runtimeGpu } from "./webgpu.js";
 
+/** A forced token was the grammar's decision; a drafted one was guessed, and then drawn. Each saves a pass. */
+export type Origin = "drawn" | "forced" | "drafted";
+
 export interface Loop {
   cache: Cache;
   /** The tokens that the model can attend to, if that is known. */
@@ -19,6 +22,8 @@ export interface Loop {
   signal: AbortSignal | undefined;
   /** Hears how many tokens the first pass found in the cache. */
   onStart?(cachedTokens: number): void;
+  /** Hears of a step that saves a pass, just before it is yielded. */
+  onShortcut?(origin: Origin): void;
 }
 
 /** Lets pending events run: the wasm backend never does, so no abort could arrive. */
@@ -100,6 +105,11 @@ class Decoding {
     });
   }
 
+  #shortcut(origin: Origin, step: Step): Step {
+    this.loop.onShortcut?.(origin);
+    return step;
+  }
+
   /** Records what is forced, with no pass at all. The next pass reads those tokens together. */
   *#forced(speller: Speller): Generator<Step> {
     const { sampler } = this;
@@ -107,10 +117,10 @@ class Decoding {
       length = this.#history.length;
       for (const forced of speller.forced(sampler, this.#history.at(-1) as number)) {
         if (!this.#isOpen || !speller.isSettled(sampler, forced)) break;
-        yield sampler.accept(forced.token);
+        yield this.#shortcut("forced", sampler.accept(forced.token));
       }
       const only = this.#isOpen ? onlyToken(sampler) : undefined;
-      if (only !== undefined) yield sampler.accept(only);
+      if (only !== undefined) yield this.#shortcut("forced", sampler.accept(only));
     }
   }
 
@@ -135,8 +145,8 @@ class Decoding {
       const [row, next] = [at - guess.length - 1, forced[at]];
       const isForced = next && speller?.isSettled(sampler, next);
       const step = isForced ? sampler.accept(next.token, await rows.read(row)) : await rows.sample(sampler, row);
-      yield step;
-      if (step.token !== guess[at]) return;
+      if (step.token !== guess[at]) return yield step;
+      yield this.#shortcut(isForced ? "forced" : "drafted", step);
     }
   }
 

@@ -6,6 +6,7 @@ import type { FinishReason, Reply } from "../sampler.js";
 import { Cache } from "./cache.js";
 import { Speller } from "./forced.js";
 import { contextLength, type Host, partsOf, vocabularyOf } from "./host.js";
+import type { Origin } from "./loop.js";
 import { partialJson } from "./partial-json.js";
 import { Passes } from "./passes.js";
 import { encode, isChat, type Prompt, rendered, templateArguments } from "./prompt.js";
@@ -18,6 +19,7 @@ import { type DeepPartial, objectOf, type Schema } from "./typed.js";
 export interface SessionStep<T = undefined> extends GeneratedStep {
   /** This choice's reply so far. Where the model runs ahead, so may this. */
   reply: Reply;
+  origin: Origin;
   /** Under `schema`, as much of the object as there is so far. */
   partial?: DeepPartial<T> | undefined;
 }
@@ -45,6 +47,8 @@ export interface Usage {
 /** The first choice, with all of them in `choices`. */
 export interface SessionResult<T = undefined> extends Choice<T> {
   choices: Choice<T>[];
+  /** The ids that the model was given, of which the first `usage.cachedTokens` were in its cache. */
+  prompt: number[];
   /** The seed that replays this generation. Null with beams. */
   seed: bigint | null;
   usage: Usage;
@@ -56,7 +60,7 @@ export type SessionRun<T = undefined> = Run<SessionStep<T>, SessionResult<T>>;
 async function follow<T>(
   { sampler, steps }: Sequence,
   schema: Schema<T> | undefined,
-  deliver: Deliver<SessionStep<T>>,
+  deliver: Deliver<Omit<SessionStep<T>, "origin">>,
 ): Promise<[Choice<T>, boolean]> {
   let [length, score, goesOn] = [0, null as number | null, true];
   for await (const step of steps) {
@@ -149,6 +153,7 @@ export class Session {
     const job = await prepare(this.#host, prompt, input, chosen);
     const skipsForced = flag("fastForward", chosen.fastForward ?? true) && job.isConstrained;
     let cachedTokens: number | undefined;
+    const shortcuts: Origin[] = [];
     const loop = {
       cache,
       context: contextLength(model),
@@ -159,21 +164,24 @@ export class Session {
       onStart(tokens: number) {
         cachedTokens ??= tokens;
       },
+      onShortcut: (origin: Origin) => shortcuts.push(origin),
     };
 
     const [choices, passesBefore] = [[] as Choice<T>[], cache.passes.count];
-    let [seed, promptTokens] = [null as bigint | null, 0];
+    let [seed, ids] = [null as bigint | null, [] as number[]];
     for await (const sequence of sequences(job, loop)) {
       seed = job.params.num_beams > 1 ? null : sequence.sampler.seed;
-      promptTokens = sequence.sampler.prompt.length;
-      const [choice, goesOn] = await follow(sequence, chosen.schema, deliver);
+      ids = sequence.sampler.prompt;
+      const [choice, goesOn] = await follow(sequence, chosen.schema, (step) =>
+        deliver(Object.assign(step, { origin: shortcuts.pop() ?? "drawn" })),
+      );
       choices.push(choice);
       if (!goesOn) break;
     }
     const outputTokens = choices.reduce((sum, choice) => sum + choice.tokens.length, 0);
     const forwardPasses = cache.passes.count - passesBefore;
-    const usage = { promptTokens, cachedTokens: cachedTokens ?? 0, outputTokens, forwardPasses };
-    return storable({ ...(choices[0] as Choice<T>), choices, seed, usage });
+    const usage = { promptTokens: ids.length, cachedTokens: cachedTokens ?? 0, outputTokens, forwardPasses };
+    return storable({ ...(choices[0] as Choice<T>), choices, prompt: ids, seed, usage });
   }
 
   /** The model's log-probability of each continuation of `prompt`, which it reads once. */

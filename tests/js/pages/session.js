@@ -100,6 +100,11 @@ export async function draftsChangeNoTokenAndSavePasses() {
     const drafted = await session.generate("One day", params, { draft: 4 }).result;
     equal(drafted.tokens, plain.tokens);
     atMost(drafted.usage.forwardPasses, plain.usage.forwardPasses - 3);
+    const [again, origins] = [new Session(pipe).generate("One day", params, { draft: 4 }), []];
+    for await (const { origin } of again) origins.push(origin);
+    const { usage, prompt } = await again.result;
+    equal(origins.filter((origin) => origin === "drawn").length, usage.forwardPasses);
+    equal([[...new Set(origins)], prompt], [["drawn", "drafted"], pipe.tokenizer.encode("One day")]);
   }
 }
 

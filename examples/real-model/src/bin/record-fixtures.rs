@@ -6,10 +6,11 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use logitwise::Vocabulary;
 use logitwise_real_model::decode::Prefilled;
 use logitwise_real_model::files::DEFAULT_MODEL;
 use logitwise_real_model::model::Model;
-use serde_json::json;
+use serde_json::{Value, json};
 
 /// A title, a prompt, and the output so far.
 const SCENES: [(&str, &str, &str); 4] = [
@@ -25,6 +26,17 @@ const SCENES: [(&str, &str, &str); 4] = [
 
 /// How many of each row's best tokens have their text recorded.
 const NAMED: usize = 400;
+
+/// Each token as its text or, where it is no whole character, as its bytes.
+fn tokens(vocabulary: &Vocabulary) -> Value {
+    let ids = 0..vocabulary.size() as u32;
+    let spelled = ids.clone().map(|token| {
+        let bytes = vocabulary.token_bytes(token).unwrap_or_default();
+        str::from_utf8(bytes).map_or_else(|_| json!(bytes), Value::from)
+    });
+    let special: Vec<u32> = ids.filter(|&token| vocabulary.is_special(token)).collect();
+    json!({ "special": special, "tokens": spelled.collect::<Vec<_>>() })
+}
 
 fn main() -> Result<()> {
     let folder = PathBuf::from(std::env::args().nth(1).context("usage: record-fixtures FOLDER")?);
@@ -46,6 +58,7 @@ fn main() -> Result<()> {
     }
     let index = json!({ "model": DEFAULT_MODEL, "vocabSize": model.vocab_size(), "rows": rows, "texts": texts });
     std::fs::create_dir_all(&folder)?;
+    std::fs::write(folder.join("tokens.json"), format!("{}\n", tokens(&model.vocabulary)))?;
     std::fs::write(folder.join("rows.f32"), bytes)?;
     Ok(std::fs::write(folder.join("rows.json"), format!("{index}\n"))?)
 }

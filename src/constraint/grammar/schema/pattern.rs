@@ -11,7 +11,7 @@ use regex_syntax::ast::ErrorKind;
 use regex_syntax::hir::{Hir, HirKind, Look};
 
 use super::super::regexes::{
-    EMPTY_TEXT, NO_TEXT, Regex, Regexes, syntax_error, with_ascii_classes,
+    EMPTY_TEXT, Ends, NO_TEXT, Regex, Regexes, syntax_error, with_ascii_classes,
 };
 use crate::error::{Code, Error, Result};
 
@@ -101,8 +101,7 @@ impl Rest {
     fn after(self, hir: &Hir, regexes: &mut Regexes) -> Result<Self> {
         regexes.check()?;
         if is_plain(hir) {
-            let text =
-                regexes.builder.mk_regex(&hir.to_string()).map_err(|_| refuse("this pattern"))?;
+            let text = regexes.translate(hir, Ends::default())?;
             return Ok(self.after_text(text, regexes));
         }
         match hir.kind() {
