@@ -30,6 +30,15 @@ const FEWEST_BLOCKS: usize = 8;
 /// flat for bounds to decide a draw.
 const FLATTEST: u64 = 32;
 
+/// A block is light if its best token has under this fraction of the weight of all blocks' best.
+const LIGHT: u64 = 256;
+
+/// If light blocks have over this fraction of that weight, the row's tail is heavy, as it is at a high
+/// temperature. The draw would then often fall on a token that is lighter than the doubt. A nucleus
+/// grows wide sooner still.
+const HEAVY_TAIL: u64 = 8;
+const HEAVY_TAIL_FOR_A_NUCLEUS: u64 = 16;
+
 /// An estimate leaves about this fraction of a block's mass in doubt.
 const ESTIMATE_PRECISION: u64 = 16;
 
@@ -88,13 +97,23 @@ struct Weighing<'a> {
 
 impl Masses {
     /// Bounds each block from its maximum alone. None if the exact pass is the better way.
-    fn begin<'a>(&mut self, row: &'a Row<'a>, curve: Curve) -> Option<Weighing<'a>> {
+    fn begin<'a>(
+        &mut self,
+        row: &'a Row<'a>,
+        curve: Curve,
+        heavy_tail: u64,
+    ) -> Option<Weighing<'a>> {
         let blocks = row.len().div_ceil(BLOCK);
         let estimator = Estimator::new(curve).filter(|_| blocks >= FEWEST_BLOCKS)?;
         self.bound_weights.resize(row.bounds().len(), 0);
         kernels::weights_up_to_peak(row.bounds(), curve, &mut self.bound_weights);
         let size: u64 = self.bound_weights.iter().map(|&weight| u64::from(weight)).sum();
         if size > FLATTEST * FULL_WEIGHT as u64 {
+            return None;
+        }
+        let least_heavy = (size / LIGHT) as u32;
+        let if_light = |&weight: &u32| u64::from(if weight < least_heavy { weight } else { 0 });
+        if self.bound_weights.iter().map(if_light).sum::<u64>() * heavy_tail > size {
             return None;
         }
         // Weights rise with the logit only to within the polynomial's error, and a rounding.
@@ -172,14 +191,14 @@ fn settle(bits: u64, before: Interval, weights: &[u32], after: Interval) -> Opti
 }
 
 impl<'a> Survivors<'a> {
-    fn begin_weighing(&mut self) -> Option<Weighing<'a>> {
+    fn begin_weighing(&mut self, heavy_tail: u64) -> Option<Weighing<'a>> {
         let (row, curve) = (self.row(), self.curve());
-        self.is_unweighed_row().then(|| self.pool.bounded.begin(row, curve))?
+        self.is_unweighed_row().then(|| self.pool.bounded.begin(row, curve, heavy_tail))?
     }
 
     /// The token that [`draw`](Self::draw) gives, if bounds can tell.
     pub(super) fn draw_by_bounds(&mut self, bits: u64) -> Option<u32> {
-        let weighing = self.begin_weighing()?;
+        let weighing = self.begin_weighing(HEAVY_TAIL)?;
         let masses = &mut self.pool.bounded;
         let (mut buffer, mut weights) = (Block::default(), [0; BLOCK]);
         ROUNDS.into_iter().find_map(|round| {
@@ -194,7 +213,7 @@ impl<'a> Survivors<'a> {
 
     /// The token that a draw gives after [`keep_mass`](Self::keep_mass), if bounds can tell.
     pub fn draw_from_nucleus_by_bounds(&mut self, fraction: u32, bits: u64) -> Option<u32> {
-        let weighing = self.begin_weighing()?;
+        let weighing = self.begin_weighing(HEAVY_TAIL_FOR_A_NUCLEUS)?;
         for round in ROUNDS {
             let total = self.pool.bounded.tighten(weighing, round);
             let needed =

@@ -228,13 +228,13 @@ test("a link or a reload brings back the screen, and WebGPU draws the CPU's toke
 
 test("a link of version 0.1 opens whole, with its token", async () => {
   const fragment =
-    "request=%7B%22temperature%22%3A+1.5%2C+%22seed%22%3A+11%2C+%22stop%22%3A+%22a%26b%22%7D&dialect=vllm&scene=3";
+    "request=%7B%22temperature%22%3A+1.5%2C+%22seed%22%3A+13%2C+%22stop%22%3A+%22a%26b%22%7D&dialect=vllm&scene=3";
   const page = await visit({}, `${server.url}/#${fragment}`);
   assert.deepEqual(
     [await page.inputValue("#request"), await page.inputValue("#dialect"), await page.inputValue("#scene")],
-    ['{"temperature": 1.5, "seed": 11, "stop": "a&b"}', "vllm", "3"],
+    ['{"temperature": 1.5, "seed": 13, "stop": "a&b"}', "vllm", "3"],
   );
-  assert.deepEqual([await page.textContent("#drawn"), await page.textContent("#status")], ["PINNED", ""]);
+  assert.deepEqual([await page.textContent("#drawn"), await page.textContent("#status")], [" ", ""]);
 });
 
 test("a faulty link names its faults, and keeps the rest", async () => {

@@ -133,7 +133,8 @@ export class Request {
   /** The text with `field` set to `json`, where it stands already; or, for undefined, without it. */
   with(field: string, json: string | undefined): string {
     const places = this.#places(field);
-    if (json === undefined) return places.reduce((text, node) => edited(text, getNodePath(node), undefined), this.#text);
+    if (json === undefined)
+      return places.reduce((text, node) => edited(text, getNodePath(node), undefined), this.#text);
     if (places.length > 0) return this.#replacing(places, json);
     const unnamed = this.#unnamedPlace(field);
     if (unnamed) return this.#replacing([unnamed], json);

@@ -1,6 +1,13 @@
 // The panel of settings: the request's text, what the validator finds in it, and the controls.
 
-import { type CanonicalParams, type Diagnostic, type Dialect, type Report, type Vocabulary, validateParams } from "logitwise";
+import {
+  type CanonicalParams,
+  type Diagnostic,
+  type Dialect,
+  type Report,
+  type Vocabulary,
+  validateParams,
+} from "logitwise";
 import { mountControls } from "./controls.js";
 import { byId, element } from "./dom.js";
 import { DIALECTS, Request } from "./request.js";
