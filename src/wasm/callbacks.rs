@@ -66,7 +66,7 @@ impl Processor for JsProcessor {
         let history = &context.host_value.history;
         let (prompt, output) = (history.prompt(context.prompt()), history.output(context.output()));
         let custom_params = &context.host_value.custom_params.0;
-        self.0.call4(&JsValue::NULL, &copy, prompt, &output, custom_params).map_err(caught)?;
+        self.0.call4(&JsValue::NULL, &copy, &prompt, &output, custom_params).map_err(caught)?;
         copy.copy_to(logits);
         Ok(())
     }

@@ -3,36 +3,53 @@
 //! A processor may keep its context and read it much later, so what it gets must never change. The
 //! output is therefore a chain of `[token, earlier]`, in which a step adds a link and shares the rest.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use js_sys::{Array, Uint32Array};
 use wasm_bindgen::prelude::*;
 
 #[derive(Clone, Default)]
-pub(crate) struct Mirror {
-    prompt: OnceCell<Uint32Array>,
+struct Copies {
+    prompt: Option<Uint32Array>,
     /// The last link, or undefined.
-    output: RefCell<JsValue>,
-    links: Cell<usize>,
+    output: JsValue,
+    links: usize,
+}
+
+/// The mutex is only to keep a sampler `Sync`.
+#[derive(Default)]
+pub(crate) struct Mirror(Mutex<Copies>);
+
+impl Clone for Mirror {
+    fn clone(&self) -> Self {
+        Self(Mutex::new(self.copies().clone()))
+    }
 }
 
 impl Mirror {
+    fn copies(&self) -> MutexGuard<'_, Copies> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub fn forget_beyond(&mut self, output_length: Option<usize>) {
         let Some(length) = output_length else { return *self = Self::default() };
-        while self.links.get() > length {
-            self.output.replace_with(|last| last.unchecked_ref::<Array>().get(1));
-            *self.links.get_mut() -= 1;
+        let mut copies = self.copies();
+        while copies.links > length {
+            copies.output = copies.output.unchecked_ref::<Array>().get(1);
+            copies.links -= 1;
         }
     }
 
-    pub(super) fn prompt(&self, prompt: &[u32]) -> &Uint32Array {
-        self.prompt.get_or_init(|| prompt.into())
+    pub(super) fn prompt(&self, prompt: &[u32]) -> Uint32Array {
+        self.copies().prompt.get_or_insert_with(|| prompt.into()).clone()
     }
 
     pub(super) fn output(&self, output: &[u32]) -> JsValue {
-        for &token in &output[self.links.replace(output.len())..] {
-            self.output.replace_with(|last| Array::of2(&token.into(), last).into());
+        let mut copies = self.copies();
+        for &token in &output[copies.links..] {
+            copies.output = Array::of2(&token.into(), &copies.output).into();
         }
-        self.output.borrow().clone()
+        copies.links = output.len();
+        copies.output.clone()
     }
 }

@@ -34,6 +34,15 @@ use crate::text::Vocabulary;
 const MOST_LABELS: usize = 65_536;
 const CACHED_GRAMMARS: usize = 32;
 
+/// Kinds of token that the engine allows all at once where it can: blanks, and text within a string.
+/// That leaves out `<`, with which the closing marks of some tool formats begin.
+const SLICES: [&str; 4] = [
+    r"[ \n\r\t]+",
+    r#"[^"<\\\x00-\x1F\x7F]{1,10}"#,
+    r#"[^"<\\\x00-\x1F\x7F]{1,30}"#,
+    r#"[^"<\\\x00-\x1F\x7F]+"#,
+];
+
 /// Compiles grammars for one vocabulary, and caches them. Costly to make and cheap to clone, so
 /// make one for each model.
 ///
@@ -113,7 +122,8 @@ impl Grammars {
         words.push(b"\xFF<end>".to_vec());
         let trie = TokTrie::from(&TokRxInfo::new(size + 1, size), &words);
         let tokens: TokEnv = Arc::new(ApproximateTokEnv::new(trie));
-        let mut factory = ParserFactory::new_simple(&tokens).map_err(faults::of_engine)?;
+        let factory = ParserFactory::new(&tokens, Default::default(), &SLICES.map(String::from));
+        let mut factory = factory.map_err(faults::of_engine)?;
         *factory.quiet().limits_mut() = faults::limits();
         let (vocabulary, cache) = (vocabulary.clone(), Mutex::default());
         Ok(Self(Arc::new(Engine { vocabulary, factory, real_tokens, cache })))

@@ -185,7 +185,17 @@ impl Regexes {
         let any = self.any_text(0, None);
         let parts = [any, self.literal(part), any];
         let with_it = self.sequence(&parts);
-        self.except(regex, with_it)
+        let Some(first) = part.chars().next().filter(|_| regex == any) else {
+            return self.except(regex, with_it);
+        };
+        // The engine passes over most of the vocabulary at once, but only in a plain repeat. So free
+        // text begins with one, up to the first place where `part` could begin.
+        let plain = self.known(&format!(r"[^\x{{{:x}}}]*", u32::from(first)));
+        let from_there = [self.literal(&part[..first.len_utf8()]), any];
+        let from_there = self.sequence(&from_there);
+        let rests = [EMPTY_TEXT, self.except(from_there, with_it)];
+        let parts = [plain, self.any_of(&rests)];
+        self.sequence(&parts)
     }
 
     pub fn sequence(&mut self, parts: &[Regex]) -> Regex {
