@@ -31,14 +31,12 @@ run(join(programs, "release/generate"), [
 
 // conda-forge's libllama needs the C++ runtime beside it.
 const peersEnv = { ...env, LD_LIBRARY_PATH: pythonEnv.LD_LIBRARY_PATH ?? "" };
-run("cargo", ["bench", "--quiet", "--bench", "cpu"], { env });
-run(join(programs, "release/logitwise-peers"), [], { env: peersEnv });
-if (process.arch === "x64") {
-  run("cargo", ["bench", "--quiet", "--bench", "cpu", "--", "workloads", "hard"], {
-    env: { ...env, LOGITWISE_SIMD: "avx2" },
-  });
-  run(join(programs, "release/logitwise-peers"), ["workloads"], { env: { ...peersEnv, LOGITWISE_SIMD: "avx2" } });
-}
+// Most laptops have AVX2, so the figures are taken with that, and only the workloads again with the machine's best.
+/** @type {Record<string, string>} */
+const usual = process.arch === "x64" ? { LOGITWISE_SIMD: "avx2" } : {};
+run("cargo", ["bench", "--quiet", "--bench", "cpu"], { env: { ...env, ...usual } });
+run(join(programs, "release/logitwise-peers"), [], { env: { ...peersEnv, ...usual } });
+if (process.arch === "x64") run("cargo", ["bench", "--quiet", "--bench", "cpu", "--", "workloads"], { env });
 run("cargo", ["bench", "--quiet", "--features", "gpu", "--bench", "gpu"], { env });
 run(process.execPath, ["benches/js/run.js"], { env });
 console.log("\n## Grammars in wasm: µs a step along a JSON answer\n");

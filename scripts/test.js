@@ -43,7 +43,8 @@ function lint() {
     clippy(["--target", WASM, "--lib", "--test", "suite", "--features", feature], wasm);
   }
   clippy(["--all-targets", "--workspace", ...HEAVY]);
-  clippy(FUZZ);
+  // Nothing is linked, so libFuzzer need not be compiled.
+  clippy(FUZZ, { CUSTOM_LIBFUZZER_PATH: join(TARGET, "libfuzzer.a") });
   run("cargo", ["doc", "--no-deps", ...NATIVE], { env: { RUSTDOCFLAGS: "-D warnings" } });
 }
 

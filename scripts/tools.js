@@ -117,7 +117,7 @@ function debianPackages(packages, purpose) {
       ? run("apt-get", args, { env: { DEBIAN_FRONTEND: "noninteractive" } })
       : run("sudo", ["apt-get", ...args]);
   apt(["update", "-qq"]);
-  apt(["install", "-y", "-qq", ...packages]);
+  apt(["install", "-y", "-qq", "--no-install-recommends", ...packages]);
 }
 
 /** Sets CHROME and CHROMEDRIVER, unless they are set already. */
@@ -128,7 +128,7 @@ export function browser() {
     return chrome && driver && Object.assign(process.env, { CHROME: chrome, CHROMEDRIVER: driver });
   };
   if (find()) return;
-  debianPackages(["chromium", "chromium-driver"], "the browser tests");
+  debianPackages(["chromium", "chromium-driver", "chromium-sandbox"], "the browser tests");
   find();
 }
 
