@@ -54,8 +54,7 @@ export class BeamSearch {
   /** Extends the beams. `logits` is flat, with one row for each of `running`. */
   step(logits: Logits): BeamStep {
     const format = formatOf(logits, this.#dtype);
-    const [tokens, parents] = this.#handle.change((inner) => inner.step(bytesOf(logits), format));
-    return { tokens, parents };
+    return this.#handle.change((inner) => inner.step(bytesOf(logits), format));
   }
 
   /** The best `n` sequences, best first. Before the search is done, running beams count too. */

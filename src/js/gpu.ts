@@ -30,17 +30,16 @@ export interface GpuStats {
   bytesUploaded?: number;
 }
 
-/** In the order in which wasm gives them. */
-const STATS = [
-  "submits",
-  "readBacks",
-  "bytesReadBack",
-  "buffersCreated",
-  "pipelinesCreated",
-  "dispatches",
-  "bytesCopied",
-  "bytesUploaded",
-] as const;
+const NO_STATS: Required<GpuStats> = {
+  submits: 0,
+  readBacks: 0,
+  bytesReadBack: 0,
+  buffersCreated: 0,
+  pipelinesCreated: 0,
+  dispatches: 0,
+  bytesCopied: 0,
+  bytesUploaded: 0,
+};
 
 async function requestDevice(): Promise<GPUDevice> {
   try {
@@ -168,8 +167,7 @@ export class Gpu {
   }
 
   get stats(): Required<GpuStats> {
-    const counts = this.#inner?.stats() ?? [];
-    return Object.fromEntries(STATS.map((name, at) => [name, counts[at] ?? 0])) as Record<keyof GpuStats, number>;
+    return this.#inner?.stats() ?? { ...NO_STATS };
   }
 
   /** Frees our buffers, and the device too unless it was adopted. Releasing again does nothing. */

@@ -203,10 +203,8 @@ export class Sampler {
   /** Like `probabilities`, and also says which stage removed each token. Far slower than a step. */
   explain(logits: Logits): Explanation {
     const format = this.#format(logits);
-    const [edited, probabilities, stages, removers] = this.#handle.read((inner) =>
-      inner.explain(bytesOf(logits), format),
-    );
-    return { logits: edited, probabilities, stages, removedBy: (token) => stages[removers[token] - 1]?.name ?? null };
+    const { removers, ...found } = this.#handle.read((inner) => inner.explain(bytesOf(logits), format));
+    return { ...found, removedBy: (token) => found.stages[removers[token] - 1]?.name ?? null };
   }
 
   /** Replaces the prompt, in which -1 is padding, and keeps the output. */

@@ -130,21 +130,8 @@ impl GpuHandle {
         future_to_promise(async move { Ok(done?.await.map(|()| JsValue::UNDEFINED)?) })
     }
 
-    /// In the order of `GpuStats`' fields.
-    pub fn stats(&self) -> Vec<f64> {
-        let stats = self.0.stats();
-        [
-            stats.submits,
-            stats.read_backs,
-            stats.bytes_read_back,
-            stats.buffers_created,
-            stats.pipelines_created,
-            stats.dispatches,
-            stats.bytes_copied,
-            stats.bytes_uploaded,
-        ]
-        .map(|n| n as f64)
-        .into()
+    pub fn stats(&self) -> JsValue {
+        values::gpu_stats(self.0.stats())
     }
 
     pub fn release(&self) {

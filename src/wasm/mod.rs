@@ -1,4 +1,8 @@
 //! wasm-bindgen glue under the TypeScript facade in `src/js`, which has checked every type.
+//!
+//! A result crosses as an object with named fields, through `values::to_js`. Only what is JSON
+//! already crosses as its text: requests, reports, saved states and tool calls. So do errors,
+//! because the grammar engine's wasm file has no serialiser.
 
 #[cfg(feature = "js")]
 mod batch;

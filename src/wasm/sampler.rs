@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use js_sys::{Float32Array, Uint8Array, Uint32Array};
+use js_sys::{Uint8Array, Uint32Array};
 use serde::Serialize;
 use wasm_bindgen::prelude::*;
 
@@ -64,29 +64,10 @@ impl SamplerHandle {
         with_logits(logits, dtype, |row| sampler.probabilities_of(row))
     }
 
-    /// The logits, the probabilities, the stages, and each token's remover.
-    pub fn explain(&self, logits: &Uint8Array, dtype: u8) -> Result<Vec<JsValue>> {
-        #[derive(Serialize)]
-        struct Stage {
-            name: &'static str,
-            survivors: usize,
-        }
+    pub fn explain(&self, logits: &Uint8Array, dtype: u8) -> Result<JsValue> {
         let mut sampler = self.0.borrow_mut();
         sampler.check_length(values::length(logits, dtype))?;
-        let explanation = with_logits(logits, dtype, |row| sampler.explain_row(row))?;
-        let stages: Vec<_> = explanation
-            .stages
-            .iter()
-            .map(|stage| Stage { name: stage.name, survivors: stage.survivors })
-            .collect();
-        let floats = |floats: &[f32]| Float32Array::from(floats).into();
-        let removers = Uint8Array::from(&explanation.removers[..]).into();
-        Ok(vec![
-            floats(&explanation.logits),
-            floats(&explanation.probabilities),
-            to_js(&stages),
-            removers,
-        ])
+        Ok(values::explanation(&with_logits(logits, dtype, |row| sampler.explain_row(row))?))
     }
 
     pub fn fork(&self, choice_index: Option<u32>) -> Result<Self> {
@@ -205,11 +186,15 @@ pub struct BeamHandle(pub(super) BeamSearch);
 
 #[wasm_bindgen]
 impl BeamHandle {
-    /// The tokens and the parents.
     pub fn step(&mut self, logits: &Uint8Array, dtype: u8) -> Result<JsValue> {
+        #[derive(Serialize)]
+        struct Extended {
+            tokens: Vec<u32>,
+            parents: Vec<usize>,
+        }
         self.0.check_logits(values::length(logits, dtype))?;
         let step = with_logits(logits, dtype, |rows| self.0.step_rows(rows))?;
-        Ok(to_js(&(step.tokens, step.parents)))
+        Ok(to_js(&Extended { tokens: step.tokens, parents: step.parents }))
     }
 
     pub fn is_done(&self) -> bool {

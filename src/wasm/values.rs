@@ -2,12 +2,12 @@
 
 use std::cell::Cell;
 
-use js_sys::Uint8Array;
+use js_sys::{Float32Array, Uint8Array};
 use serde::Serialize;
 use wasm_bindgen::prelude::*;
 
 use crate::kernels::Logits;
-use crate::{Dtype, FinishReason, Step, StopReason};
+use crate::{Dtype, Explanation, FinishReason, GpuStats, Step, StopReason};
 
 pub(super) fn dtype(code: u8) -> Dtype {
     [Dtype::F32, Dtype::F16, Dtype::Bf16][usize::from(code) % 3]
@@ -97,4 +97,57 @@ pub(super) fn step(step: &Step) -> JsValue {
 
 pub(super) fn steps(steps: &[Step]) -> JsValue {
     steps.iter().map(step).collect::<js_sys::Array>().into()
+}
+
+pub(super) fn explanation(explanation: &Explanation) -> JsValue {
+    #[derive(Serialize)]
+    struct Stage {
+        name: &'static str,
+        survivors: usize,
+    }
+    #[derive(Serialize)]
+    struct Explained {
+        #[serde(with = "serde_wasm_bindgen::preserve")]
+        logits: Float32Array,
+        #[serde(with = "serde_wasm_bindgen::preserve")]
+        probabilities: Float32Array,
+        stages: Vec<Stage>,
+        /// By id, the stage that removed the token, counted from 1.
+        #[serde(with = "serde_wasm_bindgen::preserve")]
+        removers: Uint8Array,
+    }
+    let stages = explanation.stages.iter();
+    to_js(&Explained {
+        logits: explanation.logits[..].into(),
+        probabilities: explanation.probabilities[..].into(),
+        stages: stages
+            .map(|stage| Stage { name: stage.name, survivors: stage.survivors })
+            .collect(),
+        removers: explanation.removers[..].into(),
+    })
+}
+
+pub(super) fn gpu_stats(stats: GpuStats) -> JsValue {
+    #[derive(Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Counts {
+        submits: f64,
+        read_backs: f64,
+        bytes_read_back: f64,
+        buffers_created: f64,
+        pipelines_created: f64,
+        dispatches: f64,
+        bytes_copied: f64,
+        bytes_uploaded: f64,
+    }
+    to_js(&Counts {
+        submits: stats.submits as f64,
+        read_backs: stats.read_backs as f64,
+        bytes_read_back: stats.bytes_read_back as f64,
+        buffers_created: stats.buffers_created as f64,
+        pipelines_created: stats.pipelines_created as f64,
+        dispatches: stats.dispatches as f64,
+        bytes_copied: stats.bytes_copied as f64,
+        bytes_uploaded: stats.bytes_uploaded as f64,
+    })
 }
