@@ -102,9 +102,9 @@ export function wasmBindgen() {
   putOnPath(join(root, "bin"));
   if (ask("wasm-bindgen", ["--version"])?.includes(version)) return;
   console.error(`logitwise: installing wasm-bindgen ${version} into ${root}; this takes a few minutes, once`);
-  // It runs for seconds, so optimising it would cost more than it saves.
-  const programs = ["--bin", "wasm-bindgen", "--bin", "wasm-bindgen-test-runner"];
-  run("cargo", ["install", "wasm-bindgen-cli", "--version", version, "--root", root, ...programs], {
+  // It runs for seconds, so optimising it would cost more than it saves. Its one feature is TLS, for remote browsers.
+  const parts = ["--bin", "wasm-bindgen", "--bin", "wasm-bindgen-test-runner", "--no-default-features"];
+  run("cargo", ["install", "wasm-bindgen-cli", "--version", version, "--root", root, ...parts], {
     env: { CARGO_PROFILE_RELEASE_OPT_LEVEL: "0" },
   });
 }
