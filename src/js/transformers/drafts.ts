@@ -12,5 +12,8 @@ export function draftFrom(history: readonly number[], most: number): number[] {
     while (length < Math.min(end, LONGEST_MATCH) && history[end - 1 - length] === history.at(-1 - length)) length++;
     if (length > best) [best, next] = [length, end];
   }
-  return next === 0 ? [] : history.slice(next, next + most);
+  if (next === 0) return [];
+  // A repeat that runs into the end is a cycle, which goes round again.
+  const cycle = history.slice(next, next + most);
+  return Array.from({ length: most }, (_, at) => cycle[at % cycle.length] as number);
 }
