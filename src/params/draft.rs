@@ -117,7 +117,12 @@ impl Draft {
     }
 
     pub fn conflict(&mut self, field: Field, other: Field, why: &str) {
-        let message = format!("{} conflicts with {}: {why}", self.quote(field), self.quote(other));
+        // The caller would search their own text in vain for a setting that lies under it.
+        let [first, second] = [field, other].map(|field| match self.origin(field) {
+            Origin::Config => format!("{} (set outside the request)", self.quote(field)),
+            _ => self.quote(field),
+        });
+        let message = format!("{first} conflicts with {second}: {why}");
         let error = Diagnostic::new(Code::Conflict, self.spelling(field), message);
         self.errors.push(error.related_to(self.spelling(other)));
     }

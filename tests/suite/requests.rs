@@ -79,6 +79,14 @@ fn all_errors_come_at_once_under_the_caller_s_spelling() {
 }
 
 #[test]
+fn a_conflict_says_which_setting_the_caller_did_not_write() {
+    let options = ParseOptions::new().defaults(r#"{ "max_new_tokens": 256 }"#);
+    let report = validate_params(r#"{ "min_tokens": 300 }"#, &options);
+    let expected = "min_tokens 300 conflicts with max_new_tokens 256 (set outside the request): ";
+    assert!(report.errors[0].message.starts_with(expected), "{}", report.errors[0].message);
+}
+
+#[test]
 fn settings_that_cannot_hold_together_name_each_other() {
     for (request, first, second) in [
         (json!({ "temp": 1, "temperature": 2 }), "temp", "temperature"),
