@@ -9,58 +9,65 @@ use logitwise::{BeamSearch, Sampler, SamplerOptions, Vocabulary, sample_batch};
 use serde_json::{Value, json};
 use support::*;
 
-fn in_reads(time: f64, read: f64) -> String {
-    format!("{time:.1} ({:.1})", time / read)
+const IN_READS: [&str; 7] = ["Row", "One read", "greedy", "chat", "min-p", "nucleus", "plain"];
+
+/// One read of `rows`, and then each workload.
+fn workload_line(name: &str, rows: &[Vec<f32>], time: impl Fn(&Value) -> f64) -> Line<6> {
+    let [greedy, chat, min_p, nucleus, plain] = workloads().map(|(_, request)| time(&request));
+    (name.to_owned(), [read_time(rows), greedy, chat, min_p, nucleus, plain])
+}
+
+fn print_in_reads(lines: Vec<Line<6>>) {
+    for (name, [read, times @ ..]) in lines {
+        let cells = times.map(|time| format!("{time:.1} ({:.1})", time / read));
+        println!("| {name} | {read:.1} | {} |", cells.join(" | "));
+    }
+}
+
+fn workload_lines(width: usize) -> Vec<Line<6>> {
+    let rows = rows(width);
+    let history = history(&rows, 1024);
+    let with_penalties = |request: &Value| sampler(&penalised(request), width, &history);
+    let line = |name: &str, time: &dyn Fn(&Value) -> f64| {
+        workload_line(&format!("{width}, {name}"), &rows, time)
+    };
+    let mut lines = vec![
+        line("penalties", &|request| step_time(&mut with_penalties(request), &rows)),
+        line("no penalties", &|request| step_time(&mut sampler(request, width, &[]), &rows)),
+    ];
+    if width == WIDE {
+        let halves: Vec<Vec<f16>> =
+            rows.iter().map(|row| row.iter().map(|&x| f16::from_f32(x)).collect()).collect();
+        lines.push(line("penalties, f16", &|request| {
+            step_time(&mut with_penalties(request), &halves)
+        }));
+        lines.push(line("penalties, logprobs 5", &|request| {
+            step_time(&mut with_penalties(&with(request, json!({ "logprobs": 5 }))), &rows)
+        }));
+    }
+    lines
 }
 
 fn workload_table() {
-    let titles = ["Row", "One read", "greedy", "chat", "min-p", "nucleus", "plain"];
-    if !section("Workloads: µs a step (reads of the row)", &titles) {
-        return;
-    }
-    for width in [WIDE, 32_000, 262_144] {
-        let rows = rows(width);
-        let (read, history) = (read_time(&rows), history(&rows, 1024));
-        let line = |name: &str, time: &dyn Fn(&Value) -> f64| {
-            let cells = workloads().map(|(_, request)| in_reads(time(&request), read));
-            println!("| {width}, {name} | {read:.1} | {} |", cells.join(" | "));
-        };
-        line("penalties", &|request| {
-            step_time(&mut sampler(&penalised(request), width, &history), &rows)
-        });
-        line("no penalties", &|request| step_time(&mut sampler(request, width, &[]), &rows));
-        if width == WIDE {
-            let halves: Vec<Vec<f16>> =
-                rows.iter().map(|row| row.iter().map(|&x| f16::from_f32(x)).collect()).collect();
-            line("penalties, f16", &|request| {
-                step_time(&mut sampler(&penalised(request), width, &history), &halves)
-            });
-            let top_five = |request: &Value| with(&penalised(request), json!({ "logprobs": 5 }));
-            line("penalties, logprobs 5", &|request| {
-                step_time(&mut sampler(&top_five(request), width, &history), &rows)
-            });
-        }
+    if section("Workloads: µs a step (reads of the row)", &IN_READS) {
+        print_in_reads(in_rounds(|| [WIDE, 32_000, 262_144].map(workload_lines).concat()));
     }
 }
 
 fn hard_table() {
-    if !section(
-        "Hard rows, with penalties: µs a step (reads of the row)",
-        &["Row", "greedy", "chat", "min-p", "nucleus", "plain"],
-    ) {
+    if !section("Hard rows, with penalties: µs a step (reads of the row)", &IN_READS) {
         return;
     }
     let real = rows(WIDE);
-    let (read, history) = (read_time(&real), history(&real, 1024));
-    for (name, rows, more) in hard_rows(&real) {
-        let time = |request: &Value| {
-            step_time(&mut sampler(&harder(request, &more), WIDE, &history), &rows)
-        };
-        println!(
-            "| {name} | {} |",
-            workloads().map(|(_, request)| in_reads(time(&request), read)).join(" | ")
-        );
-    }
+    let (hard, history) = (hard_rows(&real), history(&real, 1024));
+    print_in_reads(in_rounds(|| {
+        let lines = hard.iter().map(|(name, rows, more)| {
+            workload_line(name, rows, |request| {
+                step_time(&mut sampler(&harder(request, more), WIDE, &history), rows)
+            })
+        });
+        lines.collect()
+    }));
 }
 
 fn history_table() {
@@ -76,27 +83,25 @@ fn history_table() {
         json!({ "stop": ["\n\n", "User:", " w1 w1 x", "</answer>"], "no_repeat_ngram_size": 3 }),
     );
     let dry = with(chat, json!({ "dry_multiplier": 0.8 }));
-    for (name, request, period) in [
+    let steps = [
         ("chat with penalties", penalised(chat), usize::MAX),
         ("chat with four stops and n-gram bans", with_text, usize::MAX),
         ("chat with DRY, on a loop of 50 tokens", dry.clone(), 50),
         ("chat with DRY, on one token repeated", dry, 1),
-    ] {
+    ];
+    let line = |(name, request, period): &(&str, Value, usize)| {
         let times = [128, 4096, 32_768].map(|length| {
             let options = SamplerOptions::new(WIDE).vocabulary(&vocabulary);
-            let mut sampler = Sampler::with_options(&params(&request), &options).unwrap();
+            let mut sampler = Sampler::with_options(&params(request), &options).unwrap();
             let tokens: Vec<u32> =
-                history(&rows, length.min(period)).into_iter().cycle().take(length).collect();
+                history(&rows, length.min(*period)).into_iter().cycle().take(length).collect();
             sampler.reset(&tokens).unwrap();
             step_time(&mut sampler, &rows)
         });
-        println!(
-            "| {name} | {:.1} | {:.1} | {:.1} | {:.2} |",
-            times[0],
-            times[1],
-            times[2],
-            times[2] / times[0]
-        );
+        (name.to_string(), times)
+    };
+    for (name, [short, middle, long]) in in_rounds(|| steps.iter().map(line).collect()) {
+        println!("| {name} | {short:.1} | {middle:.1} | {long:.1} | {:.2} |", long / short);
     }
 }
 
@@ -117,15 +122,16 @@ fn guard_table() {
         SamplerOptions::new(WIDE).vocabulary(&Vocabulary::from_tokens(pieces, &[]).unwrap());
     let loops =
         |size: u32| json!({ "repetition_detection": { "max_pattern_size": size, "min_count": 8 } });
-    for (name, guard, length) in [
+    let guards = [
         ("1,000 bad words", json!({ "bad_words": words }), 1024),
         ("Loops of up to 100 tokens, at 32,768 of history", loops(100), 32_768),
         ("Loops of up to 4,096 tokens, at 32,768 of history", loops(4096), 32_768),
-    ] {
+    ];
+    let line = |(name, guard, length): &(&str, Value, usize)| {
         let chat = penalised(&workloads()[1].1);
-        let [without, guarded] = [chat.clone(), with(&chat, guard)].map(|request| {
+        let times = [chat.clone(), with(&chat, guard.clone())].map(|request| {
             let mut sampler = Sampler::with_options(&params(&request), &options).unwrap();
-            sampler.reset(&history(&rows, length)).unwrap();
+            sampler.reset(&history(&rows, *length)).unwrap();
             // What a guard must look at depends on the last token.
             let after = |last: u32| {
                 sampler.rollback(1).and_then(|_| sampler.accept(last)).unwrap();
@@ -133,6 +139,9 @@ fn guard_table() {
             };
             history(&rows, 16).into_iter().map(after).sum::<f64>() / 16.0
         });
+        (name.to_string(), times)
+    };
+    for (name, [without, guarded]) in in_rounds(|| guards.iter().map(line).collect()) {
         println!("| {name} | {without:.1} | {guarded:.1} | {:.2} |", guarded / without);
     }
 }
@@ -160,10 +169,13 @@ fn thread_table() {
     let (logits, history) = (batch_of(&rows, 32), history(&rows, 1024));
     let pools =
         [1, 2].map(|threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap());
-    for (name, request) in workloads() {
+    let line = |(name, request): (&str, Value)| {
         let mut samplers = vec![sampler(&penalised(&request), WIDE, &history); 32];
-        let [one, two] =
+        let times =
             pools.each_ref().map(|pool| pool.install(|| batch_time(&mut samplers, &logits)));
+        (name.to_owned(), times)
+    };
+    for (name, [one, two]) in in_rounds(|| workloads().map(line).into()) {
         println!("| {name} | {one:.0} | {two:.0} | {:.2} |", one / two);
     }
 }
@@ -177,7 +189,7 @@ fn beam_table() {
     }
     let rows = rows(WIDE);
     let options = SamplerOptions::new(WIDE).prompt(&history(&rows, 1024));
-    for width in [4, 8] {
+    let line = |width: usize| {
         let flat: Vec<Vec<f32>> = (0..rows.len().min(16))
             .map(|first| rows.iter().cycle().skip(first).take(width).flatten().copied().collect())
             .collect();
@@ -199,6 +211,9 @@ fn beam_table() {
                     .for_each(|(sampler, row)| drop(sampler.sample(row)))
             })
         });
+        (width.to_string(), [beams, plain])
+    };
+    for (width, [beams, plain]) in in_rounds(|| [4, 8].map(line).into()) {
         println!("| {width} | {beams:.0} | {plain:.0} | {:.2} |", beams / plain);
     }
 }

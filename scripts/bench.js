@@ -10,6 +10,8 @@ const env = {
   LOGITWISE_ROWS: join(CACHE, "rows/smollm2.f32"),
   LOGITWISE_GPT2_ROWS: join(CACHE, "rows/gpt2.f32"),
   LOGITWISE_LIBLLAMA: join(prefix, "lib", libllama),
+  // Mesa complains on each start without it.
+  XDG_RUNTIME_DIR: process.env.XDG_RUNTIME_DIR ?? CACHE,
 };
 mkdirSync(join(CACHE, "rows"), { recursive: true });
 browser();

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 pub const WIDE: usize = 151_936;
 pub const RECORDED: usize = 49_152;
+const ROUNDS: usize = 5;
 
 pub fn workloads() -> [(&'static str, Value); 5] {
     [
@@ -126,6 +127,21 @@ pub fn median(times: impl Iterator<Item = f64>) -> f64 {
     let mut times: Vec<f64> = times.collect();
     times.sort_by(f64::total_cmp);
     times[times.len() / 2]
+}
+
+/// A table's line: its name and its times.
+pub type Line<const N: usize> = (String, [f64; N]);
+
+/// Times a whole table several times over, and keeps the least of each cell. On a shared machine a
+/// neighbour can double every time for many seconds, which would spoil the ratios between cells.
+pub fn in_rounds<const N: usize>(table: impl Fn() -> Vec<Line<N>>) -> Vec<Line<N>> {
+    let mut least = table();
+    for _ in 1..ROUNDS {
+        for ((_, kept), (_, times)) in least.iter_mut().zip(table()) {
+            *kept = std::array::from_fn(|cell| kept[cell].min(times[cell]));
+        }
+    }
+    least
 }
 
 /// Copies `row` into a work buffer and lets `step` time itself on it, again and again for about
