@@ -26,6 +26,9 @@ async function visit(options, url = server.url) {
   return page;
 }
 
+// `page.url()` can lag behind `history.replaceState`, so the page itself is asked.
+const visitLinkOf = async (page) => visit({}, await page.evaluate(() => location.href));
+
 async function visitModel(folder = model) {
   const page = await visit();
   await page.getByText("Live model").click();
@@ -213,7 +216,7 @@ test("a link or a reload brings back the screen, and WebGPU draws the CPU's toke
     ...(await Promise.all(["#request", "#dialect", "#scene"].map((id) => page.inputValue(id)))),
     await page.textContent("#drawn"),
   ];
-  const second = await visit({}, page.url());
+  const second = await visitLinkOf(page);
   assert.deepEqual(await state(second), await state(page));
   await second.getByRole("radio", { name: "CPU" }).press("ArrowRight");
   await shows(second, "#recorded-note", "Drawn on WebGPU");
@@ -333,7 +336,7 @@ test("a chat of two turns shows what was cached, forced and drafted, and a link 
   ]);
 
   await page.fill("#prompt", "Not sent yet");
-  const second = await visit({}, page.url());
+  const second = await visitLinkOf(page);
   assert.deepEqual(await second.locator(".said").allTextContents(), await page.locator(".said").allTextContents());
   assert.deepEqual([await second.inputValue("#prompt"), await second.isVisible("#model")], ["Not sent yet", true]);
   const unanswered = new URLSearchParams({ view: "model", prompt: "", chat: '[{"role":"user","content":"Why?"}]' });
