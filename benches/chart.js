@@ -3,7 +3,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 
 const page = readFileSync(new URL("../docs/performance.md", import.meta.url), "utf8");
-const rows = [...page.matchAll(/^\| on \| (\S+) \| ([\d.]+) \| ([\d,]+) .*?\| (.*) \|$/gm)];
+const rows = [...page.matchAll(/^\| on \| (\S+) \| ([\d.]+) \| ([\d,]+) [^|]*\| ([^|]*) \|/gm)];
 const SERIES = { logitwise: "#4f46e5", "llama.cpp": "#8b8fa3", candle: "#c9ccd8" };
 const [LEFT, DECADE, BAR, GROUP, TOP] = [84, 140, 15, 66, 64];
 const bottom = TOP + GROUP * rows.length - 10;
