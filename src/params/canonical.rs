@@ -317,7 +317,9 @@ impl Draft {
     /// Settings that only tune a stage are neutral while it is off.
     fn settle_tuning(&mut self) {
         for (masters, tuners) in tunings() {
-            if !masters.iter().any(|&master| self.is_on(master)) {
+            let any_is_on = |fields: &[Field]| fields.iter().any(|&field| self.is_on(field));
+            // Nearly every request leaves the tuners alone, and need not pay for the warning's text.
+            if any_is_on(tuners) && !any_is_on(masters) {
                 self.disable_tuning(tuners, &format!("with {}", self.quote(masters[0])));
             }
         }

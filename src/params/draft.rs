@@ -1,7 +1,7 @@
 //! A request on its way to being canonical, with all that was said about it so far.
 
 use super::dialect::Dialect;
-use super::fields::{Field, Settings};
+use super::fields::{Field, NEUTRAL, Settings};
 use crate::error::{Code, Diagnostic};
 use crate::json::Json;
 
@@ -26,7 +26,6 @@ pub(super) struct Draft {
     pub settings: Settings,
     /// The dialect's defaults.
     pub baseline: Settings,
-    pub neutral: Settings,
     /// By field.
     pub origins: Vec<Origin>,
     /// The fields that a fault leaves out, with a warning in place of the error.
@@ -51,7 +50,6 @@ impl Draft {
             dialect,
             settings: Settings::default(),
             baseline: Settings::default(),
-            neutral: Settings::default(),
             origins: vec![Origin::Unset; Field::ALL.len()],
             lenient: Vec::new(),
             spellings_of_off: Vec::new(),
@@ -74,7 +72,7 @@ impl Draft {
     }
 
     pub fn is_on(&self, field: Field) -> bool {
-        !self.settings.agrees_with(&self.neutral, field)
+        !self.settings.agrees_with(&NEUTRAL, field)
     }
 
     pub fn spelling(&self, field: Field) -> &str {
@@ -95,7 +93,7 @@ impl Draft {
     }
 
     pub fn reset(&mut self, field: Field) {
-        self.settings.copy(field, &self.neutral);
+        self.settings.copy(field, &NEUTRAL);
     }
 
     pub fn note(&mut self, warning: Diagnostic) {

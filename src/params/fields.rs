@@ -3,6 +3,8 @@
 //! The validator, the builder, the flags, the TypeScript types, the JSON Schema and the
 //! reference page all follow from this table.
 
+use std::sync::LazyLock;
+
 use super::builder::ParamsBuilder;
 use super::choices::{EarlyStopping, LogprobsMode, Order, Penalty, Scope, StopScope, Whitespace};
 use super::documents::{AnyJson, Document, ResponseFormat};
@@ -122,6 +124,9 @@ macro_rules! fields {
         }
     };
 }
+
+/// The default settings, made once for all that only compare with them.
+pub(super) static NEUTRAL: LazyLock<Settings> = LazyLock::new(Settings::default);
 
 const UNIT: Range = Range::closed(0.0, 1.0);
 const COUNT: Range = Range::at_least(0.0);

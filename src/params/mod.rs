@@ -190,6 +190,9 @@ impl Params {
 
     /// The request without the lenient fields that `errors` name, if there are any.
     pub(crate) fn forgiving(&self, errors: &[Diagnostic]) -> Option<Self> {
+        if errors.is_empty() || self.0.lenient.is_empty() {
+            return None;
+        }
         let Validated { settings, origins, warnings, lenient, given, .. } =
             Validated::clone(&self.0);
         let mut draft =

@@ -3,7 +3,7 @@
 use super::dialect::Dialect;
 use super::draft::{Draft, MOST_DIAGNOSTICS, Origin};
 use super::entries::{Entries, Entry};
-use super::fields::Field;
+use super::fields::{Field, Settings};
 use super::keys::{Key, demands_a_call};
 use super::lists::list_in_text;
 use super::setting::{Criteria, amount};
@@ -36,7 +36,7 @@ pub(super) fn read(request: &Json, asked: Option<Dialect>, context: Context<'_>)
     let defaults = json::parse(dialect.profile().defaults)?;
     Entries::of(&defaults)?.list.iter().for_each(|entry| draft.take(entry, context));
     draft.baseline = draft.settings.clone();
-    draft.origins.fill(Origin::Unset);
+    draft.origins.fill_with(|| Origin::Unset);
     entries.warnings.into_iter().for_each(|warning| draft.note(warning));
 
     // Where two disagree, the lenient one gives way.
@@ -114,7 +114,7 @@ impl Draft {
             vocab_size: context.vocab_size,
             vocabulary: context.vocabulary,
         };
-        let mut second = self.is_written(field).then(|| self.neutral.clone());
+        let mut second = self.is_written(field).then(Settings::default);
         let settings = second.as_mut().unwrap_or(&mut self.settings);
         if let Err(fault) = settings.slot_mut(field).set(value, &criteria) {
             let mut message = format!("{key} {}", fault.message);
