@@ -5,7 +5,8 @@ mod support;
 
 use logitwise::half::f16;
 use logitwise::ndarray::Array2;
-use logitwise::{BeamSearch, Sampler, SamplerOptions, Vocabulary, sample_batch};
+use logitwise::{BeamSearch, ParseOptions, Sampler, SamplerOptions, Vocabulary};
+use logitwise::{sample_batch, validate_params};
 use serde_json::{Value, json};
 use support::*;
 
@@ -218,6 +219,25 @@ fn beam_table() {
     }
 }
 
+fn validation_table() {
+    if !section("Validation: µs a request", &["Request", "validate_params"]) {
+        return;
+    }
+    let short = json!({ "temperature": 0.7, "top_p": 0.9 });
+    let more = json!({ "seed": 1, "max_tokens": 256, "stop": ["\n\n", "User:"] });
+    let chat = with(&penalised(&workloads()[1].1), more);
+    let options = ParseOptions::new().vocab_size(WIDE);
+    let line = |(name, request): (&str, &Value)| {
+        let text = request.to_string();
+        let time = median((0..1001).map(|_| microseconds(|| validate_params(&text, &options))));
+        (name.to_owned(), [time])
+    };
+    let requests = [("Two settings", &short), ("Chat with penalties and stops", &chat)];
+    for (name, [time]) in in_rounds(|| requests.map(line).into()) {
+        println!("| {name} | {time:.1} |");
+    }
+}
+
 fn scale_table() {
     if !section("Ten times the size", &["What", "Usual", "Ten times", "Ratio"]) {
         return;
@@ -275,6 +295,7 @@ fn main() {
         guard_table,
         thread_table,
         beam_table,
+        validation_table,
         scale_table,
     ] {
         table();
