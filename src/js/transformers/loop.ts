@@ -8,7 +8,7 @@ import { onlyToken, type Speller } from "./forced.js";
 import type { Rows } from "./rows.js";
 import { runtimeGpu } from "./webgpu.js";
 
-/** A forced token was the grammar's decision; a drafted one was guessed, and then drawn. Each saves a pass. */
+/** A forced token was the grammar's decision; a drafted one was guessed, and then drawn. */
 export type Origin = "drawn" | "forced" | "drafted";
 
 export interface Loop {
@@ -22,7 +22,7 @@ export interface Loop {
   signal: AbortSignal | undefined;
   /** Hears how many tokens the first pass found in the cache. */
   onStart?(cachedTokens: number): void;
-  /** Hears of a step that saves a pass, just before it is yielded. */
+  /** Hears of a step that is forced or drafted, just before it is yielded. */
   onShortcut?(origin: Origin): void;
 }
 
@@ -131,8 +131,10 @@ class Decoding {
   async *#onePass(): AsyncGenerator<Step> {
     const [{ sampler }, { speller, draft }, history] = [this, this.loop, this.#history];
     const room = this.#hasStarted && this.#mayGuess ? Math.max(0, this.#end - history.length - 1) : 0;
-    const forced = this.#needsRows && speller ? speller.forced(sampler, history.at(-1) as number).slice(0, room) : [];
-    const guess = forced.length > 0 ? forced.map(({ token }) => token) : draftFrom(history, Math.min(draft, room));
+    const forced = this.#needsRows && speller ? speller.forced(sampler, history.at(-1) as number) : [];
+    // Even with no room for a guess, the pass gives the row of the first forced token.
+    const spelled = forced.slice(0, room).map(({ token }) => token);
+    const guess = forced.length > 0 ? spelled : draftFrom(history, Math.min(draft, room));
     const rows = await this.#rows(guess);
     if (rows.count <= guess.length) {
       this.#mayGuess = false;
@@ -145,8 +147,9 @@ class Decoding {
       const [row, next] = [at - guess.length - 1, forced[at]];
       const isForced = next && speller?.isSettled(sampler, next);
       const step = isForced ? sampler.accept(next.token, await rows.read(row)) : await rows.sample(sampler, row);
-      if (step.token !== guess[at]) return yield step;
-      yield this.#shortcut(isForced ? "forced" : "drafted", step);
+      const isGuessed = step.token === guess[at];
+      yield isForced || isGuessed ? this.#shortcut(isForced ? "forced" : "drafted", step) : step;
+      if (!isGuessed) return;
     }
   }
 

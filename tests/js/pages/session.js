@@ -72,10 +72,8 @@ export async function forcedTextTakesOnePass() {
   atMost(slow.tokens.length - 1, slow.usage.forwardPasses, "passes without it");
   const withRows = [];
   for await (const step of session.generate(CHAT, { logprobs: 0 }, { schema })) withRows.push(step);
-  equal(
-    [withRows.map((step) => step.token).slice(1), withRows.every((step) => step.logprob <= 0)],
-    [tokens.slice(1), true],
-  );
+  equal([withRows.map((step) => step.token), withRows.every((step) => step.logprob <= 0)], [tokens, true]);
+  equal(withRows[0].origin, "forced");
 }
 
 export async function forcedTextObeysBansAndStops() {
