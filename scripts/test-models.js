@@ -29,11 +29,8 @@ if (!existsSync(join(CACHE, "models/whisper-tiny/onnx"))) {
 }
 browser();
 installPackage("tests/js");
-run(
-  process.execPath,
-  ["--test", "--test-concurrency=1", "--test-reporter=spec", "transformers.test.js", "model-kinds.test.js"],
-  {
-    cwd: join(ROOT, "tests/js"),
-    env: { LOGITWISE_MODEL: model, LOGITWISE_MODELS: join(CACHE, "models") },
-  },
-);
+const files = ["transformers.test.js", "model-kinds.test.js", "tools.test.js"];
+run(process.execPath, ["--test", "--test-concurrency=1", "--test-reporter=spec", ...files], {
+  cwd: join(ROOT, "tests/js"),
+  env: { LOGITWISE_MODEL: model, LOGITWISE_MODELS: join(CACHE, "models") },
+});
