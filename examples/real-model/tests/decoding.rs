@@ -5,14 +5,12 @@ use logitwise::{Params, Sampler, SamplerOptions, Vocabulary};
 use logitwise_real_model::files::{self, DEFAULT_MODEL};
 use tokenizers::Tokenizer;
 
+/// Of these tokenizers, only this one puts a space between two special tokens.
+const BERT: &str = "google-bert/bert-base-uncased";
+
 #[test]
 fn streamed_text_equals_the_decode_of_the_same_ids() {
-    for model in [
-        DEFAULT_MODEL,
-        "openai-community/gpt2",
-        "google-t5/t5-small",
-        "google-bert/bert-base-uncased",
-    ] {
+    for model in [DEFAULT_MODEL, "openai-community/gpt2", "google-t5/t5-small", BERT] {
         let file = files::read(model, "tokenizer.json").unwrap();
         let (vocabulary, oracle) = (
             Vocabulary::from_tokenizer_json(&file).unwrap(),
@@ -20,10 +18,14 @@ fn streamed_text_equals_the_decode_of_the_same_ids() {
         );
         let size = vocabulary.size() as u32;
         assert_eq!(size as usize, oracle.get_vocab_size(true));
-        for skips in [true, false] {
+        for (skips, spaces) in [(true, true), (true, false), (false, true), (false, false)] {
+            // The oracle cannot leave its spaces out. The next test has that case.
+            if model == BERT && !skips && !spaces {
+                continue;
+            }
             let params = Params::builder()
                 .skip_special_tokens(skips)
-                .spaces_between_special_tokens(false)
+                .spaces_between_special_tokens(spaces)
                 .build()
                 .unwrap();
             let blank = Sampler::with_options(
@@ -49,4 +51,19 @@ fn streamed_text_equals_the_decode_of_the_same_ids() {
             }
         }
     }
+}
+
+#[test]
+fn only_the_space_between_two_special_tokens_can_be_left_out() {
+    let file = files::read(BERT, "tokenizer.json").unwrap();
+    let vocabulary = Vocabulary::from_tokenizer_json(&file).unwrap();
+    let params = Params::builder()
+        .skip_special_tokens(false)
+        .spaces_between_special_tokens(false)
+        .build()
+        .unwrap();
+    let options = SamplerOptions::new(vocabulary.size()).vocabulary(&vocabulary);
+    let mut sampler = Sampler::with_options(&params, &options).unwrap();
+    let streamed = [10137, 0, 101, 10137].map(|id| String::from(sampler.accept(id).unwrap().text));
+    assert_eq!(streamed.concat() + &sampler.finish(), "rubbing [PAD][CLS] rubbing");
 }
