@@ -47,6 +47,13 @@ const _: () = assert!(FLATTEST * ESTIMATE_PRECISION < 1 << ROUNDS[0]);
 /// Listing a nucleus costs too much to try it before the total is known to this fraction.
 const NUCLEUS_PRECISION: u64 = 64;
 
+/// The most that a token can weigh if its logit is no higher than that of a token with `weight`.
+/// Weights rise with the logit only to within the polynomial's error, and a rounding, for each of
+/// the two. `2^-16` is more than twice that error.
+fn heaviest_ranked_after(weight: u64) -> u64 {
+    weight + (weight >> 16) + 2
+}
+
 /// The least and the most that some weights add up to.
 #[derive(Clone, Copy, Default)]
 struct Interval {
@@ -116,10 +123,9 @@ impl Masses {
         if self.bound_weights.iter().map(if_light).sum::<u64>() * heavy_tail > size {
             return None;
         }
-        // Weights rise with the logit only to within the polynomial's error, and a rounding.
         let interval = |&weight: &u32| Interval {
             low: 0,
-            high: BLOCK as u64 * u64::from(weight + (weight >> 16) + 2),
+            high: BLOCK as u64 * heaviest_ranked_after(u64::from(weight)),
         };
         self.intervals.clear();
         self.intervals.extend(self.bound_weights[..blocks].iter().map(interval));
@@ -249,9 +255,9 @@ impl<'a> Survivors<'a> {
         weights.resize(list.logits().len(), 0);
         kernels::weights(list.logits(), curve, weights);
 
-        // A nucleus overshoots its need by less than its last token, which is no heavier than this one.
+        // A nucleus overshoots its need by less than its last token, which ranks after this one.
         let sure: u64 = weights.iter().map(|&weight| u64::from(weight)).sum();
-        let overshoot = curve.weight(last.logit) + (curve.weight(last.logit) >> 16) + 2;
+        let overshoot = heaviest_ranked_after(curve.weight(last.logit));
         let unsure = if sure < needed.high { needed.high - sure + overshoot } else { 0 };
         let doubt = Interval { low: 0, high: unsure };
         settle(bits, doubt, weights, doubt).map(|index| list.tokens()[index])

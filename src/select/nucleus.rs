@@ -50,6 +50,7 @@ impl Survivors<'_> {
     pub fn keep_mass(&mut self, fraction: u32, min_keep: usize) {
         let (total, curve) = (self.total(), self.curve());
         let needed = share(total, fraction);
+        // The best token alone has this weight.
         if needed <= FULL_WEIGHT as u64 {
             return self.keep_best(min_keep);
         }
@@ -83,6 +84,7 @@ impl Survivors<'_> {
             depth += RETRY_DEPTH + DEPTH_PER_HALVING * halvings.max(0.0) as f32;
             let floor = (curve.peak - depth / curve.scale).max(curve.floor());
             self.expose(floor);
+            // What lies below the curve's floor weighs nothing, so the loop ends there at the latest.
             let is_all = floor == curve.floor() || self.pool.list.len() == self.row().len();
             listed = match self.total {
                 Some(total) if is_all => total,
@@ -145,6 +147,7 @@ impl Survivors<'_> {
             }
         });
 
+        // The cut is in the band only if what lies above falls short, and the band makes up the rest.
         let needed = needed.checked_sub(masses.iter().sum()).filter(|&needed| needed > 0)?;
         let Reach { logit, mut ties } = if low == high {
             // All of the band weigh the same, so a division counts those that are needed.
