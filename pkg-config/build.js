@@ -109,6 +109,6 @@ buildSync({
   target: "es2022",
   bundle: true,
   splitting: true,
-  minify: true,
+  // Node prints the line that an uncaught error was thrown from, so nothing is minified.
   sourcemap: true,
 });

@@ -7,12 +7,12 @@ import tempfile
 from pathlib import Path
 
 import onnx
-from huggingface_hub import snapshot_download
+from hub import download
 
 HEAD_SIZE = 64
 
 target = Path(sys.argv[1])
-snapshot = Path(snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*.json", "model.safetensors"]))
+snapshot = download("HuggingFaceTB/SmolLM2-135M-Instruct", "special_tokens_map.json")
 with tempfile.TemporaryDirectory() as scratch:
     options = ["-i", snapshot, "-c", scratch, "-o", scratch, "-p", "fp32", "-e", "cpu", "--extra_options", "hf_token=false"]
     subprocess.run([sys.executable, "-m", "onnxruntime_genai.models.builder", *options], check=True)

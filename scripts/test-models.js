@@ -29,7 +29,7 @@ if (!existsSync(join(CACHE, "models/whisper-tiny/onnx"))) {
 }
 browser();
 installPackage("tests/js");
-const files = ["transformers.test.js", "model-kinds.test.js", "tools.test.js"];
+const files = ["transformers.test.js", "model-kinds.test.js", "tools.test.js", "session-requests.test.js"];
 run(process.execPath, ["--test", "--test-concurrency=1", "--test-reporter=spec", ...files], {
   cwd: join(ROOT, "tests/js"),
   env: { LOGITWISE_MODEL: model, LOGITWISE_MODELS: join(CACHE, "models") },

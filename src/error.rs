@@ -135,19 +135,6 @@ impl Diagnostic {
         let hint = key.map(|key| format!("; did you mean {key}?")).unwrap_or_default();
         Self { message: self.message + &hint, suggestion: key.map(str::to_owned), ..self }
     }
-
-    /// Whether this is about `key`, as its field or as the other one.
-    pub(crate) fn names(&self, key: &str) -> bool {
-        [&self.field, &self.related].iter().any(|named| named.as_deref() == Some(key))
-    }
-
-    /// The warning that takes this error's place, once `key` has been left out.
-    pub(crate) fn forgiven(&self, key: &str) -> Self {
-        let related =
-            [&self.field, &self.related].into_iter().flatten().find(|other| *other != key);
-        let message = format!("{key} was not applied: {}", self.message);
-        Self { field: Some(key.to_owned()), related: related.cloned(), message, ..self.clone() }
-    }
 }
 
 impl fmt::Display for Diagnostic {

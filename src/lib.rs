@@ -18,7 +18,7 @@
 //! # Ok::<(), logitwise::Error>(())
 //! ```
 //!
-//! - A setting works, or is refused or warned of by name.
+//! - A setting works, or is refused by name.
 //! - A call that fails has changed nothing, and no input panics.
 //! - [`Vocabulary`] adds text and stop strings, [`sample_batch`] takes many rows, and
 //!   [`BeamSearch`] searches instead of drawing.
@@ -52,6 +52,7 @@ mod sampler;
 mod select;
 mod sort;
 mod text;
+mod validate;
 #[cfg(all(target_arch = "wasm32", any(feature = "js", feature = "js-grammar")))]
 mod wasm;
 // Its examples are those of `gpu`.
@@ -73,13 +74,14 @@ pub use ndarray;
 pub use params::RepetitionDetection;
 #[cfg(feature = "clap")]
 pub use params::SamplingArgs;
-pub use params::{Dialect, Params, ParamsBuilder, ParseOptions, Report, validate_params};
+pub use params::{Dialect, Params, ParamsBuilder, ParseOptions};
 pub use reply::{Reply, ToolCall};
 pub use sampler::{Explanation, FinishReason, Processor, ProcessorContext, Sampler};
 pub use sampler::{SamplerOptions, StageReport, Step, StopReason, Text};
 pub use select::TokenLogprob;
 pub use serde_json;
 pub use text::Vocabulary;
+pub use validate::{Report, validate_params};
 #[cfg(feature = "gpu")]
 pub use wgpu31::{Gpu, GpuIds, GpuLogits, GpuStats, RunAhead, wgpu};
 

@@ -36,6 +36,11 @@ pub(crate) struct Guide {
     lead: usize,
     /// The tokens that it has yet to take back, having failed to.
     owed: usize,
+    /// The tokens come from a saved state. That opens whole even if it holds text that its schema
+    /// should have ruled out, such as 29 February 2025.
+    pub is_restoring: bool,
+    /// The position of the first such token. The output can go on only from before it.
+    strays_at: Option<usize>,
 }
 
 impl Clone for Guide {
@@ -46,7 +51,14 @@ impl Clone for Guide {
 
 impl Guide {
     pub fn new(constraint: Box<dyn Constraint>) -> Self {
-        Self { constraint, answer: Vec::new(), lead: 0, owed: 0 }
+        Self {
+            constraint,
+            answer: Vec::new(),
+            lead: 0,
+            owed: 0,
+            is_restoring: false,
+            strays_at: None,
+        }
     }
 
     /// The constraint, once it is where the output is.
@@ -58,6 +70,14 @@ impl Guide {
             self.owed = 0;
         }
         Ok(&mut *self.constraint)
+    }
+
+    fn check_on_course(&self) -> Result<()> {
+        let Some(position) = self.strays_at else { return Ok(()) };
+        let message = format!(
+            "the saved output breaks its grammar at position {position}; roll it back to there to go on"
+        );
+        Err(Error::on(Code::ForbiddenToken, "saved", message))
     }
 
     /// Starts again. The constraint is first given `lead`, if it takes all of it.
@@ -90,6 +110,7 @@ impl Guide {
 
     /// `mask` is cleared, and may be longer than the token count needs.
     pub fn guide(&mut self, now: Situation<'_>, mask: &mut TokenMask) -> Result<Guidance> {
+        self.check_on_course()?;
         let opener = self.rest_of_opener(now).first().copied();
         if let Some(next) = opener.filter(|_| !now.output.is_empty()) {
             return Ok(Guidance::Force(next));
@@ -115,7 +136,7 @@ impl Guide {
     pub fn forced_bytes(&mut self, now: Situation<'_>) -> Result<Vec<u8>> {
         let has_choice =
             now.is_free || !now.blanks.is_empty() || !self.rest_of_opener(now).is_empty();
-        if has_choice || self.is_complete()? {
+        if has_choice || self.strays_at.is_some() || self.is_complete()? {
             return Ok(Vec::new());
         }
         self.constraint()?.forced_bytes()
@@ -123,6 +144,9 @@ impl Guide {
 
     /// Refuses a token that the constraint forbids, and then has changed nothing.
     pub fn accept(&mut self, token: u32, now: Situation<'_>) -> Result<()> {
+        if self.strays_at.is_some() {
+            return if self.is_restoring { Ok(()) } else { self.check_on_course() };
+        }
         let is_eos = now.settings.eos_token_id.0.binary_search(&token).is_ok();
         let is_stop = is_eos || now.settings.stop_token_ids.0.binary_search(&token).is_ok();
         let is_blank = !is_stop && now.blanks.binary_search(&token).is_ok();
@@ -136,7 +160,8 @@ impl Guide {
             _ if !is_eos && self.answer_with(token, now.position)? => true,
             _ => is_blank || opens == Some(true),
         };
-        if is_allowed {
+        if is_allowed || self.is_restoring {
+            self.strays_at = (!is_allowed).then_some(now.position);
             return Ok(());
         }
         let message =
@@ -184,6 +209,7 @@ impl Guide {
             self.constraint()?.rollback(taken_back)?;
             self.answer.truncate(kept);
         }
+        self.strays_at.take_if(|position| *position >= output_length);
         Ok(())
     }
 

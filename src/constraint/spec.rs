@@ -1,7 +1,7 @@
 //! All that a grammar engine needs to know of a request.
 
 use crate::json::Json;
-use crate::params::{Field, Params, ToolChoice, Whitespace};
+use crate::params::{ClosedObjects, Field, Params, ToolChoice, Whitespace};
 use crate::reply::Tool;
 use crate::reply::format::Format;
 
@@ -12,6 +12,7 @@ pub(crate) struct GrammarSpec {
     pub answer: Option<(Field, Json)>,
     pub calls: Option<Calls>,
     pub whitespace: Whitespace,
+    pub closed_objects: ClosedObjects,
 }
 
 #[derive(Clone, PartialEq)]
@@ -42,6 +43,7 @@ impl GrammarSpec {
             answer,
             calls,
             whitespace: settings.json_whitespace,
+            closed_objects: settings.closed_objects,
         })
     }
 }
@@ -66,6 +68,7 @@ mod crossing {
             let (field, source) = self.answer.clone().unwrap_or((Field::Choice, Json::Null));
             Json::object([
                 ("whitespace", Json::text(self.whitespace.name())),
+                ("closedObjects", Json::text(self.closed_objects.name())),
                 ("calls", self.calls.as_ref().map_or(Json::Null, calls)),
                 (field.name(), source),
             ])
@@ -83,7 +86,9 @@ mod crossing {
                 })
             };
             let whitespace = json.get("whitespace").and_then(|name| Whitespace::named(name).ok());
+            let closed = json.get("closedObjects").and_then(|name| ClosedObjects::named(name).ok());
             Self {
+                closed_objects: closed.unwrap_or(ClosedObjects::None),
                 answer: Field::GRAMMARS.into_iter().find_map(answer),
                 calls: json.get("calls").and_then(calls),
                 whitespace: whitespace.unwrap_or(Whitespace::Flexible),

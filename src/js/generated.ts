@@ -103,12 +103,16 @@ export interface SamplingParams {
   forced_eos_token_id?: number | bigint | ArrayLike<number | bigint> | null | undefined;
   /** After this many tokens inside the thinking markers, the end marker is forced. */
   thinking_budget?: number | null | undefined;
-  /** The ids that open a thinking block. Default: the vocabulary's `<think>`. */
+  /** The ids that open a thinking block. Default: the vocabulary's `<think>` or its like. */
   thinking_start_ids?: number | bigint | ArrayLike<number | bigint> | null | undefined;
-  /** The ids that close a thinking block. Default: the vocabulary's `</think>`. */
+  /** The ids that close a thinking block. Default: the vocabulary's `</think>` or its like. */
   thinking_end_ids?: number | bigint | ArrayLike<number | bigint> | null | undefined;
   /** `false` makes the thinking markers ordinary tokens, in the prompt and the output. */
   thinking_markers?: boolean | null | undefined;
+  /** Under a grammar, the model may think before it answers, unless the prompt has closed its thought. */
+  think_first?: boolean | null | undefined;
+  /** A start marker opens a thinking block even after the answer has begun. */
+  thinking_in_answer?: boolean | null | undefined;
   /** Masks NaN and lowers +Infinity to the largest finite value, in place of an error. */
   remove_invalid_values?: boolean | null | undefined;
   /** The output is JSON that this schema accepts. `{}` is any JSON. */
@@ -123,7 +127,9 @@ export interface SamplingParams {
   choice?: string | ReadonlyArray<string> | null | undefined;
   /** JSON's whitespace: a little anywhere, one space after each comma and colon, or none. */
   json_whitespace?: "flexible" | "spaced" | "compact" | null | undefined;
-  /** How the model writes a call. It turns on the three settings below, and the reply's calls. */
+  /** Where an object that lists its properties, and is silent on other keys, takes no other keys. */
+  closed_objects?: "none" | "tools" | "all" | null | undefined;
+  /** How the model writes a call. `tools` need it, and with it the reply lists its calls. */
   tool_format?: "gemma4" | "lfm2" | "qwen-xml" | "mistral" | "hermes" | "llama3" | null | undefined;
   /** The functions that a call may name, each with the JSON Schema of its arguments. */
   tools?: unknown;
@@ -137,6 +143,8 @@ export interface SamplingParams {
   min_new_tokens?: number | null | undefined;
   /** Like `max_new_tokens`, which wins, but counting the prompt. */
   max_length?: number | null | undefined;
+  /** The most tokens of prompt and output together. It holds beside `max_new_tokens`. */
+  max_total_tokens?: number | null | undefined;
   /** Like `min_new_tokens`, which wins, but counting the prompt. */
   min_length?: number | null | undefined;
   /** The model's end-of-sequence tokens. */
@@ -147,7 +155,7 @@ export interface SamplingParams {
   ignore_eos?: boolean | null | undefined;
   /** Texts that end the sequence. Needs a vocabulary. */
   stop?: string | ReadonlyArray<string> | null | undefined;
-  /** "answer" keeps stop strings from firing in a thinking block. */
+  /** Whether stop strings fire only in the answer, or in a thinking block too. */
   stop_scope?: "all" | "answer" | null | undefined;
   /** Ends an output that closes with `min_count` copies of `min_pattern_size` to `max_pattern_size` tokens. */
   repetition_detection?: object | null | undefined;
@@ -177,6 +185,12 @@ export interface SamplingParams {
   renormalize_logits?: boolean | null | undefined;
   /** Any JSON, handed to the caller's own processors. */
   custom_params?: unknown;
+  /** The chat template's own switches, such as `enable_thinking`. */
+  chat_template_kwargs?: object | string | null | undefined;
+  /** `false` leaves the opening of the assistant's turn out of the prompt. */
+  add_generation_prompt?: boolean | null | undefined;
+  /** The model goes on with the last message. */
+  continue_final_message?: boolean | null | undefined;
   /** `false` is greedy. */
   do_sample?: boolean | null | undefined;
   /** With `logprobs: true`, how many of the best tokens to report. */
@@ -191,6 +205,10 @@ export interface SamplingParams {
   disable_any_whitespace?: boolean | null | undefined;
   /** `true` adds the end-of-sequence tokens to `suppress_tokens`. */
   ban_eos_token?: boolean | null | undefined;
+  /** Sets `enable_thinking` in `chat_template_kwargs`. A level is read as `reasoning_effort`. */
+  think?: boolean | string | null | undefined;
+  /** Sets `reasoning_effort` and `enable_thinking` in `chat_template_kwargs`. "none" turns thinking off. */
+  reasoning_effort?: boolean | string | null | undefined;
 }
 
 /** A valid request in its one canonical form, which is safe to store. */
@@ -213,8 +231,8 @@ export interface CanonicalParams {
   mirostat: number;
   mirostat_tau: number;
   mirostat_eta: number;
-  adaptive_target?: number;
-  adaptive_decay?: number;
+  adaptive_target: number;
+  adaptive_decay: number;
   filter_order: Array<"temperature" | "top_n_sigma" | "top_k" | "top_p" | "min_p" | "typical_p" | "epsilon_cutoff" | "eta_cutoff" | "xtc">;
   presence_penalty: number;
   frequency_penalty: number;
@@ -225,7 +243,7 @@ export interface CanonicalParams {
   dry_multiplier: number;
   dry_base: number;
   dry_allowed_length: number;
-  dry_scope?: "output" | "all";
+  dry_scope: "output" | "all";
   dry_penalty_last_n: number | null;
   dry_sequence_breakers: Array<string>;
   logit_bias: Record<string, number | false>;
@@ -234,40 +252,44 @@ export interface CanonicalParams {
   allowed_token_ids: Array<number> | null;
   suppress_tokens: Array<number>;
   begin_suppress_tokens: Array<number>;
-  bad_words?: Array<string>;
+  bad_words: Array<string>;
   bad_words_ids: Array<Array<number>>;
   bad_words_scope: "output" | "all";
   no_repeat_ngram_size: number;
-  no_repeat_ngram_scope?: "output" | "all";
-  token_healing?: boolean;
+  no_repeat_ngram_scope: "output" | "all";
+  token_healing: boolean;
   forced_bos_token_id: number | null;
   forced_bos_scope: "output" | "all";
   forced_eos_token_id: Array<number>;
   thinking_budget: number | null;
   thinking_start_ids: Array<number>;
   thinking_end_ids: Array<number>;
-  thinking_markers?: boolean;
+  thinking_markers: boolean;
+  think_first: boolean;
+  thinking_in_answer: boolean;
   remove_invalid_values: boolean;
   json_schema: object | string | null;
   regex: string | null;
   ebnf: string | null;
   structural_tag: object | string | null;
   choice: Array<string> | null;
-  json_whitespace?: "flexible" | "spaced" | "compact";
-  tool_format?: "gemma4" | "lfm2" | "qwen-xml" | "mistral" | "hermes" | "llama3" | null;
-  tools?: Array<object> | string;
-  tool_choice?: "auto" | "none" | "required" | object;
-  parallel_tool_calls?: boolean;
+  json_whitespace: "flexible" | "spaced" | "compact";
+  closed_objects: "none" | "tools" | "all";
+  tool_format: "gemma4" | "lfm2" | "qwen-xml" | "mistral" | "hermes" | "llama3" | null;
+  tools: Array<object> | string;
+  tool_choice: "auto" | "none" | "required" | object;
+  parallel_tool_calls: boolean;
   max_new_tokens: number | null;
   min_new_tokens: number;
   max_length: number | null;
+  max_total_tokens: number | null;
   min_length: number;
   eos_token_id: Array<number>;
   stop_token_ids: Array<number>;
   ignore_eos: boolean;
   stop: Array<string>;
-  stop_scope?: "all" | "answer";
-  repetition_detection?: object | null;
+  stop_scope: "all" | "answer";
+  repetition_detection: object | null;
   no_stop_trim: boolean;
   skip_special_tokens: boolean;
   spaces_between_special_tokens: boolean;
@@ -279,6 +301,9 @@ export interface CanonicalParams {
   num_beams: number;
   length_penalty: number;
   early_stopping: boolean | "never";
-  renormalize_logits?: boolean;
+  renormalize_logits: boolean;
   custom_params: unknown;
+  chat_template_kwargs: object | null;
+  add_generation_prompt: boolean;
+  continue_final_message: boolean;
 }

@@ -48,7 +48,12 @@ export interface ValidateOptions {
   limits?: Limits | undefined;
 }
 
+/** @internal The key of what an adapter that builds the prompt adds to a sampler's options. */
+export const SESSION: unique symbol = Symbol("session");
+
 export interface SamplerOptions extends ValidateOptions {
+  /** @internal The app's parameters, which lie under the request, and the chat template's tool format. */
+  [SESSION]?: { params?: unknown; toolFormat?: string } | undefined;
   vocabSize: number;
   /** Ids from here up are padding. The default is the vocabulary's size, else `vocabSize`. */
   tokenCount?: number | undefined;
@@ -106,6 +111,12 @@ const OPTIONS = [
   "choiceIndex",
 ] as const;
 
+/** @internal Limits that all hold, so that none can loosen another. */
+export function allLimits(...parts: Array<Limits | undefined>): Limits | undefined {
+  const given = parts.flat().filter((part) => part !== undefined && part !== null);
+  return given.length > 1 ? (given as Limits) : given[0];
+}
+
 function limitsBytes(limits: unknown): Uint8Array {
   try {
     return requestBytes("limits", limits);
@@ -131,6 +142,9 @@ export function withRequest<T>(input: unknown, given: AnyOptions, use: (request:
     const engine = grammars ? grammarEngines.get("grammars", grammars) : undefined;
     const vocabulary = given.vocabulary ?? engine?.vocabulary();
     if (vocabulary) request.set_vocabulary(vocabularies.get("vocabulary", vocabulary).forReading());
+    const session = given[SESSION];
+    if (session)
+      request.set_session(session.params ? requestBytes("params", session.params) : undefined, session.toolFormat);
     request.set_sequence(
       tokenIds("prompt", prompt ?? []),
       optionalWhole("tokenCount", given.tokenCount),

@@ -68,6 +68,17 @@ impl Json {
         }
     }
 
+    /// A key that one of the objects in this has twice.
+    pub fn repeated_key(&self) -> Option<&str> {
+        let mut seen = std::collections::HashSet::new();
+        match self {
+            Self::List(items) => items.iter().find_map(Self::repeated_key),
+            _ => self.members().iter().find_map(|(key, value)| {
+                if seen.insert(key) { value.repeated_key() } else { Some(key) }
+            }),
+        }
+    }
+
     /// The value as a message quotes it.
     pub fn quoted(&self) -> String {
         excerpt(&self.to_string())

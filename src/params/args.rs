@@ -2,9 +2,11 @@
 
 use clap::{Arg, ArgMatches, Command};
 
+use super::entries::Entries;
 use super::fields::Field;
 use super::keys::{self, Key};
-use super::{Params, ParseOptions, read};
+use super::setting::amount;
+use super::{Dialect, Params, ParseOptions, read};
 use crate::error::Result;
 use crate::json::Json;
 
@@ -33,9 +35,9 @@ fn flag(field: Field) -> &'static str {
 
 /// TensorRT-LLM's twelve sampling flags, to flatten into a clap parser.
 ///
-/// `--top_k` and `--top-k` both work. A flag that is not given takes the default of the
-/// dialect, so with [`Dialect::TensorRtLlm`](super::Dialect::TensorRtLlm) the defaults are that
-/// engine's.
+/// `--top_k` and `--top-k` both work. A flag that is not given takes the default of the dialect.
+/// With [`Dialect::TensorRtLlm`] it takes that of the engine's own scripts: `--top_k` is 1, which is
+/// greedy, `--top_p` 0 is off, and `--length_penalty` is 1.
 ///
 /// ```
 /// use clap::Parser;
@@ -78,27 +80,56 @@ impl SamplingArgs {
         options: &ParseOptions<'_>,
     ) -> Result<Params> {
         let request = read::parse(json.as_ref()).map(|mut request| {
-            self.remove_overridden(&mut request);
-            if let Json::Object(members) = &mut request {
-                let given = self.given.iter();
-                members.extend(given.map(|(field, text)| (flag(*field).into(), Json::text(text))));
-            }
+            self.given.iter().for_each(|(field, text)| set(&mut request, *field, Json::text(text)));
+            add_script_defaults(&mut request, options);
             request
         });
-        super::report::params(request, options)
+        crate::validate::params(request, options)
     }
+}
 
-    fn remove_overridden(&self, request: &mut Json) {
-        let Json::Object(members) = request else { return };
-        members.retain_mut(|(key, value)| match keys::classify(key).0 {
-            Key::Setting(field) => self.given.iter().all(|given| given.0 != field),
-            Key::Wrapper => {
-                self.remove_overridden(value);
-                true
-            }
-            _ => true,
-        });
+/// TensorRT-LLM's scripts have other defaults than its `SamplingParams`, which the dialect follows.
+fn add_script_defaults(request: &mut Json, options: &ParseOptions<'_>) {
+    let Ok(entries) = Entries::of(request) else { return };
+    if entries.dialect(options.dialect).ok() != Some(Dialect::TensorRtLlm) {
+        return;
     }
+    let config = options.defaults.and_then(|json| read::parse(json).ok()).unwrap_or(Json::Null);
+    let config = Entries::of(&config).unwrap_or_default();
+    let value = |field| entries.value_of(field).or(config.value_of(field)).and_then(amount);
+    let (top_k, top_p) = (value(Field::TopK), value(Field::TopP).unwrap_or(0.0));
+    let has_beams = value(Field::NumBeams).is_some_and(|beams| beams > 1.0);
+    let defaults = [
+        (Field::TopK, (top_k.is_none() && !has_beams).then_some(1)),
+        // Only with top-k off too does a top-p of 0 mean greedy.
+        (Field::TopP, (top_p == 0.0).then_some(i128::from(top_k != Some(0.0)))),
+        (Field::LengthPenalty, value(Field::LengthPenalty).is_none().then_some(1)),
+    ];
+    for (field, value) in defaults {
+        if let Some(value) = value {
+            set(request, field, Json::Integer(value));
+        }
+    }
+}
+
+/// Writes a field under its flag's name, in place of whatever the request had for it.
+fn set(request: &mut Json, field: Field, value: Json) {
+    remove(request, field);
+    if let Json::Object(members) = request {
+        members.push((flag(field).into(), value));
+    }
+}
+
+fn remove(request: &mut Json, field: Field) {
+    let Json::Object(members) = request else { return };
+    members.retain_mut(|(key, value)| match keys::classify(key) {
+        Key::Setting(other) => other != field,
+        Key::Wrapper => {
+            remove(value, field);
+            true
+        }
+        _ => true,
+    });
 }
 
 impl clap::FromArgMatches for SamplingArgs {

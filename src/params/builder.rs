@@ -1,5 +1,8 @@
 //! Parameters from code, without JSON.
 
+use std::borrow::Borrow;
+use std::fmt::Display;
+
 use super::fields::Field;
 use super::{Params, ParseOptions};
 use crate::error::{Error, Result};
@@ -8,8 +11,8 @@ use crate::json::{self, Json};
 /// Builds [`Params`] in code. Each method sets the field of its name, and
 /// [`build`](Self::build) validates them exactly as it would JSON.
 ///
-/// A list's method takes a slice, and its `_iter` twin any iterator. A method for JSON takes text,
-/// and its `_value` twin a [`serde_json::Value`].
+/// A method for JSON takes its text or a [`serde_json::Value`]. A value's keys are sorted, unless
+/// serde_json's feature `preserve_order` is on.
 ///
 /// ```
 /// let params = logitwise::Params::builder().temperature(0.8).top_k(40).seed(7).build()?;
@@ -55,70 +58,35 @@ impl ParamsBuilder {
             Ok::<_, Error>((field.name().to_owned(), value))
         };
         let request = self.entries.iter().map(member).collect::<Result<_>>();
-        super::report::params(request.map(Json::Object), options)
+        crate::validate::params(request.map(Json::Object), options)
     }
 }
 
-/// The plain methods cannot take these types too, or `&[]` would no longer have one.
-macro_rules! twins {
-    (
-        texts { $($texts:ident = $of_texts:ident,)+ }
-        ids { $($ids:ident = $of_ids:ident,)+ }
-        json { $($json:ident = $of_json:ident,)+ }
-    ) => {
-        impl ParamsBuilder {
-            $(
-                #[doc = concat!("[`", stringify!($of_texts), "`](Self::", stringify!($of_texts), ") from any strings.")]
-                pub fn $texts(self, texts: impl IntoIterator<Item: AsRef<str>>) -> Self {
-                    let texts: Vec<_> = texts.into_iter().collect();
-                    self.$of_texts(&texts.iter().map(AsRef::as_ref).collect::<Vec<_>>())
-                }
-            )+
-            $(
-                #[doc = concat!("[`", stringify!($of_ids), "`](Self::", stringify!($of_ids), ") from any ids.")]
-                pub fn $ids(self, ids: impl IntoIterator<Item = u32>) -> Self {
-                    self.$of_ids(&Vec::from_iter(ids))
-                }
-            )+
-            $(
-                #[doc = concat!("[`", stringify!($of_json), "`](Self::", stringify!($of_json), ") from a value.")]
-                /// Its keys are sorted, unless serde_json's feature `preserve_order` is on.
-                pub fn $json(self, value: &serde_json::Value) -> Self {
-                    self.$of_json(&value.to_string())
-                }
-            )+
-
-            /// [`logit_bias`](Self::logit_bias) from any pairs, such as a map's.
-            pub fn logit_bias_iter(self, biases: impl IntoIterator<Item = (u32, f64)>) -> Self {
-                self.logit_bias(&Vec::from_iter(biases))
-            }
-        }
-    };
+pub(super) fn texts(texts: impl IntoIterator<Item: AsRef<str>>) -> Json {
+    Json::List(texts.into_iter().map(|text| Json::text(text.as_ref())).collect())
 }
 
-twins! {
-    texts {
-        stop_iter = stop,
-        bad_words_iter = bad_words,
-        choice_iter = choice,
-    }
-    ids {
-        allowed_token_ids_iter = allowed_token_ids,
-        suppress_tokens_iter = suppress_tokens,
-        eos_token_id_iter = eos_token_id,
-        stop_token_ids_iter = stop_token_ids,
-    }
-    json {
-        json_schema_value = json_schema,
-        structural_tag_value = structural_tag,
-        tools_value = tools,
-        custom_params_value = custom_params,
-    }
+pub(super) fn ids(ids: impl IntoIterator<Item: Borrow<u32>>) -> Json {
+    Json::List(ids.into_iter().map(|id| id.borrow().json()).collect())
+}
+
+pub(super) fn biases(biases: impl IntoIterator<Item: Borrow<(u32, f64)>>) -> Json {
+    Json::List(biases.into_iter().map(|pair| pair.borrow().json()).collect())
+}
+
+pub(super) fn json_text(json: impl Display) -> Json {
+    Json::Text(json.to_string())
 }
 
 /// What the builder's methods take.
 pub(super) trait Argument {
     fn json(&self) -> Json;
+}
+
+impl Argument for Json {
+    fn json(&self) -> Json {
+        self.clone()
+    }
 }
 
 impl Argument for f64 {

@@ -1,6 +1,7 @@
 //! Checks the rules between fields, and gives equivalent requests one form.
 
 use super::choices::{Order, Stage};
+use super::dialect::Dialect;
 use super::draft::Draft;
 use super::fields::{Field, Role};
 use crate::error::{Code, Diagnostic};
@@ -39,7 +40,7 @@ const TUNING: &[(&[Field], &[Field])] = {
         (&[NoRepeatNgramSize], &[NoRepeatNgramScope]),
         (&[Stop], &[StopScope]),
         (&[ForcedBosTokenId], &[ForcedBosScope]),
-        (&[JsonSchema, StructuralTag, Tools], &[JsonWhitespace]),
+        (&[JsonSchema, StructuralTag, Tools], &[JsonWhitespace, ClosedObjects]),
         (&[Logprobs], &[LogprobsMode]),
         (&[NumBeams], &[LengthPenalty, EarlyStopping]),
         (&[SkipSpecialTokens], &[SpacesBetweenSpecialTokens]),
@@ -61,6 +62,8 @@ impl Draft {
         let filters = self.settings.filter_order.clone();
         self.require_places(&filters, Field::FilterOrder);
         self.settle_greedy();
+        self.warn_of_idle_randomness();
+        self.settle_thinking();
         self.settle_tuning();
         self.settings.penalty_order = self.plainest(&penalties);
         self.settings.filter_order = self.plainest(&self.settings.filter_order);
@@ -78,12 +81,12 @@ impl Draft {
 
     fn settle_lengths(&mut self) {
         if self.is_on(Field::MaxNewTokens) {
-            self.disable(&[Field::MaxLength], "because max_new_tokens wins");
+            self.disable(&[Field::MaxLength], Field::MaxNewTokens, "because max_new_tokens wins");
         }
         let is_deliberate =
             self.is_written(Field::MinNewTokens) && !self.is_written(Field::MinLength);
         if self.is_on(Field::MinNewTokens) || is_deliberate {
-            self.disable(&[Field::MinLength], "because min_new_tokens wins");
+            self.disable(&[Field::MinLength], Field::MinNewTokens, "because min_new_tokens wins");
         }
         let settings = &self.settings;
         let pairs = [
@@ -97,10 +100,10 @@ impl Draft {
         ];
         for (min_field, min, max_field, max) in pairs {
             let Some(max) = max.filter(|&max| max < min) else { continue };
-            if self.is_written(min_field) || !self.is_written(max_field) {
+            if self.is_written(min_field) || self.origin(min_field) == self.origin(max_field) {
                 self.conflict(min_field, max_field, "the minimum must not exceed the maximum");
             } else if min_field == Field::MinLength {
-                // The request's maximum overrides the config's minimum.
+                // The maximum of the request or of a limit overrides the config's minimum.
                 self.settings.min_length = max;
             } else {
                 self.settings.min_new_tokens = max;
@@ -130,24 +133,41 @@ impl Draft {
                     "no more can be returned than there are beams",
                 );
             }
-            let why = format!("with {}: beams use no filters", self.quote(Field::NumBeams));
-            self.disable(&switches_but(&[Filter::Temperature]), &why);
-            self.disable(&[Field::Temperature, Field::DynatempRange, Field::MinKeep], &why);
+            let why = format!(
+                "with {}: beams use no filters, draw nothing and have scores of their own",
+                self.quote(Field::NumBeams)
+            );
+            let others =
+                [Field::Temperature, Field::DynatempRange, Field::MinKeep, Field::Logprobs];
+            self.disable(
+                &[&switches_but(&[Filter::Temperature])[..], &others].concat(),
+                Field::NumBeams,
+                &why,
+            );
+            self.warn_no_effect(Field::Seed, &why);
             if self.settings.do_sample == Some(true) {
-                self.warn_no_effect(Field::DoSample, &why);
+                self.conflict(
+                    Field::DoSample,
+                    Field::NumBeams,
+                    "beams are searched, and never drawn",
+                );
             }
-            self.disable(&[Field::Logprobs], "with beams, which report their own log-probability");
             return self.reset(Field::Greedy);
         }
         // A draw is always from what is left, so this says nothing more.
         self.reset(Field::RenormalizeLogits);
         if self.settings.mirostat != 0 {
             if self.settings.greedy || self.settings.temperature == 0.0 {
-                return self.disable(&[Field::Mirostat], "on a greedy request");
+                let idle = [Field::Mirostat, Field::DynatempRange];
+                return self.disable(&idle, Field::Greedy, "on a greedy request");
             }
             let why = format!("with {}, which replaces it", self.quote(Field::Mirostat));
-            self.disable(&switches_but(&[Filter::Temperature, Filter::Mirostat]), &why);
-            self.disable(&[Field::DynatempRange], &why);
+            self.disable(
+                &switches_but(&[Filter::Temperature, Filter::Mirostat]),
+                Field::Mirostat,
+                &why,
+            );
+            self.disable(&[Field::DynatempRange], Field::Mirostat, &why);
         }
     }
 
@@ -155,49 +175,53 @@ impl Draft {
     fn settle_switches(&mut self) {
         if !self.settings.thinking_markers {
             let thinking = [Field::ThinkingBudget, Field::ThinkingStartIds, Field::ThinkingEndIds];
-            self.disable(&thinking, &format!("with {}", self.quote(Field::ThinkingMarkers)));
+            self.disable_with(&thinking, Field::ThinkingMarkers);
         }
         if self.settings.penalty_window == Some(0) {
             let penalties =
                 [Field::PresencePenalty, Field::FrequencyPenalty, Field::RepetitionPenalty];
-            self.disable(&penalties, &format!("with {}", self.quote(Field::PenaltyWindow)));
+            self.disable_with(&penalties, Field::PenaltyWindow);
             self.reset(Field::PenaltyWindow);
         }
         if self.settings.dry_penalty_last_n == Some(0) {
-            let why = format!("with {}", self.quote(Field::DryPenaltyLastN));
-            self.disable(&[Field::DryMultiplier], &why);
+            self.disable_with(&[Field::DryMultiplier], Field::DryPenaltyLastN);
             self.reset(Field::DryPenaltyLastN);
         }
         if self.settings.xtc_threshold > 0.5 {
             let why =
                 format!("with {}, which no two tokens can reach", self.quote(Field::XtcThreshold));
-            self.disable(&[Field::XtcProbability], &why);
+            self.disable(&[Field::XtcProbability], Field::XtcThreshold, &why);
             self.reset(Field::XtcThreshold);
         }
     }
 
-    /// Warns of bans that take every allowed token away.
-    fn check_masks(&mut self) {
+    /// The field that bans `token` at every step, if there is one.
+    pub(super) fn ban_of(&self, token: u32) -> Option<Field> {
         let settings = &self.settings;
-        let ban = |&token: &u32| {
-            let bias = settings.logit_bias.0.binary_search_by_key(&token, |entry| entry.0);
-            let bans = [
-                (Field::SuppressTokens, settings.suppress_tokens.0.binary_search(&token).is_ok()),
-                (Field::BadWordsIds, settings.bad_words_ids.0.binary_search(&vec![token]).is_ok()),
-                (Field::LogitBias, bias.is_ok_and(|at| settings.logit_bias.0[at].1.is_infinite())),
-                (
-                    Field::BeginSuppressTokens,
-                    settings.begin_suppress_tokens.0.binary_search(&token).is_ok(),
-                ),
-            ];
-            bans.into_iter().find(|ban| ban.1).map(|ban| ban.0)
+        let bias = settings.logit_bias.0.binary_search_by_key(&token, |entry| entry.0);
+        let bans = [
+            (Field::SuppressTokens, settings.suppress_tokens.0.binary_search(&token).is_ok()),
+            (Field::BadWordsIds, settings.bad_words_ids.0.binary_search(&vec![token]).is_ok()),
+            (Field::LogitBias, bias.is_ok_and(|at| settings.logit_bias.0[at].1.is_infinite())),
+        ];
+        bans.into_iter().find(|ban| ban.1).map(|ban| ban.0)
+    }
+
+    /// Refuses bans that take every allowed token away.
+    fn check_masks(&mut self) {
+        let at_first = &self.settings.begin_suppress_tokens.0;
+        let ban = |token: &u32| {
+            self.ban_of(*token)
+                .or(at_first.binary_search(token).ok().map(|_| Field::BeginSuppressTokens))
         };
-        let bans: Option<Vec<Field>> = settings.allowed_token_ids.0.iter().map(ban).collect();
+        let bans: Option<Vec<Field>> = self.settings.allowed_token_ids.0.iter().map(ban).collect();
         if let Some(&ban) = bans.as_ref().and_then(|bans| bans.first()) {
             let (key, other) = (self.spelling(Field::AllowedTokenIds), self.spelling(ban));
             let message =
                 format!("{key} has only banned tokens, as by {other}, so a step has none left");
-            self.note(Diagnostic::new(Code::Conflict, key, message).related_to(other));
+            self.refuse_unless_stored(
+                Diagnostic::new(Code::Conflict, key, message).related_to(other),
+            );
         }
     }
 
@@ -228,7 +252,11 @@ impl Draft {
                     || (field == Field::TopK && self.settings.greedy);
                 if self.is_on(Field::Samplers) {
                     if field != Field::Greedy {
-                        self.disable(&[field], &format!("because {key} omits {name}"));
+                        self.disable(
+                            &[field],
+                            Field::Samplers,
+                            &format!("because {key} omits {name}"),
+                        );
                     }
                 } else if self.is_on(field) && !is_greedy {
                     let message =
@@ -303,24 +331,50 @@ impl Draft {
             }
         }
         // One token is all that they would get.
-        Filter::LAST.iter().for_each(|filter| self.disable(filter.fields(), &why));
+        Filter::LAST.iter().for_each(|filter| self.disable(filter.fields(), cause, &why));
         if are_all {
             self.warn_no_effect(Field::MinKeep, &why);
         }
     }
 
+    fn warn_of_idle_randomness(&mut self) {
+        // XTC may come before a greedy step, and draws whether it acts.
+        if self.settings.greedy && !self.is_on(Field::XtcProbability) {
+            self.warn_no_effect(Field::Seed, "on a greedy request; set a temperature to sample");
+            self.warn_no_effect(Field::N, "on a greedy request, whose choices are all the same");
+        }
+    }
+
+    /// `think_first` stays where it was asked for, since a sampler may get a constraint of its own.
+    fn settle_thinking(&mut self) {
+        let mut uses =
+            Field::GRAMMARS.iter().chain(&Field::EXPECT_THOUGHTS).chain(&[Field::ToolChoice]);
+        // A beam inside a thought cannot end, so a search with one would run to its length limit.
+        let has_use = (self.settings.num_beams == 1 || self.dialect == Dialect::Canonical)
+            && uses.any(|&field| self.is_on(field));
+        if !self.is_set(Field::ThinkFirst) && !has_use {
+            self.reset(Field::ThinkFirst);
+        }
+    }
+
     pub(super) fn is_idle_tuning(&self, field: Field) -> bool {
         let is_idle = |masters: &[Field]| !masters.iter().any(|&master| self.is_on(master));
-        tunings().any(|(masters, tuners)| tuners.contains(&field) && is_idle(masters))
+        let mut tunings = tunings().chain([(&Field::GRAMMARS[..], &[Field::ThinkFirst][..])]);
+        tunings.any(|(masters, tuners)| tuners.contains(&field) && is_idle(masters))
     }
 
     /// Settings that only tune a stage are neutral while it is off.
     fn settle_tuning(&mut self) {
         for (masters, tuners) in tunings() {
-            let any_is_on = |fields: &[Field]| fields.iter().any(|&field| self.is_on(field));
-            // Nearly every request leaves the tuners alone, and need not pay for the warning's text.
-            if any_is_on(tuners) && !any_is_on(masters) {
-                self.disable_tuning(tuners, &format!("with {}", self.quote(masters[0])));
+            if masters.iter().any(|&master| self.is_on(master)) {
+                continue;
+            }
+            for &tuner in tuners {
+                // Clients send these at their defaults all the time, which is not worth a warning.
+                if self.is_written(tuner) && !self.settings.agrees_with(&self.baseline, tuner) {
+                    self.warn_no_effect(tuner, &format!("with {}", self.quote(masters[0])));
+                }
+                self.reset(tuner);
             }
         }
     }

@@ -48,6 +48,11 @@ named! {
 }
 
 named! {
+    /// Which schemas have their objects closed to keys that they do not list.
+    ClosedObjects { None = "none", Tools = "tools", All = "all", }
+}
+
+named! {
     LogprobsMode { Raw = "raw", Processed = "processed", }
 }
 
@@ -96,7 +101,7 @@ macro_rules! settings_by_name {
     )+};
 }
 
-settings_by_name!(Scope, StopScope, Whitespace);
+settings_by_name!(Scope, StopScope, Whitespace, ClosedObjects);
 
 impl Setting for LogprobsMode {
     fn read(json: &Json, _: &Criteria<'_>) -> Read<Self> {

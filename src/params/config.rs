@@ -1,50 +1,97 @@
-//! Lays a request over the model's generation config.
+//! Lays a request over its defaults: the model's generation config, and a session's own parameters.
 
 use super::canonical::GREEDY_BELOW;
 use super::choices::Stage;
+use super::dialect::Dialect;
 use super::draft::{Draft, Origin};
 use super::fields::{Field, Role};
 use super::shorthands::LASTING_SHORTHANDS;
 use crate::error::Diagnostic;
 use crate::filter::Filter;
 
-impl Draft {
-    /// Takes from `config` each field that it sets and the request does not.
-    pub(super) fn inherit(&mut self, mut config: Draft) {
-        config.expand_shorthands();
-        config.read_own_values();
-        config.read_top_p_zero();
-        let mut inherited: Vec<Field> =
-            Field::ALL.iter().copied().filter(|&field| config.is_written(field)).collect();
-        // These two say what the config means even when only its dialect sets them.
-        if config.settings.greedy {
-            inherited.push(Field::Greedy);
-        }
-        if config.is_on(Field::ForcedBosTokenId) && !self.is_written(Field::ForcedBosTokenId) {
-            inherited.push(Field::ForcedBosScope);
-        }
+/// Settings, each with the scope that its dialect gives it. The scope is inherited with the setting.
+const SCOPED: [(Field, Field); 2] =
+    [(Field::ForcedBosTokenId, Field::ForcedBosScope), (Field::Stop, Field::StopScope)];
 
-        let asks_to_sample = self.asks_to_sample();
-        for field in inherited {
+impl Draft {
+    /// Makes this draft one that a request can inherit from. `name` heads its diagnostics.
+    pub(super) fn into_defaults(mut self, origin: Origin, name: &str) -> Self {
+        self.read_top_p_zero();
+        for &field in Field::ALL {
+            // Canonical parameters write every field, also those that they make no use of.
+            let is_filler = self.dialect == Dialect::Canonical
+                && !self.is_on(field)
+                && self.is_idle_tuning(field);
+            // A config gives only what it writes, but a preset means all that its dialect says.
+            let is_implied = !self.is_set(field)
+                && self.is_on(field)
+                && (field == Field::Greedy
+                    || (origin == Origin::App && self.dialect != Dialect::Default));
+            if is_filler {
+                self.origins[field as usize] = Origin::Unset;
+            } else if self.is_written(field) || is_implied {
+                self.origins[field as usize] = origin.clone();
+            }
+        }
+        for Diagnostic { message, .. } in self.errors.iter_mut().chain(&mut self.warnings) {
+            message.insert_str(0, &format!("{name}: "));
+        }
+        self
+    }
+
+    /// Takes from `lower` each field that it sets and the request does not.
+    pub(super) fn inherit(&mut self, mut lower: Draft) {
+        for (field, scope) in SCOPED {
+            if lower.is_on(field) && !self.is_written(field) && !lower.is_set(scope) {
+                lower.credit(scope, field);
+            }
+        }
+        let (asks_to_sample, samples) = (self.asks_to_sample(), !self.is_greedy());
+        for &field in Field::ALL.iter().filter(|&&field| lower.is_set(field)) {
             let is_shorthand = field.declaration().role == Role::Shorthand;
             let is_overridden = self.is_written(field)
                 || rivals(field).iter().any(|&rival| self.is_written(rival))
-                || (asks_to_sample && config.is_greedy_through(field));
-            if !is_overridden && (!is_shorthand || LASTING_SHORTHANDS.contains(&field)) {
-                self.settings.copy(field, &config.settings);
-                self.origins[field as usize] = Origin::Config;
-                self.lenient.extend(config.lenient.contains(&field).then_some(field));
+                || (asks_to_sample && lower.is_greedy_through(field))
+                // Beams and mirostat would take the place of the filters that the request has written.
+                || (field == Field::NumBeams && samples && self.writes_a_filter())
+                || (field == Field::Mirostat && self.cuts_tokens());
+            let repeats_the_model = Field::OF_THE_MODEL.contains(&field)
+                && self.settings.agrees_with(&lower.settings, field);
+            if repeats_the_model
+                || !(is_overridden || is_shorthand && !LASTING_SHORTHANDS.contains(&field))
+            {
+                self.settings.copy(field, &lower.settings);
+                self.origins[field as usize] = lower.origin(field).clone();
             }
         }
-        self.errors.extend(config.errors.into_iter().map(in_defaults));
-        self.warnings.extend(config.warnings.into_iter().map(in_defaults));
+        self.settings.chat_template_kwargs =
+            self.settings.chat_template_kwargs.over(&lower.settings.chat_template_kwargs);
+        self.errors.extend(lower.errors);
+        self.warnings.extend(lower.warnings);
     }
 
-    fn asks_to_sample(&self) -> bool {
+    fn writes_a_filter(&self) -> bool {
         Filter::ALL.iter().flat_map(|filter| filter.fields()).any(|&field| self.is_written(field))
     }
 
-    fn is_greedy_through(&self, field: Field) -> bool {
+    fn cuts_tokens(&self) -> bool {
+        let cuts = Filter::ALL.iter().filter(|&&filter| filter != Filter::Temperature);
+        cuts.flat_map(|filter| filter.fields())
+            .any(|&field| self.is_written(field) && self.is_on(field))
+    }
+
+    /// Greedy choices would all be the same, so a request for several is one for sampling.
+    fn asks_to_sample(&self) -> bool {
+        self.writes_a_filter() || (self.is_written(Field::N) && self.is_on(Field::N))
+    }
+
+    fn is_greedy(&self) -> bool {
+        [Field::Greedy, Field::TopK, Field::Temperature]
+            .into_iter()
+            .any(|field| self.is_greedy_through(field))
+    }
+
+    pub(super) fn is_greedy_through(&self, field: Field) -> bool {
         match field {
             Field::Greedy => self.settings.greedy,
             Field::TopK => self.settings.top_k == 1,
@@ -63,8 +110,4 @@ fn rivals(field: Field) -> &'static [Field] {
         _ if Field::GRAMMARS.contains(&field) => &Field::GRAMMARS,
         _ => &[],
     }
-}
-
-pub(super) fn in_defaults(diagnostic: Diagnostic) -> Diagnostic {
-    Diagnostic { message: format!("defaults: {}", diagnostic.message), ..diagnostic }
 }

@@ -61,7 +61,7 @@ impl Named for Dialect {
 }
 
 impl Dialect {
-    /// Every dialect. Later releases may add more.
+    /// Every dialect. The list may grow.
     pub fn all() -> impl Iterator<Item = Self> {
         Self::NAMES.iter().map(|named| named.0)
     }
@@ -88,10 +88,10 @@ pub(super) enum Habit {
     /// …unless top-k is off too, which is greedy.
     TopPZeroIsOff,
     TemperatureIsAtLeastAHundredth,
-    TemperatureComesBeforePresenceAndFrequency,
+    /// Greedy only until a temperature or a filter is set.
+    AnyFilterSamples,
     BiasesClampToAHundred,
     GreedyMakesOneChoice,
-    IgnoresN,
     IgnoreEosClearsStopTokens,
     IgnoreEosBansEos,
     EosIsNeverABadWord,
@@ -123,6 +123,8 @@ const ANY_FREQUENCY: (Field, Range) = (Field::FrequencyPenalty, Range::ANY);
 
 const PLAIN: Profile = Profile { defaults: "{}", ranges: &[], habits: &[], envelope: "" };
 
+const DEFAULT: Profile = Profile { defaults: r#"{ "stop_scope": "answer" }"#, ..PLAIN };
+
 const CANONICAL: Profile = Profile { ranges: &[ANY_PRESENCE, ANY_FREQUENCY], ..PLAIN };
 
 const OPENAI: Profile = Profile {
@@ -133,7 +135,7 @@ const OPENAI: Profile = Profile {
         (Field::TopLogprobs, Range::closed(0.0, 20.0)),
         (Field::Stop, Range::closed(0.0, 4.0)),
     ],
-    ..PLAIN
+    ..DEFAULT
 };
 
 const TOKENSPEED: Profile = Profile {
@@ -147,7 +149,7 @@ const TOKENSPEED: Profile = Profile {
         (Field::Logprobs, Range::closed(0.0, 0.0)),
         (Field::TopLogprobs, Range::closed(0.0, 0.0)),
     ],
-    habits: &[Habit::IgnoresN, Habit::IgnoreEosClearsStopTokens],
+    habits: &[Habit::IgnoreEosClearsStopTokens],
     ..PLAIN
 };
 
@@ -195,7 +197,7 @@ const LLAMA_CPP: Profile = Profile {
     defaults: r#"{
         "temperature": 0.8, "top_k": 40, "top_p": 0.95, "min_p": 0.05,
         "penalty_order": ["logit_bias", "repetition", "presence_frequency", "dry"],
-        "presence_frequency_scope": "all", "penalty_window": 64,
+        "presence_frequency_scope": "all", "penalty_window": 64, "dry_penalty_last_n": 64,
         "filter_order": ["top_n_sigma", "top_k", "typical_p", "top_p", "min_p",
             "epsilon_cutoff", "eta_cutoff", "xtc", "temperature"]
     }"#,
@@ -219,14 +221,14 @@ const LLAMA_CPP: Profile = Profile {
 
 const TENSORRT_LLM: Profile = Profile {
     defaults: r#"{
-        "top_k": 1, "top_p": 0, "seed": 0, "early_stopping": 1,
+        "greedy": true, "seed": 0, "early_stopping": 1, "length_penalty": 0,
         "penalty_order": ["logit_bias", "repetition", "presence_frequency", "dry"],
         "presence_frequency_scope": "all",
         "filter_order": ["temperature", "top_n_sigma", "min_p", "top_k", "top_p",
             "typical_p", "epsilon_cutoff", "eta_cutoff", "xtc"]
     }"#,
     ranges: &[(Field::TopP, UNIT), ANY_PRESENCE, ANY_FREQUENCY],
-    habits: &[Habit::TopPZeroIsOff, Habit::TemperatureComesBeforePresenceAndFrequency],
+    habits: &[Habit::TopPZeroIsGreedy, Habit::AnyFilterSamples],
     ..PLAIN
 };
 
@@ -299,7 +301,7 @@ impl Dialect {
 
     pub(super) fn profile(self) -> &'static Profile {
         match self {
-            Self::Default => &PLAIN,
+            Self::Default => &DEFAULT,
             Self::OpenAi => &OPENAI,
             Self::Tokenspeed => &TOKENSPEED,
             Self::Sglang => &SGLANG,

@@ -97,10 +97,18 @@ impl Setting for ResponseFormat {
         let wrapped = format.get("json_schema");
         let schema = wrapped.and_then(|inner| inner.get("schema")).or(format.get("schema"));
         let any_object = Json::object([("type", Json::text("object"))]);
+        let is_known = |(key, _): &(String, Json)| {
+            is_listed("type json_schema schema name description strict", key)
+        };
         let (field, document) = match &format {
+            _ if (is("text") && schema.is_some())
+                || (is("json_object") && !format.members().iter().all(is_known)) =>
+            {
+                return Err(refuse());
+            }
             _ if is("text") => return Ok(Self(None)),
             _ if is("json") || is("json_object") => {
-                (Field::JsonSchema, schema.unwrap_or(&any_object))
+                (Field::JsonSchema, schema.or(wrapped).unwrap_or(&any_object))
             }
             _ if is("json_schema") => (Field::JsonSchema, schema.ok_or_else(refuse)?),
             _ if is("structural_tag") => (Field::StructuralTag, &format),

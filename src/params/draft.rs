@@ -13,6 +13,10 @@ pub(crate) enum Origin {
     Unset,
     /// The model's generation config.
     Config,
+    /// The parameters that the app gives every request of a session.
+    App,
+    /// The app's limits.
+    Limit,
     /// The caller, under this key.
     Written(String),
 }
@@ -20,7 +24,6 @@ pub(crate) enum Origin {
 /// Past this many errors or warnings, more would help nobody and only cost time.
 pub(super) const MOST_DIAGNOSTICS: usize = 256;
 
-#[derive(Clone)]
 pub(super) struct Draft {
     pub dialect: Dialect,
     pub settings: Settings,
@@ -28,12 +31,8 @@ pub(super) struct Draft {
     pub baseline: Settings,
     /// By field.
     pub origins: Vec<Origin>,
-    /// The fields that a fault leaves out, with a warning in place of the error.
-    pub lenient: Vec<Field>,
     /// What was written, such as -1, where the canonical value would read as unset.
     pub spellings_of_off: Vec<(Field, Json)>,
-    /// What was written for tools, as it was, while there is no `tool_format`.
-    pub dormant: Vec<(Field, Json)>,
     pub errors: Vec<Diagnostic>,
     pub warnings: Vec<Diagnostic>,
 }
@@ -51,9 +50,7 @@ impl Draft {
             settings: Settings::default(),
             baseline: Settings::default(),
             origins: vec![Origin::Unset; Field::ALL.len()],
-            lenient: Vec::new(),
             spellings_of_off: Vec::new(),
-            dormant: Vec::new(),
             errors: Vec::new(),
             warnings: Vec::new(),
         }
@@ -87,9 +84,6 @@ impl Draft {
     /// Lets `field` count as written by whoever wrote `source`.
     pub fn credit(&mut self, field: Field, source: Field) {
         self.origins[field as usize] = self.origin(source).clone();
-        if self.lenient.contains(&source) {
-            self.lenient.push(field);
-        }
     }
 
     pub fn reset(&mut self, field: Field) {
@@ -102,22 +96,22 @@ impl Draft {
         }
     }
 
-    /// Leaves out a lenient field that `error` names, if there is one.
-    pub fn forgive(&mut self, error: &Diagnostic) -> bool {
-        let is_named =
-            |&field: &Field| error.names(self.spelling(field)) || error.names(field.name());
-        let Some(place) = self.lenient.iter().position(is_named) else { return false };
-        let field = self.lenient.remove(place);
-        self.note(error.forgiven(self.spelling(field)));
-        self.settings.copy(field, &self.baseline);
-        self.origins[field as usize] = Origin::Unset;
-        true
+    /// Refuses the request. Canonical parameters may have been stored with such a fault, and must
+    /// still open, so there it is a warning.
+    pub fn refuse_unless_stored(&mut self, fault: Diagnostic) {
+        if self.dialect == Dialect::Canonical {
+            self.note(fault);
+        } else if self.errors.len() < MOST_DIAGNOSTICS {
+            self.errors.push(fault);
+        }
     }
 
     pub fn conflict(&mut self, field: Field, other: Field, why: &str) {
         // The caller would search their own text in vain for a setting that lies under it.
         let [first, second] = [field, other].map(|field| match self.origin(field) {
-            Origin::Config => format!("{} (set outside the request)", self.quote(field)),
+            Origin::Config | Origin::App | Origin::Limit => {
+                format!("{} (set outside the request)", self.quote(field))
+            }
             _ => self.quote(field),
         });
         let message = format!("{first} conflicts with {second}: {why}");
@@ -135,21 +129,20 @@ impl Draft {
         }
     }
 
-    pub fn disable(&mut self, fields: &[Field], why: &str) {
+    /// Turns off `fields`, which `cause` makes idle.
+    pub fn disable(&mut self, fields: &[Field], cause: Field, why: &str) {
         for &field in fields {
             self.warn_no_effect(field, why);
+            // If a limit needs the field, the breach is that of the cause.
+            if self.is_on(field) && !self.is_written(field) {
+                self.credit(field, cause);
+            }
             self.reset(field);
         }
     }
 
-    /// Disables settings that only tune another. Clients send these at their defaults all the
-    /// time, so only a changed value is worth a warning.
-    pub fn disable_tuning(&mut self, fields: &[Field], why: &str) {
-        for &field in fields {
-            if self.settings.agrees_with(&self.baseline, field) {
-                self.reset(field);
-            }
-        }
-        self.disable(fields, why);
+    /// The same, where the cause's value is all the explanation needed.
+    pub fn disable_with(&mut self, fields: &[Field], cause: Field) {
+        self.disable(fields, cause, &format!("with {}", self.quote(cause)));
     }
 }

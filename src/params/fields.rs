@@ -3,10 +3,13 @@
 //! The validator, the builder, the flags, the TypeScript types, the JSON Schema and the
 //! reference page all follow from this table.
 
+use std::borrow::Borrow;
+use std::fmt::Display;
 use std::sync::LazyLock;
 
 use super::builder::ParamsBuilder;
-use super::choices::{EarlyStopping, LogprobsMode, Order, Penalty, Scope, StopScope, Whitespace};
+use super::choices::{ClosedObjects, EarlyStopping, LogprobsMode, Order, Penalty, Scope};
+use super::choices::{StopScope, Whitespace};
 use super::documents::{AnyJson, Document, ResponseFormat};
 use super::getters::getter;
 use super::lists::{Allowed, Bias, Breakers, Choices, Sequence, SequenceBias, Sequences};
@@ -15,6 +18,7 @@ use super::loops::RepetitionDetection;
 use super::range::Range;
 use super::samplers::Samplers;
 use super::setting::{Logprobs, Seed, Setting, Slot, Token};
+use super::template::{Effort, TemplateArguments};
 use super::tools::{ToolChoice, ToolFormat, Tools};
 use crate::filter::Filter;
 use crate::json::Json;
@@ -36,17 +40,15 @@ pub(crate) struct Declaration {
     pub role: Role,
     pub range: Range,
     pub aliases: &'static [&'static str],
-    /// Aliases that the first release let pass unread, so a fault in one only warns.
-    pub later_aliases: &'static [&'static str],
 }
 
 macro_rules! fields {
     ($(
         $(#[doc = $doc:literal])+
         $role:ident $variant:ident $title:literal
-        $name:ident($argument:ty): $type:ident $(<$inner:ident>)? = $default:expr
+        $name:ident($argument:ty $(=> $convert:ident)?): $type:ident $(<$inner:ident>)? = $default:expr
         $(, in $range:expr)? $(, slide $slider:expr)?
-        $(, also $($alias:literal)+)? $(, later $($later:literal)+)?;
+        $(, also $($alias:literal)+)?;
     )+) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub(crate) enum Field {
@@ -84,7 +86,6 @@ macro_rules! fields {
             role: Role::$role,
             range: [$($range,)? Range::ANY][0],
             aliases: &[$($($alias),+)?],
-            later_aliases: &[$($($later),+)?],
         },)+];
 
         impl Field {
@@ -118,6 +119,7 @@ macro_rules! fields {
             $(
                 $(#[doc = $doc])+
                 pub fn $name(self, value: $argument) -> Self {
+                    $(let value = super::builder::$convert(value);)?
                     self.with(Field::$variant, super::builder::Argument::json(&value))
                 }
             )+
@@ -233,22 +235,26 @@ fields! {
     Modifier DrySequenceBreakers "DRY sequence breakers"
         dry_sequence_breakers(&[&str]): Breakers = none();
     /// Added to logits, by token id or by one token's text. `false` or -Infinity bans.
-    Feature LogitBias "Logit bias" logit_bias(&[(u32, f64)]): Bias = none();
+    Feature LogitBias "Logit bias"
+        logit_bias(impl IntoIterator<Item: Borrow<(u32, f64)>> => biases): Bias = none();
     /// Pairs of ids and a bias, which the last id gets when the history ends with the others.
     Feature SequenceBias "Sequence bias" sequence_bias(&[(&[u32], f64)]): SequenceBias = none();
     /// The order of bias and penalties.
     Modifier PenaltyOrder "Penalty order" penalty_order(&[&str]): Order<Penalty> = none();
 
     /// Only these tokens may be drawn.
-    Feature AllowedTokenIds "Allowed tokens" allowed_token_ids(&[u32]): Allowed = none();
+    Feature AllowedTokenIds "Allowed tokens"
+        allowed_token_ids(impl IntoIterator<Item: Borrow<u32>> => ids): Allowed = none();
     /// These tokens are never drawn.
-    Feature SuppressTokens "Suppressed tokens" suppress_tokens(&[u32]): TokenSet = none(),
-        later "bad_token_ids";
+    Feature SuppressTokens "Suppressed tokens"
+        suppress_tokens(impl IntoIterator<Item: Borrow<u32>> => ids): TokenSet = none(),
+        also "bad_token_ids";
     /// These tokens are not drawn first (after a forced BOS, if there is one).
     Feature BeginSuppressTokens "Tokens suppressed at first"
         begin_suppress_tokens(&[u32]): TokenSet = none();
     /// Texts that the output never contains, however they are split into tokens. Needs a vocabulary.
-    Feature BadWords "Banned texts" bad_words(&[&str]): Words = none(), later "banned_strings" "bad";
+    Feature BadWords "Banned texts"
+        bad_words(impl IntoIterator<Item: AsRef<str>> => texts): Words = none(), also "banned_strings" "bad";
     /// Sequences of ids that are never completed.
     Feature BadWordsIds "Banned token sequences" bad_words_ids(&[&[u32]]): Sequences = none();
     /// Whether one of `bad_words_ids` may begin in the prompt.
@@ -270,65 +276,81 @@ fields! {
     Feature ForcedEosTokenId "Forced last token" forced_eos_token_id(u32): TokenSet = none();
     /// After this many tokens inside the thinking markers, the end marker is forced.
     Feature ThinkingBudget "Thinking budget" thinking_budget(u32): Option<i64> = None,
-        in COUNT.or_off(), slide [0.0, 4096.0, 1.0], also "thinking_token_budget",
-        later "reasoning_budget_tokens" "thinking_budget_tokens";
-    /// The ids that open a thinking block. Default: the vocabulary's `<think>`.
+        in COUNT.or_off(), slide [0.0, 4096.0, 1.0], also "thinking_token_budget"
+        "reasoning_budget_tokens" "thinking_budget_tokens";
+    /// The ids that open a thinking block. Default: the vocabulary's `<think>` or its like.
     Modifier ThinkingStartIds "Thinking start ids" thinking_start_ids(&[u32]): Sequence = none();
-    /// The ids that close a thinking block. Default: the vocabulary's `</think>`.
+    /// The ids that close a thinking block. Default: the vocabulary's `</think>` or its like.
     Modifier ThinkingEndIds "Thinking end ids" thinking_end_ids(&[u32]): Sequence = none();
     /// `false` makes the thinking markers ordinary tokens, in the prompt and the output.
     Modifier ThinkingMarkers "Thinking markers" thinking_markers(bool): bool = true;
+    /// Under a grammar, the model may think before it answers, unless the prompt has closed its thought.
+    Modifier ThinkFirst "Think before a grammar" think_first(bool): bool = false;
+    /// A start marker opens a thinking block even after the answer has begun.
+    Modifier ThinkingInAnswer "Thinking inside the answer" thinking_in_answer(bool): bool = false;
     /// Masks NaN and lowers +Infinity to the largest finite value, in place of an error.
     Feature RemoveInvalidValues "Remove invalid values" remove_invalid_values(bool): bool = false;
 
     /// The output is JSON that this schema accepts. `{}` is any JSON.
-    Feature JsonSchema "JSON Schema" json_schema(&str): Document = none(),
+    Feature JsonSchema "JSON Schema"
+        json_schema(impl Display => json_text): Document = none(),
         also "guided_json" "json";
     /// The whole output matches this regular expression.
     Feature Regex "Regular expression" regex(&str): Option<String> = None, also "guided_regex";
     /// The output follows this GBNF grammar, from its rule `root`.
-    Feature Ebnf "GBNF grammar" ebnf(&str): Option<String> = None, also "grammar" "guided_grammar",
-        later "grammar_string";
+    Feature Ebnf "GBNF grammar" ebnf(&str): Option<String> = None, also "grammar" "guided_grammar"
+        "grammar_string";
     /// Free text with constrained tags in it, such as tool calls.
-    Feature StructuralTag "Structural tag" structural_tag(&str): Document = none();
+    Feature StructuralTag "Structural tag"
+        structural_tag(impl Display => json_text): Document = none();
     /// The output is one of these texts.
-    Feature Choice "Choice of texts" choice(&[&str]): Choices = none(), also "guided_choice";
+    Feature Choice "Choice of texts"
+        choice(impl IntoIterator<Item: AsRef<str>> => texts): Choices = none(), also "guided_choice";
     /// JSON's whitespace: a little anywhere, one space after each comma and colon, or none.
     Modifier JsonWhitespace "JSON whitespace" json_whitespace(&str): Whitespace = Whitespace::Flexible;
-    /// How the model writes a call. It turns on the three settings below, and the reply's calls.
+    /// Where an object that lists its properties, and is silent on other keys, takes no other keys.
+    Modifier ClosedObjects "Closed objects" closed_objects(&str): ClosedObjects = ClosedObjects::None;
+    /// How the model writes a call. `tools` need it, and with it the reply lists its calls.
     Feature ToolFormat "Tool format" tool_format(&str): ToolFormat = none();
     /// The functions that a call may name, each with the JSON Schema of its arguments.
-    Feature Tools "Tools" tools(&str): Tools = none();
+    Feature Tools "Tools"
+        tools(impl Display => json_text): Tools = none(), also "functions";
     /// Whether the model may call, must not, must, or must call one named tool once.
-    Modifier ToolChoice "Tool choice" tool_choice(&str): ToolChoice = none();
+    Modifier ToolChoice "Tool choice" tool_choice(&str): ToolChoice = none(), also "function_call";
     /// `false` allows one call at most.
     Modifier ParallelToolCalls "Parallel tool calls" parallel_tool_calls(bool): bool = true;
 
     /// The most tokens to generate.
     Feature MaxNewTokens "Most new tokens" max_new_tokens(u32): Option<i64> = None,
         in COUNT.or_off(), slide [1.0, 4096.0, 1.0],
-        also "max_tokens" "max_completion_tokens" "max_output_tokens" "n_predict" "num_predict",
-        later "genamt";
+        also "max_tokens" "max_completion_tokens" "max_output_tokens" "n_predict" "num_predict"
+        "genamt";
     /// Until this many tokens, stop tokens are masked and stop strings do not fire.
     Feature MinNewTokens "Fewest new tokens" min_new_tokens(u32): i64 = 0, in COUNT,
         slide [0.0, 256.0, 1.0], also "min_tokens";
     /// Like `max_new_tokens`, which wins, but counting the prompt.
     Feature MaxLength "Most tokens in all" max_length(u32): Option<i64> = None, in COUNT.or_off(),
         slide [1.0, 8192.0, 1.0];
+    /// The most tokens of prompt and output together. It holds beside `max_new_tokens`.
+    Feature MaxTotalTokens "Context length" max_total_tokens(u32): Option<i64> = None,
+        in COUNT.or_off(), slide [1.0, 8192.0, 1.0];
     /// Like `min_new_tokens`, which wins, but counting the prompt.
     Feature MinLength "Fewest tokens in all" min_length(u32): i64 = 0, in COUNT,
         slide [0.0, 1024.0, 1.0];
     /// The model's end-of-sequence tokens.
-    Feature EosTokenId "EOS tokens" eos_token_id(&[u32]): TokenSet = none(),
+    Feature EosTokenId "EOS tokens"
+        eos_token_id(impl IntoIterator<Item: Borrow<u32>> => ids): TokenSet = none(),
         also "eos_token_ids" "end_id";
     /// More tokens that end the sequence.
-    Feature StopTokenIds "Stop tokens" stop_token_ids(&[u32]): TokenSet = none();
+    Feature StopTokenIds "Stop tokens"
+        stop_token_ids(impl IntoIterator<Item: Borrow<u32>> => ids): TokenSet = none();
     /// EOS no longer ends the sequence; `stop_token_ids` still do.
-    Feature IgnoreEos "Ignore EOS" ignore_eos(bool): bool = false, later "ignore_eos_token";
+    Feature IgnoreEos "Ignore EOS" ignore_eos(bool): bool = false, also "ignore_eos_token";
     /// Texts that end the sequence. Needs a vocabulary.
-    Feature Stop "Stop strings" stop(&[&str]): Stops = none(),
-        also "stop_strings" "stop_sequence" "stop_sequences", later "antiprompt" "stopping_strings";
-    /// "answer" keeps stop strings from firing in a thinking block.
+    Feature Stop "Stop strings"
+        stop(impl IntoIterator<Item: AsRef<str>> => texts): Stops = none(),
+        also "stop_strings" "stop_sequence" "stop_sequences" "antiprompt" "stopping_strings";
+    /// Whether stop strings fire only in the answer, or in a thinking block too.
     Modifier StopScope "Stop scope" stop_scope(&str): StopScope = StopScope::All;
     /// Ends an output that closes with `min_count` copies of `min_pattern_size` to `max_pattern_size` tokens.
     Feature RepetitionDetection "Loop detection"
@@ -368,8 +390,18 @@ fields! {
     /// Beams score by the log-softmax of what the masks and penalties leave.
     Modifier RenormalizeLogits "Renormalize logits" renormalize_logits(bool): bool = false;
     /// Any JSON, handed to the caller's own processors.
-    Feature CustomParams "Custom parameters" custom_params(&str): AnyJson = none(),
+    Feature CustomParams "Custom parameters"
+        custom_params(impl Display => json_text): AnyJson = none(),
         also "extra_args" "vllm_xargs";
+
+    /// The chat template's own switches, such as `enable_thinking`.
+    Feature ChatTemplateKwargs "Template switches"
+        chat_template_kwargs(impl Display => json_text): TemplateArguments = none();
+    /// `false` leaves the opening of the assistant's turn out of the prompt.
+    Modifier AddGenerationPrompt "Open the assistant's turn" add_generation_prompt(bool): bool = true;
+    /// The model goes on with the last message.
+    Modifier ContinueFinalMessage "Continue the last message"
+        continue_final_message(bool): bool = false;
 
     /// `false` is greedy.
     Shorthand DoSample "Sample" do_sample(bool): Option<bool> = None;
@@ -387,42 +419,34 @@ fields! {
     Shorthand DisableAnyWhitespace "No free whitespace" disable_any_whitespace(bool): bool = false;
     /// `true` adds the end-of-sequence tokens to `suppress_tokens`.
     Shorthand BanEosToken "Ban EOS" ban_eos_token(bool): bool = false;
+    /// Sets `enable_thinking` in `chat_template_kwargs`. A level is read as `reasoning_effort`.
+    Shorthand Think "Think" think(bool): Effort = none(), also "enable_thinking";
+    /// Sets `reasoning_effort` and `enable_thinking` in `chat_template_kwargs`. "none" turns thinking off.
+    Shorthand ReasoningEffort "Reasoning effort" reasoning_effort(&str): Effort = none();
 }
 
 impl Field {
     pub const GRAMMARS: [Field; 5] =
         [Field::JsonSchema, Field::Regex, Field::Ebnf, Field::StructuralTag, Field::Choice];
 
-    /// Requests older than these fields may have keys that look like them.
-    pub const NEWER: &[Field] = &[
-        Field::ThinkingMarkers,
-        Field::RenormalizeLogits,
-        Field::BanEosToken,
-        Field::JsonWhitespace,
-        Field::DisableAnyWhitespace,
-        Field::ToolFormat,
-        Field::Tools,
-        Field::ToolChoice,
-        Field::ParallelToolCalls,
-        Field::AdaptiveTarget,
-        Field::AdaptiveDecay,
-        Field::DryScope,
-        Field::BadWords,
-        Field::NoRepeatNgramScope,
-        Field::TokenHealing,
-        Field::StopScope,
-        Field::RepetitionDetection,
-    ];
+    /// These describe the model, and are no choice of a request's.
+    pub const OF_THE_MODEL: [Field; 4] =
+        [Field::EosTokenId, Field::ToolFormat, Field::ThinkingStartIds, Field::ThinkingEndIds];
+
+    /// Only a model that thinks has a use for these, or for the calls that follow its thoughts.
+    pub const EXPECT_THOUGHTS: [Field; 3] =
+        [Field::ThinkingBudget, Field::ThinkingStartIds, Field::Tools];
 
     /// The first field of each group in the manual and in a form.
     #[cfg(all(test, not(target_arch = "wasm32")))]
-    pub const GROUPS: [(Field, &str); 7] = [
+    pub const GROUPS: [(Field, &str); 8] = [
         (Field::Temperature, "Filters"),
         (Field::PresencePenalty, "Bias and penalties"),
         (Field::AllowedTokenIds, "Masks and forced tokens"),
         (Field::JsonSchema, "Grammars"),
         (Field::MaxNewTokens, "Length, stops and text"),
         (Field::Seed, "Seed, logprobs, choices and beams"),
+        (Field::ChatTemplateKwargs, "For the chat template"),
         (Field::DoSample, "Other engines' shorthands"),
     ];
 

@@ -46,6 +46,7 @@ macro_rules! getter {
     };
     (@view $head:tt ToolFormat) => { getter! { @define $head Option<&'static str>, |format| format.0.map(|format| format.name) } };
     (@view $head:tt AnyJson) => { getter! { @view $head Document } };
+    (@view $head:tt TemplateArguments) => { getter! { @view $head Document } };
     (@view $head:tt Order<$stage:ident>) => {
         getter! { @define $head Vec<&'static str>, |order| order.0.iter().map(|&stage| super::Named::name(stage)).collect() }
     };

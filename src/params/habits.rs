@@ -1,6 +1,6 @@
 //! Rewrites a request so that canonical parameters do what its engine would have done.
 
-use super::canonical::GREEDY_BELOW;
+use super::choices::Stage;
 use super::dialect::Habit;
 use super::draft::Draft;
 use super::fields::Field;
@@ -47,7 +47,7 @@ impl Draft {
         }
         self.follow_chain();
         if self.settings.ban_eos_token {
-            self.ban_eos();
+            self.ban_eos(Field::BanEosToken);
         }
     }
 
@@ -59,13 +59,17 @@ impl Draft {
             let unit = filter.unit();
             if unit.link.is_some() {
                 (unit.settle)(&mut self.settings);
-                self.disable(unit.switches, &format!("unless samplers lists {}", unit.name));
+                self.disable(
+                    unit.switches,
+                    Field::Samplers,
+                    &format!("unless samplers lists {}", unit.name),
+                );
             }
         }
     }
 
-    fn ban_eos(&mut self) {
-        if Field::GRAMMARS.iter().any(|&field| self.is_on(field)) {
+    fn ban_eos(&mut self, cause: Field) {
+        if Field::GRAMMARS.iter().chain(&[Field::Tools]).any(|&field| self.is_on(field)) {
             return self.warn_no_effect(Field::BanEosToken, "under a grammar, which ends with EOS");
         }
         if !self.is_on(Field::EosTokenId) {
@@ -73,21 +77,21 @@ impl Draft {
         }
         let banned = [&self.settings.suppress_tokens.0[..], &self.settings.eos_token_id.0].concat();
         self.settings.suppress_tokens.0 = sorted_set(banned);
+        if !self.is_written(Field::SuppressTokens) {
+            self.credit(Field::SuppressTokens, cause);
+        }
     }
 
     fn follow(&mut self, habit: Habit) {
+        let is_greedy_set = self.is_set(Field::Greedy);
         let settings = &mut self.settings;
         match habit {
             Habit::TemperatureIsAtLeastAHundredth if settings.temperature > 0.0 => {
                 settings.temperature = settings.temperature.max(0.01);
             }
-            Habit::TemperatureComesBeforePresenceAndFrequency
-                if settings.temperature >= GREEDY_BELOW =>
-            {
-                // x / T - p equals (x - p * T) / T.
-                for penalty in [&mut settings.presence_penalty, &mut settings.frequency_penalty] {
-                    *penalty = clamp(*penalty * settings.temperature, f64::MIN, f64::MAX);
-                }
+            Habit::AnyFilterSamples if !is_greedy_set => {
+                let mut fields = Filter::ALL.iter().flat_map(|filter| filter.fields());
+                self.settings.greedy = !fields.any(|&field| self.is_set(field));
             }
             Habit::BiasesClampToAHundred => {
                 // A ban, which the engine cannot write, stays a ban.
@@ -100,12 +104,11 @@ impl Draft {
             {
                 self.conflict(Field::N, Field::Temperature, "greedy choices would all be the same");
             }
-            Habit::IgnoresN => self.disable(&[Field::N], &format!("in dialect {}", self.dialect)),
             Habit::IgnoreEosClearsStopTokens if settings.ignore_eos => {
                 let why = format!("under ignore_eos in dialect {}", self.dialect);
-                self.disable(&[Field::StopTokenIds], &why);
+                self.disable(&[Field::StopTokenIds], Field::IgnoreEos, &why);
             }
-            Habit::IgnoreEosBansEos if settings.ignore_eos => self.ban_eos(),
+            Habit::IgnoreEosBansEos if settings.ignore_eos => self.ban_eos(Field::IgnoreEos),
             Habit::EosIsNeverABadWord => {
                 let is_eos = |id: &u32| settings.eos_token_id.0.binary_search(id).is_ok();
                 settings.bad_words_ids.0.retain(|word| !matches!(&word[..], [id] if is_eos(id)));
@@ -120,7 +123,11 @@ impl Draft {
                     Field::RepetitionPenalty,
                     Field::DryMultiplier,
                 ];
-                self.disable(&penalties, &format!("under mirostat in dialect {}", self.dialect));
+                self.disable(
+                    &penalties,
+                    Field::Mirostat,
+                    &format!("under mirostat in dialect {}", self.dialect),
+                );
             }
             _ => {}
         }

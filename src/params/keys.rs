@@ -11,21 +11,18 @@ use crate::sort::sort_by;
 #[derive(Clone, Copy)]
 pub(super) enum Key {
     Setting(Field),
-    /// A setting that needs a `tool_format`, where there is none.
-    Dormant(Field),
     Dialect,
     /// An object that holds more settings.
     Wrapper,
     /// Not about sampling, or the companion of a missing sampler.
     Envelope,
-    /// Part of the envelope, but for the values with which it would change the output.
-    Unheeded(&'static Unheeded),
+    /// A part of the prompt, with where it belongs if logitwise builds the prompt.
+    Prompt(&'static str),
     /// Another engine's setting that is missing here.
     Missing(Off),
     /// Surely a misspelling of this name.
     NearMiss(&'static str),
-    /// Perhaps with a name that it looks like.
-    Unknown(Option<&'static str>),
+    Unknown,
 }
 
 /// What turns a missing sampler off, beside an empty value.
@@ -37,72 +34,32 @@ pub(super) enum Off {
     AtMost(i8),
 }
 
-pub(super) struct Unheeded {
-    pub key: &'static str,
-    pub matters: fn(&Json) -> bool,
-    pub remedy: &'static str,
-}
-
-pub(super) fn demands_a_call(choice: &Json) -> bool {
-    let kind = member(choice, "type").unwrap_or(choice).as_str();
-    !kind.is_some_and(|kind| same_key(kind, "auto") || same_key(kind, "none"))
-}
-
-pub(super) const UNHEEDED: &[Unheeded] = &[
-    Unheeded { key: "function_call", matters: demands_a_call, remedy: "no call is enforced" },
-    Unheeded {
-        key: "preserved_tokens",
-        matters: |_| true,
-        remedy: "skip_special_tokens: false keeps every special token",
-    },
-    Unheeded {
-        key: "echo",
-        matters: |on| flag(on) == Some(true),
-        remedy: "the text leaves the prompt out",
-    },
-    Unheeded {
-        key: "return_full_text",
-        matters: |on| flag(on) == Some(true),
-        remedy: "the text leaves the prompt out",
-    },
-    Unheeded {
-        key: "detokenize",
-        matters: |on| flag(on) == Some(false),
-        remedy: "there is text whenever there is a vocabulary",
-    },
-    Unheeded {
-        key: "include_reasoning",
-        matters: |on| flag(on) == Some(false),
-        remedy: "the text keeps the thinking block",
-    },
-    Unheeded {
-        key: "truncate_prompt_tokens",
-        matters: |_| true,
-        remedy: "cut the prompt before the sampler gets it",
-    },
+pub(super) const PROMPT: [(&str, &str); 4] = [
+    ("system instructions", "put its text in a message with the role \"system\""),
+    ("documents", "put them in a message, or in the option chatTemplate"),
+    ("template chat_template", "give a chat_template in the option chatTemplate"),
+    ("suffix raw context images image_data audio negative_prompt lora lora_path", "remove it"),
 ];
 
 pub(super) const WRAPPERS: &str = "options sampling_params parameters generation_config \
-    sampling_config extra_body structured_outputs guided_decoding";
+    sampling_config inference_params extra_body structured_outputs guided_decoding";
 
 pub(super) const ENVELOPE: &str = "$schema model messages prompt input inputs input_ids text \
-    stream stream_options user metadata store functions modalities audio prediction reasoning \
-    reasoning_effort verbosity service_tier safety_identifier moderation prompt_cache_key \
-    prompt_cache_options prompt_cache_retention web_search_options suffix instructions \
-    bos_token_id pad_token_id pad_id decoder_start_token_id transformers_version \
-    _from_model_config _commit_hash use_cache cache_implementation cache_config max_cache_len \
-    output_attentions output_hidden_states output_scores output_logits return_dict_in_generate \
-    compile_config disable_compile low_memory prefill_chunk_size num_assistant_tokens \
-    num_assistant_tokens_schedule assistant_confidence_threshold details system template context \
-    raw images think keep_alive numa num_ctx num_keep num_batch num_gpu num_thread main_gpu \
-    low_vram vocab_only use_mmap use_mlock f16_kv logits_all n_keep n_discard n_ctx id_slot \
-    slot_id cache_prompt n_cache_reuse return_tokens return_progress timings_per_token \
-    response_fields lora image_data backend_sampling chat_format chat_template \
-    chat_template_kwargs reasoning_format reasoning_in_content thinking_forced_open \
-    grammar_triggers add_generation_prompt add_special_tokens continue_final_message request_id \
-    rid priority cache_salt documents output_kind guided_decoding_backend mm_processor_kwargs \
-    lora_path logprob_start_len return_text_in_logprobs return_token_ids smoothing_curve \
-    top_p_min top_p_reset_ids negative_prompt truncate shift draft_num_predict";
+    stream stream_options user metadata store modalities prediction reasoning verbosity \
+    service_tier safety_identifier moderation prompt_cache_key prompt_cache_options \
+    prompt_cache_retention web_search_options bos_token_id pad_token_id pad_id \
+    decoder_start_token_id transformers_version _from_model_config _commit_hash use_cache \
+    cache_implementation cache_config max_cache_len output_attentions output_hidden_states \
+    output_scores output_logits return_dict_in_generate compile_config disable_compile low_memory \
+    prefill_chunk_size num_assistant_tokens num_assistant_tokens_schedule \
+    assistant_confidence_threshold details keep_alive numa num_ctx num_keep num_batch num_gpu \
+    num_thread main_gpu low_vram vocab_only use_mmap use_mlock f16_kv logits_all n_keep n_discard \
+    n_ctx id_slot slot_id cache_prompt n_cache_reuse return_tokens return_progress \
+    timings_per_token response_fields backend_sampling chat_format reasoning_format \
+    reasoning_in_content thinking_forced_open grammar_triggers add_special_tokens request_id rid \
+    priority cache_salt output_kind guided_decoding_backend mm_processor_kwargs logprob_start_len \
+    return_text_in_logprobs return_token_ids smoothing_curve top_p_min top_p_reset_ids truncate \
+    shift draft_num_predict";
 
 pub(super) const MISSING: &[(&str, Off)] = &[
     ("tfs_z", Off::At(1)),
@@ -142,6 +99,12 @@ pub(super) const MISSING: &[(&str, Off)] = &[
     ("logits_processors", Off::False),
     ("penalize_nl", Off::At(1)),
     ("penalize_newline", Off::At(1)),
+    ("preserved_tokens", Off::False),
+    ("echo", Off::At(0)),
+    ("return_full_text", Off::At(0)),
+    ("detokenize", Off::At(1)),
+    ("include_reasoning", Off::At(1)),
+    ("truncate_prompt_tokens", Off::False),
 ];
 
 impl Off {
@@ -176,45 +139,35 @@ pub(super) fn is_listed(names: &str, key: &str) -> bool {
     names.split(' ').any(|name| same_key(name, key))
 }
 
-/// How a key that only looks like a known one is answered.
-#[derive(Clone, Copy, PartialEq)]
-enum Slip {
-    Error,
-    /// The name is newer than the requests that may have such keys.
-    Warning,
-    Unnoticed,
-}
-
 struct Known {
     name: &'static str,
     word: Word,
     kind: Key,
-    slip: Slip,
-    is_later: bool,
+    /// Whether a key that only looks like this one is taken for a misspelling of it.
+    has_near_misses: bool,
 }
 
 /// In the order of the table, which decides between equally near names.
 static KNOWN: LazyLock<Vec<Known>> = LazyLock::new(|| {
     let mut known = Vec::new();
-    let mut add = |name, kind, slip, is_later| {
-        known.push(Known { name, word: Word::new(name), kind, slip, is_later });
+    let mut add = |name, kind, has_near_misses| {
+        known.push(Known { name, word: Word::new(name), kind, has_near_misses });
     };
     for &field in Field::ALL {
-        let (kind, declaration) = (Key::Setting(field), field.declaration());
-        let slip = if Field::NEWER.contains(&field) { Slip::Warning } else { Slip::Error };
-        add(field.name(), kind, slip, false);
-        for alias in declaration.aliases {
+        add(field.name(), Key::Setting(field), true);
+        for alias in field.declaration().aliases {
             // The short words among the aliases lie too near ordinary keys: `team`, `formats`.
-            add(alias, kind, if alias.len() > 6 { slip } else { Slip::Unnoticed }, false);
+            add(alias, Key::Setting(field), alias.len() > 6);
         }
-        declaration.later_aliases.iter().for_each(|alias| add(alias, kind, Slip::Warning, true));
     }
-    add("dialect", Key::Dialect, Slip::Error, false);
-    WRAPPERS.split(' ').for_each(|name| add(name, Key::Wrapper, Slip::Error, false));
-    let others = ENVELOPE.split(' ').map(|name| (name, Key::Envelope));
-    let others = others.chain(UNHEEDED.iter().map(|entry| (entry.key, Key::Unheeded(entry))));
-    let others = others.chain(MISSING.iter().map(|&(name, off)| (name, Key::Missing(off))));
-    others.for_each(|(name, kind)| add(name, kind, Slip::Unnoticed, false));
+    add("dialect", Key::Dialect, true);
+    add("schema", Key::NearMiss(Field::JsonSchema.name()), false);
+    WRAPPERS.split(' ').for_each(|name| add(name, Key::Wrapper, true));
+    ENVELOPE.split(' ').for_each(|name| add(name, Key::Envelope, false));
+    for (names, remedy) in PROMPT {
+        names.split(' ').for_each(|name| add(name, Key::Prompt(remedy), false));
+    }
+    MISSING.iter().for_each(|&(name, off)| add(name, Key::Missing(off), false));
     known
 });
 
@@ -224,32 +177,23 @@ static BY_SPELLING: LazyLock<Vec<&Known>> = LazyLock::new(|| {
     sorted
 });
 
-/// The kind of a key, and whether it is one of the later aliases.
-pub(super) fn classify(key: &str) -> (Key, bool) {
+pub(super) fn classify(key: &str) -> Key {
     const LONGEST_KEY: usize = 64;
     if key.len() > LONGEST_KEY {
-        return (Key::Unknown(None), false);
+        return Key::Unknown;
     }
     let word = Word::new(key);
     if let Ok(index) = BY_SPELLING.binary_search_by(|known| known.word.folded.cmp(&word.folded)) {
-        return (BY_SPELLING[index].kind, BY_SPELLING[index].is_later);
+        return BY_SPELLING[index].kind;
     }
-    let names = KNOWN.iter().filter(|known| known.slip != Slip::Unnoticed);
-    let near = names.filter_map(|known| Some((word.slips_from(&known.word)?, known)));
-    let kind = match near.min_by_key(|&(slips, known)| (known.slip != Slip::Error, slips)) {
-        Some((_, known)) if known.slip == Slip::Error => Key::NearMiss(known.name),
-        nearest => Key::Unknown(nearest.map(|(_, known)| known.name)),
-    };
-    (kind, false)
+    let names = KNOWN.iter().filter(|known| known.has_near_misses);
+    word.nearest(names.map(|known| (known.name, &known.word))).map_or(Key::Unknown, Key::NearMiss)
 }
 
 /// Whether a value that is not JSON is a fault under this key.
 #[cfg(all(target_arch = "wasm32", feature = "js"))]
 pub(crate) fn is_read(key: &str) -> bool {
-    match classify(key) {
-        (Key::Setting(field), false) => !super::tools::NEED_A_FORMAT.contains(&field),
-        (kind, _) => matches!(kind, Key::Dialect | Key::Wrapper | Key::Missing(_)),
-    }
+    matches!(classify(key), Key::Setting(_) | Key::Dialect | Key::Wrapper | Key::Missing(_))
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 //!
 //! A request's keys are listed (`entries`) and read one by one (`read`). It is laid over the model's
 //! config (`config`), given its engine's meaning (`habits`), checked as a whole and made canonical
-//! (`canonical`), and held to the app's limits (`policy`). `report` runs these in turn.
+//! (`canonical`), and held to the app's limits (`policy`). `stages` runs these in turn.
 
 #[cfg(feature = "clap")]
 mod args;
@@ -13,6 +13,7 @@ mod config;
 mod dialect;
 mod documents;
 mod draft;
+mod effects;
 mod entries;
 mod fields;
 mod getters;
@@ -20,12 +21,12 @@ mod habits;
 mod keys;
 mod lists;
 mod loops;
+mod options;
 mod policy;
 mod range;
 mod read;
 #[cfg(all(test, not(target_arch = "wasm32")))]
 mod reference;
-mod report;
 mod samplers;
 pub(crate) mod schema_keywords;
 #[cfg(feature = "serde")]
@@ -35,6 +36,8 @@ mod setting;
 mod shape;
 mod shorthands;
 mod spelling;
+mod stages;
+mod template;
 mod tools;
 
 use std::sync::Arc;
@@ -44,7 +47,7 @@ pub use args::SamplingArgs;
 pub use builder::ParamsBuilder;
 pub(crate) use canonical::GREEDY_BELOW;
 pub(crate) use choices::{
-    EarlyStopping, LogprobsMode, Named, Penalty, Scope, Stage, StopScope, Whitespace,
+    ClosedObjects, EarlyStopping, LogprobsMode, Named, Penalty, Scope, Stage, StopScope, Whitespace,
 };
 pub use dialect::Dialect;
 use draft::{Draft, Origin};
@@ -53,7 +56,11 @@ pub(crate) use fields::{Field, Settings};
 #[cfg(all(target_arch = "wasm32", feature = "js"))]
 pub(crate) use keys::is_read;
 pub use loops::RepetitionDetection;
-pub use report::{ParseOptions, Report, validate_params};
+pub use options::ParseOptions;
+#[cfg(all(target_arch = "wasm32", feature = "js"))]
+pub(crate) use options::SessionDefaults;
+pub(crate) use read::parse;
+pub(crate) use stages::Reading;
 pub(crate) use tools::ToolChoice;
 #[cfg(all(target_arch = "wasm32", any(feature = "js", feature = "js-grammar")))]
 pub(crate) use tools::{ToolFormat, Tools};
@@ -87,7 +94,7 @@ struct Validated {
     /// By field: whether it differs from neutral.
     on: Vec<bool>,
     warnings: Vec<Diagnostic>,
-    lenient: Vec<Field>,
+    dialect: Dialect,
     given: Json,
 }
 
@@ -107,7 +114,7 @@ impl Params {
     ///
     /// Fails with every fault of the request at once.
     pub fn from_json_with(json: impl AsRef<[u8]>, options: &ParseOptions<'_>) -> Result<Self> {
-        report::params(read::parse(json.as_ref()), options)
+        crate::validate::params(read::parse(json.as_ref()), options)
     }
 
     /// Starts a request in code.
@@ -115,7 +122,7 @@ impl Params {
         ParamsBuilder::default()
     }
 
-    /// The canonical JSON, which is safe to store: every later release reads it the same.
+    /// The canonical JSON, which is safe to store: it keeps its meaning and its tokens in every release.
     pub fn to_json(&self) -> String {
         self.canonical().to_string()
     }
@@ -160,7 +167,8 @@ impl Params {
     pub fn over(&self, base: &Self) -> Result<Self> {
         // What this request got from a config or a limit lies lowest.
         let layer = |field| {
-            let is_inherited = self.0.origins[field as usize] == Origin::Config;
+            let is_inherited =
+                matches!(self.0.origins[field as usize], Origin::Config | Origin::Limit);
             [(base, true), (self, is_inherited)]
                 .into_iter()
                 .find(|(params, counts)| *counts && params.is_on(field))
@@ -169,7 +177,7 @@ impl Params {
             Field::canonical().filter_map(|field| Some((field, layer(field)?.0.settings())));
         let defaults = marked_canonical(members).to_string();
         let options = ParseOptions::new().defaults(&defaults);
-        let mut laid = report::params(Ok(self.0.given.clone()), &options)?;
+        let mut laid = crate::validate::params(Ok(self.0.given.clone()), &options)?;
         let warnings = &mut Arc::make_mut(&mut laid.0).warnings;
         let is_new = |warning: &Diagnostic| {
             !self
@@ -184,27 +192,28 @@ impl Params {
 
     fn from_draft(draft: Draft, given: Json) -> Self {
         let on = Field::ALL.iter().map(|&field| draft.is_on(field)).collect();
-        let Draft { settings, origins, warnings, lenient, .. } = draft;
-        Self(Arc::new(Validated { settings, origins, on, warnings, lenient, given }))
+        let Draft { settings, origins, warnings, dialect, .. } = draft;
+        Self(Arc::new(Validated { settings, origins, on, warnings, dialect, given }))
     }
 
-    /// The request without the lenient fields that `errors` name, if there are any.
-    pub(crate) fn forgiving(&self, errors: &[Diagnostic]) -> Option<Self> {
-        if errors.is_empty() || self.0.lenient.is_empty() {
-            return None;
+    /// The request without `field`, if only the app's limits have set it.
+    pub(crate) fn without_limit(&self, field: Field) -> Self {
+        let mut params = self.clone();
+        if self.0.origins[field as usize] == Origin::Limit {
+            let changed = Arc::make_mut(&mut params.0);
+            changed.settings.copy(field, &fields::NEUTRAL);
+            changed.on[field as usize] = false;
         }
-        let Validated { settings, origins, warnings, lenient, given, .. } =
-            Validated::clone(&self.0);
-        let mut draft =
-            Draft { settings, origins, warnings, lenient, ..Draft::neutral(Dialect::Canonical) };
-        let forgiven = errors.iter().filter(|error| draft.forgive(error)).count();
-        (forgiven > 0).then(|| Self::from_draft(draft, given))
+        params
+    }
+
+    /// Whether this was read from canonical parameters, which must open as they did when they were stored.
+    pub(crate) fn is_stored(&self) -> bool {
+        self.0.dialect == Dialect::Canonical
     }
 
     pub(crate) fn canonical(&self) -> Json {
-        let is_shown =
-            |field: &Field| self.is_on(Field::ToolFormat) || !tools::NEED_A_FORMAT.contains(field);
-        marked_canonical(Field::canonical().filter(is_shown).map(|field| (field, self.settings())))
+        marked_canonical(Field::canonical().map(|field| (field, self.settings())))
     }
 
     pub(crate) fn settings(&self) -> &Settings {
@@ -235,9 +244,10 @@ impl Params {
         Field::GRAMMARS.into_iter().find(|&field| self.is_on(field))
     }
 
-    /// The field that asks something of tool calls, if any.
+    /// The field that asks something of calls in a known format, if any.
     pub(crate) fn calling(&self) -> Option<Field> {
-        [Field::Tools, Field::ToolChoice].into_iter().find(|&field| self.is_on(field))
+        let fields = [Field::Tools, Field::ToolChoice].into_iter();
+        fields.filter(|_| self.is_on(Field::ToolFormat)).find(|&field| self.is_on(field))
     }
 }
 

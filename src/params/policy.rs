@@ -1,19 +1,22 @@
 //! The app's own limits on a request.
 //!
-//! They judge canonical settings, after aliases, nesting, the dialect and the config, so that no
-//! spelling gets round them.
+//! A limit bounds an effect, whichever field causes it. What the request did not write is first
+//! brought within the limits. The canonical settings are then judged, after aliases, nesting, the
+//! dialect and the config, so that no spelling gets round them.
 
+use super::documents::unquoted;
 use super::draft::{Draft, Origin};
-use super::fields::{Field, Role, Settings};
+use super::fields::{Field, NEUTRAL, Role};
 use super::keys::{self, Key};
 use super::range::Range;
 use super::setting::{Criteria, amount, flag};
 use super::spelling::same_key;
 use crate::error::{Code, Diagnostic, Error, Result};
 use crate::json::Json;
+use crate::sort::sort_by_key;
 
 #[derive(Clone, Copy)]
-enum Limit {
+pub(super) enum Limit {
     Off,
     Within(Range),
 }
@@ -22,9 +25,10 @@ enum Limit {
 pub(super) struct Policy(Vec<(Field, Limit)>);
 
 /// For these, none means no bound at all, so a request without one gets the limit's `max`.
-const CAPS: [Field; 6] = [
+pub(super) const CAPS: [Field; 7] = [
     Field::MaxNewTokens,
     Field::MaxLength,
+    Field::MaxTotalTokens,
     Field::TopK,
     Field::ThinkingBudget,
     Field::PenaltyWindow,
@@ -39,20 +43,18 @@ pub(super) fn apps_fault(code: Code, what: &str) -> Diagnostic {
     )
 }
 
-fn is_number(field: Field) -> bool {
-    let neutral = Settings::default().json(field);
-    matches!(neutral, Json::Integer(_) | Json::Float(_))
+pub(super) fn is_number(field: Field) -> bool {
+    matches!(NEUTRAL.json(field), Json::Integer(_) | Json::Float(_))
         || CAPS.contains(&field)
         || field == Field::Logprobs
 }
 
 fn read_field(key: &str) -> Result<Field> {
-    let meant = match keys::classify(key).0 {
+    let meant = match keys::classify(key) {
         Key::Setting(field) if field.declaration().role == Role::Shorthand => None,
         Key::Setting(field) if same_key(key, field.name()) => return Ok(field),
         Key::Setting(field) => Some(field.name()),
         Key::NearMiss(name) => Some(name),
-        Key::Unknown(name) => name,
         _ => None,
     };
     let what = format!("{} is not a field of canonical parameters", Json::text(key).quoted());
@@ -82,68 +84,75 @@ fn read_limit(field: Field, json: &Json) -> Result<Limit> {
             _ => return Err(shape()),
         }
     }
-    let least = if field == Field::TopK { 1.0 } else { field.declaration().range.min };
-    if range.max < range.min.max(least) {
-        return Err(fault(Code::OutOfRange, "a range that some value of it lies in"));
-    }
     Ok(Limit::Within(range))
 }
 
-/// Whether a structural tag has a node that does what a grammar field does.
-fn is_in_tag(node: &Json, field: Field) -> bool {
-    let keys = match field {
-        Field::Ebnf => "grammar",
-        Field::Regex => "pattern",
-        Field::JsonSchema => "json_schema schema",
-        _ => return false,
-    };
-    let has_it = |(key, value): &(String, Json)| {
-        keys::is_listed(keys, key) || (!key.ends_with("schema") && is_in_tag(value, field))
-    };
-    match node {
-        Json::List(items) => items.iter().any(|item| is_in_tag(item, field)),
-        _ => node.members().iter().any(has_it),
-    }
-}
-
 impl Policy {
+    /// Reads an object of limits, or a list of such objects, which then all hold.
     pub fn read(limits: &Json) -> Result<Self> {
-        let Json::Object(members) = limits else {
-            let what = format!("they must be an object of fields, got {}", limits.quoted());
-            return Err(apps_fault(Code::InvalidType, &what).into());
-        };
         let (mut policy, mut faults) = (Self::default(), Vec::new());
-        for (key, json) in members.iter().filter(|member| member.1 != Json::Null) {
-            match read_field(key).and_then(|field| Ok((field, read_limit(field, json)?))) {
-                Ok(limit) => policy.0.push(limit),
-                Err(fault) => faults.extend_from_slice(fault.diagnostics()),
+        let parts = if limits.is_blank() { std::slice::from_ref(limits) } else { limits.items() };
+        for part in parts {
+            let Ok(Json::Object(members)) = unquoted(part) else {
+                let what = format!("they must be an object of fields, got {}", part.quoted());
+                return Err(apps_fault(Code::InvalidType, &what).into());
+            };
+            for (key, json) in members.iter().filter(|member| member.1 != Json::Null) {
+                let added =
+                    read_field(key).and_then(|field| policy.add(field, read_limit(field, json)?));
+                faults.extend(added.err().iter().flat_map(Error::diagnostics).cloned());
             }
         }
         Error::check(faults).map(|()| policy)
     }
 
-    /// Before the draft is made canonical: gives each cap that the request leaves open its `max`.
-    pub fn cap(&self, draft: &mut Draft) {
-        for field in CAPS {
-            let is_own = |&(own, limit): &(Field, Limit)| match limit {
-                Limit::Within(range) if own == field => range.bounds()[1].map(f64::floor),
-                _ => None,
-            };
-            let Some(max) = self.0.iter().filter_map(is_own).reduce(f64::min) else { continue };
-            let is_open = match draft.cap(field) {
-                None => true,
-                Some(cap) => cap > max && !draft.is_written(field),
-            };
-            // A short enough `max_length` is an end too.
-            let has_end = field == Field::MaxNewTokens
-                && draft.cap(field).is_none()
-                && draft.cap(Field::MaxLength).is_some_and(|length| length <= max);
-            if is_open && !has_end {
-                let criteria = Criteria { range: Range::ANY, vocab_size: None, vocabulary: None };
-                let is_set =
-                    draft.settings.slot_mut(field).set(&Json::number(max), &criteria).is_ok();
-                debug_assert!(is_set);
-                draft.origins[field as usize] = Origin::Config;
+    /// Keeps one range for a field: the part that all of its limits share.
+    fn add(&mut self, field: Field, mut limit: Limit) -> Result<()> {
+        if let Limit::Within(range) = &mut limit {
+            self.0.retain(|other| match *other {
+                (own, Limit::Within(other)) if own == field => {
+                    (range.min, range.max) = (range.min.max(other.min), range.max.min(other.max));
+                    false
+                }
+                _ => true,
+            });
+            if nearest(field, *range, 1.0).is_none() {
+                let what = format!("no value of {} is {range}", field.name());
+                return Err(apps_fault(Code::OutOfRange, &what).into());
+            }
+        }
+        self.0.push((field, limit));
+        // The limit on `max_new_tokens` may be met by that on `max_length`, so it comes last.
+        sort_by_key(&mut self.0, |entry| entry.0 == Field::MaxNewTokens);
+        Ok(())
+    }
+
+    /// Before the draft is made canonical: brings what the request did not write within the limits.
+    pub fn fit(&self, draft: &mut Draft) {
+        self.fit_own_fields(draft);
+        // Turning one field off can bring another into play, as a temperature after beams.
+        let way_past = |draft: &Draft, &(field, limit): &(Field, Limit)| {
+            let (other, _) = draft.breach(field, limit)?;
+            (other != field && draft.is_on(other) && draft.may_turn_off(other)).then_some(other)
+        };
+        while let Some(other) = self.0.iter().find_map(|limit| way_past(draft, limit)) {
+            draft.reset(other);
+        }
+        // A field that was just turned off may have a limit of its own.
+        self.fit_own_fields(draft);
+    }
+
+    fn fit_own_fields(&self, draft: &mut Draft) {
+        for &(field, limit) in &self.0 {
+            match limit {
+                Limit::Off if draft.may_turn_off(field) => draft.reset(field),
+                Limit::Off => {}
+                Limit::Within(range) => draft.clamp(field, range),
+            }
+            if let (Field::MaxLength, Limit::Within(range)) = (field, limit)
+                && range.max < f64::MAX
+            {
+                draft.limit_total(range.max as i64);
             }
         }
     }
@@ -151,64 +160,82 @@ impl Policy {
     /// Once the draft is canonical.
     pub fn judge(&self, draft: &mut Draft) {
         for &(field, limit) in &self.0 {
-            let (culprit, value) = draft.in_force(field);
+            let Some((cause, value)) = draft.breach(field, limit) else { continue };
+            let (key, name) = (draft.spelling(cause), field.name());
             let (allowed, bounds) = match limit {
-                Limit::Off if is_in_tag(&draft.settings.json(Field::StructuralTag), field) => {
-                    let key = draft.spelling(Field::StructuralTag);
-                    let message =
-                        format!("{key} holds {}, which must be off in this app", field.name());
-                    draft.errors.push(Diagnostic::new(Code::OutOfRange, key, message));
-                    continue;
-                }
-                Limit::Off if !draft.is_on(field) || culprit != field => continue,
                 Limit::Off => ("off".to_owned(), [None; 2]),
-                Limit::Within(range)
-                    if value.is_none_or(|value| range.contains(value.min(f64::MAX))) =>
-                {
-                    continue;
-                }
                 Limit::Within(range) => (range.to_string(), range.bounds()),
             };
-            let (key, name) = (draft.spelling(culprit), field.name());
-            let got = match (limit, value) {
-                (Limit::Within(_), Some(f64::INFINITY)) => "none".to_owned(),
-                (Limit::Within(_), Some(value)) => Json::number(value).to_string(),
-                _ => draft.settings.json(field).quoted(),
+            let got = match value {
+                Some(f64::INFINITY) => "unbounded".to_owned(),
+                Some(value) => Json::number(value).to_string(),
+                None => draft.settings.json(cause).quoted(),
             };
-            let message = match key == name {
-                true => format!("{key} must be {allowed} in this app, got {got}"),
-                false => format!("{key} makes {name} {got}, which must be {allowed} in this app"),
+            let message = match value {
+                _ if key == name => format!("{key} must be {allowed} in this app, got {got}"),
+                None if cause != field => {
+                    format!("{key} {got} acts as {name}, which must be off in this app")
+                }
+                _ => format!("{key} makes {name} {got}, which must be {allowed} in this app"),
             };
             draft.errors.push(Diagnostic::new(Code::OutOfRange, key, message).bounded(bounds));
         }
     }
 }
 
+/// The value within `range` that is nearest to `value`, if the field can take it.
+fn nearest(field: Field, range: Range, value: f64) -> Option<f64> {
+    let own = if field == Field::TopK { Range::at_least(1.0) } else { field.declaration().range };
+    let (min, max) = (range.min.max(own.min), range.max.min(own.max));
+    let criteria = Criteria { range: own, vocab_size: None, vocabulary: None };
+    let takes =
+        |value: f64| NEUTRAL.clone().slot_mut(field).set(&Json::number(value), &criteria).is_ok();
+    // A count takes only whole numbers, and an open end of the field's range is no value.
+    let candidates =
+        [value.max(min).min(max), value.max(min.ceil()).min(max.floor()), (min + max) / 2.0];
+    candidates.into_iter().find(|&value| (min..=max).contains(&value) && takes(value))
+}
+
 impl Draft {
-    fn cap(&self, field: Field) -> Option<f64> {
-        amount(&self.settings.json(field)).filter(|&cap| field != Field::TopK || cap > 0.0)
+    /// Dropping a grammar or an app's own setting would be a silent fault, so those are refused.
+    fn may_turn_off(&self, field: Field) -> bool {
+        let is_demand = Field::GRAMMARS.contains(&field) || field == Field::Tools;
+        !(matches!(self.origin(field), Origin::Written(_) | Origin::App)
+            || is_demand
+            || Field::OF_THE_MODEL.contains(&field))
     }
 
-    /// The number that acts as `field`, and the field that sets it. None if it acts on nothing.
-    fn in_force(&self, field: Field) -> (Field, Option<f64>) {
-        let settings = &self.settings;
-        let has_filters = settings.num_beams == 1;
-        let value = match field {
-            Field::Temperature if settings.greedy => return (Field::Greedy, Some(0.0)),
-            Field::TopK if settings.greedy && settings.top_k == 1 => {
-                return (Field::Greedy, Some(1.0));
-            }
-            Field::Temperature | Field::TopK if !has_filters => None,
-            Field::TopK if settings.mirostat != 0 => None,
-            Field::TopK | Field::ThinkingBudget => self.cap(field).or(Some(f64::INFINITY)),
-            // The prompt is not known here, so this is the least that the whole could come to.
-            Field::MaxLength if settings.max_length.is_none() => {
-                return (Field::MaxNewTokens, self.cap(Field::MaxNewTokens));
-            }
-            Field::TopNSigma if !self.is_on(field) => None,
-            _ if self.is_idle_tuning(field) => None,
-            _ => self.cap(field),
+    fn clamp(&mut self, field: Field, range: Range) {
+        let Some(value) = self.number(field).filter(|&value| !range.contains(value.min(f64::MAX)))
+        else {
+            return;
         };
-        (field, value)
+        if self.is_written(field) && value.is_finite() {
+            return;
+        }
+        let max_length =
+            self.settings.max_length.filter(|_| self.settings.max_new_tokens.is_none());
+        if field == Field::MaxNewTokens
+            && let Some(length) = max_length
+        {
+            if length as f64 <= range.max {
+                return;
+            }
+            // `max_new_tokens` would win over it, but both must hold.
+            self.settings.max_length = None;
+            self.limit_total(length);
+        }
+        let criteria = Criteria { range: Range::ANY, vocab_size: None, vocabulary: None };
+        let value = nearest(field, range, value).map_or(Json::Null, Json::number);
+        let is_set = self.settings.slot_mut(field).set(&value, &criteria).is_ok();
+        debug_assert!(is_set, "a limit that no value meets is refused when it is read");
+        self.origins[field as usize] = Origin::Limit;
+    }
+
+    fn limit_total(&mut self, length: i64) {
+        if self.settings.max_total_tokens.is_none_or(|total| length < total) {
+            self.settings.max_total_tokens = Some(length);
+            self.origins[Field::MaxTotalTokens as usize] = Origin::Limit;
+        }
     }
 }

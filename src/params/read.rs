@@ -4,9 +4,9 @@ use super::dialect::Dialect;
 use super::draft::{Draft, MOST_DIAGNOSTICS, Origin};
 use super::entries::{Entries, Entry};
 use super::fields::{Field, Settings};
-use super::keys::{Key, demands_a_call};
+use super::keys::{Key, classify};
 use super::lists::list_in_text;
-use super::setting::{Criteria, amount};
+use super::setting::{Criteria, amount, flag};
 use crate::error::{Code, Diagnostic, Result};
 use crate::json::{self, Json, excerpt};
 use crate::limits;
@@ -17,40 +17,65 @@ use crate::text::Vocabulary;
 pub(super) struct Context<'a> {
     pub vocab_size: Option<usize>,
     pub vocabulary: Option<&'a Vocabulary>,
-    /// Its config names one.
-    pub has_tool_format: bool,
+    /// Whether logitwise builds the prompt, so that nobody else would read a part of it.
+    pub builds_prompt: bool,
 }
 
-pub(super) fn parse(bytes: &[u8]) -> Result<Json> {
+pub(crate) fn parse(bytes: &[u8]) -> Result<Json> {
     limits::check("params", bytes.len(), limits::PARAMETER_BYTES, "bytes")?;
     json::parse(&json::decode(bytes)?)
 }
 
-/// Reads a request over its dialect's defaults. Fails only if no key could be looked at.
+/// Reads a request over its dialect's defaults, and expands its shorthands.
+/// Fails only if no key could be looked at.
 pub(super) fn read(request: &Json, asked: Option<Dialect>, context: Context<'_>) -> Result<Draft> {
     let mut entries = Entries::of(request)?;
     let dialect = entries.dialect(asked)?;
     entries.translate(dialect, context);
 
-    let mut draft = Draft::neutral(dialect);
-    let defaults = json::parse(dialect.profile().defaults)?;
-    Entries::of(&defaults)?.list.iter().for_each(|entry| draft.take(entry, context));
-    draft.baseline = draft.settings.clone();
-    draft.origins.fill_with(|| Origin::Unset);
-    entries.warnings.into_iter().for_each(|warning| draft.note(warning));
-
-    // Where two disagree, the lenient one gives way.
-    let (lenient, strict): (Vec<_>, Vec<_>) =
-        entries.list.iter().partition(|entry| entry.is_lenient);
-    for entry in strict.into_iter().chain(lenient) {
+    let mut draft = Draft::of_dialect(dialect)?;
+    draft.warnings = entries.warnings;
+    draft.errors = entries.errors;
+    for entry in &entries.list {
         if draft.errors.len() < MOST_DIAGNOSTICS {
             draft.take(entry, context);
         }
     }
+    if dialect == Dialect::Canonical {
+        draft.fill_in_stored();
+    }
+    draft.expand_shorthands();
     Ok(draft)
 }
 
+/// A setting among the members of an object. Short and common words could be anyone's keys.
+fn setting_in(object: &Json) -> Option<&str> {
+    let mut keys = object.members().iter().take(256).map(|(key, _)| key.as_str());
+    keys.find(|key| key.len() > 4 && *key != "format" && matches!(classify(key), Key::Setting(_)))
+}
+
 impl Draft {
+    /// The request `{}`.
+    pub(super) fn of_dialect(dialect: Dialect) -> Result<Self> {
+        let mut draft = Self::neutral(dialect);
+        draft.settings.think_first = dialect != Dialect::Canonical;
+        let defaults = json::parse(dialect.profile().defaults)?;
+        Entries::of(&defaults)?.list.iter().for_each(|entry| draft.take(entry, Context::default()));
+        draft.baseline = draft.settings.clone();
+        draft.origins.fill_with(|| Origin::Unset);
+        Ok(draft)
+    }
+
+    /// Gives the fields that stored parameters may lack the values with which their tokens were drawn.
+    fn fill_in_stored(&mut self) {
+        let is_on = |fields: &[Field]| fields.iter().any(|&field| self.is_on(field));
+        let expects_thoughts = is_on(&Field::EXPECT_THOUGHTS);
+        let follows_thoughts = is_on(&[Field::ThinkingBudget, Field::StopScope]);
+        self.settings.think_first |= expects_thoughts && !self.is_written(Field::ThinkFirst);
+        self.settings.thinking_in_answer |=
+            follows_thoughts && !self.is_written(Field::ThinkingInAnswer);
+    }
+
     fn take(&mut self, entry: &Entry<'_>, context: Context<'_>) {
         let (key, value) = (&*entry.key, &*entry.value);
         let fault =
@@ -65,36 +90,30 @@ impl Draft {
                 Code::Unsupported,
                 format!("is not supported, got {}; {}", value.quoted(), off.remedy()),
             )),
-            Key::Dormant(field) if !value.is_blank() => {
-                if field == Field::ToolChoice && demands_a_call(value) {
-                    let rest =
-                        format!("{} was not applied; it needs a tool_format", value.quoted());
-                    self.note(fault(Code::MissingRequirement, rest));
-                }
-                if !value.has_non_finite() && self.dormant.iter().all(|other| other.0 != field) {
-                    self.dormant.push((field, value.clone()));
-                }
-                None
+            Key::Prompt(remedy)
+                if context.builds_prompt && !value.is_blank() && flag(value) != Some(false) =>
+            {
+                Some(fault(
+                    Code::Unsupported,
+                    format!("is no setting, and would not reach the model; {remedy}"),
+                ))
             }
             Key::NearMiss(name) => Some(
                 fault(Code::UnknownField, "is not a known setting".into()).suggesting(Some(name)),
             ),
-            Key::Unknown(name)
-                if *value != Json::Null && self.warnings.len() < MOST_DIAGNOSTICS =>
-            {
+            Key::Unknown if let Some(inner) = setting_in(value) => Some(fault(
+                Code::UnknownField,
+                format!(
+                    "is not a known place for settings, but holds {inner}; move them out of it"
+                ),
+            )),
+            Key::Unknown if *value != Json::Null && self.warnings.len() < MOST_DIAGNOSTICS => {
                 let rest = "is not a known setting and was not applied".into();
-                return self.note(fault(Code::UnknownField, rest).suggesting(name));
-            }
-            Key::Unheeded(unheeded) if !value.is_blank() && (unheeded.matters)(value) => {
-                let rest = format!("{} was not applied; {}", value.quoted(), unheeded.remedy);
-                return self.note(fault(Code::Unsupported, rest));
+                return self.note(fault(Code::UnknownField, rest));
             }
             _ => None,
         };
-        match error {
-            Some(error) if entry.is_lenient => self.note(error.forgiven(key)),
-            _ => self.errors.extend(error),
-        }
+        self.errors.extend(error);
     }
 
     /// Returns the fault, if there is one.
@@ -124,7 +143,8 @@ impl Draft {
             if amount(value) == Some(0.0) {
                 message += advice_on_zero(field);
             }
-            return Some(Diagnostic::new(fault.code, key, message).bounded(fault.bounds));
+            let error = Diagnostic::new(fault.code, key, message).bounded(fault.bounds);
+            return Some(error.suggesting(fault.suggestion));
         }
         if let Some(second) = second {
             let message = format!(
@@ -137,7 +157,6 @@ impl Draft {
             return (!second.agrees_with(&self.settings, field)).then_some(conflict);
         }
         self.origins[field as usize] = Origin::Written(key.to_owned());
-        self.lenient.extend(entry.is_lenient.then_some(field));
         if self.settings.slot(field).is_unset_by(&self.settings.json(field)) {
             self.spellings_of_off.push((field, value.clone()));
         }
@@ -145,10 +164,10 @@ impl Draft {
             && list_in_text(value).is_some()
         {
             let message = format!(
-                "{key} {} is one text; write a list without quotes around it",
+                "{key} {} is one text that looks like a list; write a list, of one text or of several",
                 value.quoted()
             );
-            self.note(Diagnostic::new(Code::InvalidType, key, message));
+            return Some(Diagnostic::new(Code::InvalidType, key, message));
         }
         None
     }

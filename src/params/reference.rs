@@ -15,6 +15,10 @@ fn quoted(names: impl IntoIterator<Item = &'static str>, separator: &str) -> Str
     names.into_iter().map(|name| format!("\"{name}\"")).collect::<Vec<_>>().join(separator)
 }
 
+fn defaults() -> Settings {
+    super::draft::Draft::of_dialect(Dialect::Default).unwrap().settings
+}
+
 fn plain(json: &Json) -> Value {
     serde_json::from_str(&json.to_string()).unwrap()
 }
@@ -130,15 +134,13 @@ fn types_file() -> String {
         } else {
             ""
         };
-        // Parameters that an earlier release stored lack the newer fields.
-        let optional = if Field::NEWER.contains(&field) { "?" } else { "" };
-        out += &format!("  {}{optional}: {canonical}{null};\n", field.name());
+        out += &format!("  {}: {canonical}{null};\n", field.name());
     }
     out + "}\n"
 }
 
 fn schema_file() -> String {
-    let neutral = Settings::default();
+    let neutral = defaults();
     let mut properties = serde_json::Map::new();
     properties.insert(
         "dialect".into(),
@@ -153,7 +155,7 @@ fn schema_file() -> String {
     for &field in Field::ALL {
         let options =
             [schema(&field.shape().input, field.declaration().range), json!({ "type": "null" })];
-        let aliases = [field.declaration().aliases, field.declaration().later_aliases].concat();
+        let aliases = field.declaration().aliases;
         let (title, slider) = CONTROLS[field as usize];
         let group =
             Field::GROUPS.iter().rfind(|group| group.0 as usize <= field as usize).unwrap().1;
@@ -180,7 +182,7 @@ fn schema_file() -> String {
 }
 
 fn tables() -> String {
-    let neutral = Settings::default();
+    let neutral = defaults();
     let code = |names: &mut dyn Iterator<Item = &str>| {
         names.map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
     };
@@ -199,7 +201,7 @@ fn tables() -> String {
         let declaration = field.declaration();
         let (takes, aliases) = (
             words(&field.shape().input, declaration.range),
-            code(&mut declaration.aliases.iter().chain(declaration.later_aliases).copied()),
+            code(&mut declaration.aliases.iter().copied()),
         );
         out += &format!(
             "| `{}` | {default} | {takes} | {} | {aliases} |\n",
@@ -213,8 +215,10 @@ fn tables() -> String {
     out += &format!(
         "These belong to other engines, and are an error unless they are off: {missing}.\n\n"
     );
-    let unheeded = code(&mut keys::UNHEEDED.iter().map(|entry| entry.key));
-    out += &format!("These get a warning where they would change the output: {unheeded}.\n\n");
+    let prompt = code(&mut keys::PROMPT.iter().flat_map(|entry| entry.0.split(' ')));
+    out += &format!(
+        "These are parts of the prompt. A sampler passes over them, and `Session` and `generate` refuse them: {prompt}.\n\n"
+    );
     out + &format!(
         "These are a model runtime's or a server's, and pass without remark: {}.\n",
         code(&mut keys::ENVELOPE.split(' '))

@@ -1,7 +1,7 @@
-//! What a JSON Schema may say, and warnings for what it says in vain.
+//! What a JSON Schema may say, and what it says in vain.
 //!
-//! A keyword that cannot be enforced is an error when the grammar is compiled. The warnings here
-//! are for what the standard lets a validator ignore, and need no grammar engine.
+//! A keyword that cannot be enforced is an error when the grammar is compiled. The checks here are
+//! for what the standard lets a validator ignore, and need no grammar engine.
 
 use std::sync::LazyLock;
 
@@ -11,8 +11,11 @@ use super::spelling::Word;
 use crate::error::{Code, Diagnostic};
 use crate::json::{Json, pointer_to};
 
-pub(crate) const ENFORCED_FORMATS: [&str; 10] =
-    ["date", "time", "date-time", "duration", "email", "hostname", "ipv4", "ipv6", "uuid", "uri"];
+/// The formats of the standard, and the common ones of OpenAPI and pydantic.
+pub(crate) const STRING_FORMATS: &str = "date time date-time duration email idn-email hostname \
+    idn-hostname ipv4 ipv6 uuid uuid4 uri iri url uri-reference iri-reference uri-template \
+    json-pointer relative-json-pointer regex byte";
+const NUMBER_FORMATS: &str = "int32 int64 float double";
 
 /// Keywords whose value is a schema, or a list of them.
 const HOLD_SCHEMAS: &str = "allOf anyOf oneOf not if then else items prefixItems additionalItems \
@@ -23,7 +26,7 @@ const DEFINITIONS: &str = "$defs definitions";
 const OTHER_ASSERTIONS: &str = "$ref $dynamicRef $recursiveRef type const enum format pattern \
     minLength maxLength minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minItems \
     maxItems uniqueItems minContains maxContains required dependentRequired minProperties \
-    maxProperties";
+    maxProperties nullable";
 
 fn is_among(names: &str, key: &str) -> bool {
     names.split(' ').any(|name| name == key)
@@ -36,7 +39,7 @@ pub(crate) fn is_assertion(key: &str) -> bool {
 
 /// The keyword that an unknown key looks like.
 fn probable_keyword(key: &str) -> Option<&'static str> {
-    const NOTES: &str = "title description default examples $schema $id $comment";
+    const NOTES: &str = "title description default examples note notes";
     static KEYWORDS: LazyLock<Vec<(&str, Word)>> = LazyLock::new(|| {
         let lists = [HOLD_SCHEMAS, MAP_TO_SCHEMAS, OTHER_ASSERTIONS];
         lists
@@ -45,24 +48,42 @@ fn probable_keyword(key: &str) -> Option<&'static str> {
             .map(|name| (name, Word::new(name)))
             .collect()
     });
-    if key.len() > 64 || is_assertion(key) || is_among(NOTES, key) {
+    // A key such as `x-enum`, `_format` or `$type` is some tool's own.
+    let is_extension = key.starts_with("x-") || key.starts_with(['_', '$', '@']);
+    if key.len() > 64 || is_assertion(key) || is_among(NOTES, key) || is_extension {
         return None;
     }
-    let word = Word::new(key);
-    let near = KEYWORDS.iter().filter_map(|(name, known)| Some((word.slips_from(known)?, *name)));
-    near.min_by_key(|entry| entry.0).map(|entry| entry.1)
+    Word::new(key).nearest(KEYWORDS.iter().map(|(name, word)| (*name, word)))
 }
 
 impl Draft {
     pub(super) fn check_schemas(&mut self, field: Field) {
         let (source, key) = (self.settings.json(field), self.spelling(field).to_owned());
         let mut warn = |code, path: &str, what: &str, meant: Option<&str>| {
-            self.note(
-                Diagnostic::new(code, &key, format!("{key}: at {path}: {what}")).suggesting(meant),
-            );
+            let fault = Diagnostic::new(code, &key, format!("{key}: at {path}: {what}"));
+            match meant {
+                Some(_) => self.refuse_unless_stored(fault.suggesting(meant)),
+                None => self.note(fault),
+            }
         };
         match field {
-            Field::JsonSchema => check_schema(&source, "#", &mut warn),
+            Field::JsonSchema => {
+                // The wrapper `{ name, schema }` with a slip in it would be a schema that allows anything.
+                let schema = Word::new("schema");
+                let is_slip = |key: &str| {
+                    !key.starts_with('$')
+                        && Word::new(key).nearest([("schema", &schema)].into_iter()).is_some()
+                };
+                let members = source.members();
+                if let Some((key, _)) = members.iter().find(|(key, _)| is_slip(key))
+                    && !members.iter().any(|(key, _)| is_assertion(key))
+                {
+                    let what =
+                        "a schema's wrapper has only the keys name, description, strict and schema";
+                    warn(Code::UnknownField, &pointer_to("#", key), what, Some("schema"));
+                }
+                check_schema(&source, "#", &mut warn);
+            }
             Field::StructuralTag => check_tag(&source, "#", &mut warn),
             _ => {
                 for (index, tool) in
@@ -108,10 +129,17 @@ fn check_schema(schema: &Json, path: &str, warn: &mut Warn<'_>) {
                 .for_each(|(key, one)| check_schema(one, &pointer_to(&path, &key), warn));
         } else if is_among(HOLD_SCHEMAS, key) {
             check_schema(value, &path, warn);
-        } else if key == "format" && value.as_str().is_some_and(|f| !ENFORCED_FORMATS.contains(&f))
-        {
-            let what = format!("the format {} is not enforced; a pattern would be", value.quoted());
-            warn(Code::Unsupported, &path, &what, None);
+        } else if key == "format" {
+            let is_enforced = value.as_str().is_none_or(|format| {
+                is_among(STRING_FORMATS, format) || is_among(NUMBER_FORMATS, format)
+            });
+            if !is_enforced && schema.get("pattern").is_none() {
+                let what = format!(
+                    "the format {} is no standard's, so it is only a note; a pattern is enforced",
+                    value.quoted()
+                );
+                warn(Code::Unsupported, &path, &what, None);
+            }
         } else if key == "x-guidance" {
             let is_on = |option: &&str| value.get(option) == Some(&Json::Bool(true));
             if let Some(option) = ["lenient", "coerce_one_of"].into_iter().find(is_on) {
@@ -123,7 +151,7 @@ fn check_schema(schema: &Json, path: &str, warn: &mut Warn<'_>) {
                 );
             }
         } else if let Some(meant) = probable_keyword(key) {
-            warn(Code::UnknownField, &path, "this is no keyword, and does nothing", Some(meant));
+            warn(Code::UnknownField, &path, "this is no keyword", Some(meant));
         }
     }
 }

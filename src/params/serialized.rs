@@ -5,7 +5,7 @@ use std::fmt;
 use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Dialect, Params, ParseOptions, report};
+use super::{Dialect, Params, ParseOptions};
 use crate::json::Json;
 use crate::limits;
 
@@ -117,7 +117,7 @@ impl<'de> Deserialize<'de> for Params {
         };
         match request {
             Json::Text(text) => Self::from_json(text),
-            request => report::params(Ok(request), &ParseOptions::new()),
+            request => crate::validate::params(Ok(request), &ParseOptions::new()),
         }
         .map_err(de::Error::custom)
     }

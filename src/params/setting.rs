@@ -21,13 +21,14 @@ pub(crate) struct Fault {
     pub code: Code,
     pub message: String,
     pub bounds: [Option<f64>; 2],
+    pub suggestion: Option<&'static str>,
 }
 
 pub(crate) type Read<T> = Result<T, Fault>;
 
 impl Fault {
     pub fn new(code: Code, message: String) -> Self {
-        Self { code, message, bounds: [None; 2] }
+        Self { code, message, bounds: [None; 2], suggestion: None }
     }
 
     pub fn outside(range: Range, allowed: &str, got: &Json) -> Self {

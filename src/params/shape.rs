@@ -1,7 +1,7 @@
 //! The JSON type of each setting, for the generated types, schema and reference page.
 
 use super::choices::{
-    EarlyStopping, LogprobsMode, Named, Order, Scope, Stage, StopScope, Whitespace,
+    ClosedObjects, EarlyStopping, LogprobsMode, Named, Order, Scope, Stage, StopScope, Whitespace,
 };
 use super::documents::{AnyJson, Document, ResponseFormat};
 use super::lists::{
@@ -10,6 +10,7 @@ use super::lists::{
 use super::loops::RepetitionDetection;
 use super::samplers::{Samplers, links};
 use super::setting::{Logprobs, Seed, Token};
+use super::template::{Effort, TemplateArguments};
 use super::tools::{ToolChoice, ToolFormat, Tools};
 use Type::{Any, Boolean, Either, Integer64, Map, Names, Number, Object, Text, Whole};
 
@@ -101,6 +102,9 @@ shapes! {
     Stops, Breakers, Choices, Words => list(Text), from one_or_list(Text);
     Document => Either(vec![Object, Text]);
     AnyJson => Any;
+    ClosedObjects => names::<ClosedObjects>();
+    TemplateArguments => Object, from Either(vec![Object, Text]);
+    Effort => Either(vec![Boolean, Text]);
     ToolFormat => Names(crate::reply::formats::FORMATS.map(|format| format.name).into());
     Tools => Either(vec![list(Object), Text]), from Any;
     ToolChoice => Either(vec![Names(vec!["auto", "none", "required"]), Object]), from Any;

@@ -15,6 +15,8 @@ impl Draft {
         self.expand_response_format();
         self.expand_samplers();
         self.expand_whitespace();
+        self.expand_effort(Field::Think);
+        self.expand_effort(Field::ReasoningEffort);
     }
 
     fn expand_whitespace(&mut self) {

@@ -27,8 +27,17 @@ impl Word {
         }
     }
 
+    /// The name that this word is most likely a misspelling of. The first wins a tie.
+    pub fn nearest<'w>(
+        &self,
+        names: impl Iterator<Item = (&'static str, &'w Self)>,
+    ) -> Option<&'static str> {
+        let near = names.filter_map(|(name, word)| Some((self.slips_from(word)?, name)));
+        near.min_by_key(|&(slips, _)| slips).map(|(_, name)| name)
+    }
+
     /// How many slips of the hand would turn `name` into this word, if they are few for its length.
-    pub fn slips_from(&self, name: &Self) -> Option<usize> {
+    fn slips_from(&self, name: &Self) -> Option<usize> {
         let most = match self.folded.len() {
             0..4 => return None,
             4..9 => 1,

@@ -3,19 +3,16 @@
 use super::documents::unquoted;
 use super::draft::Draft;
 use super::fields::Field;
-use super::keys::{is_listed, member};
-use super::setting::{Criteria, Fault, Read, Setting};
-use super::spelling::same_key;
+use super::keys::{Key, classify, is_listed, member};
+use super::setting::{Criteria, Fault, Read, Setting, flag};
+use super::spelling::{Word, same_key};
 use crate::error::{Code, Diagnostic};
 use crate::json::Json;
 use crate::reply::Tool;
-use crate::reply::format::{Format, Thinking, is_in_bare_name};
-use crate::reply::formats::{FORMATS, THINK};
+use crate::reply::format::{Format, is_in_bare_name};
+use crate::reply::formats::FORMATS;
 use crate::sort::sort_by;
 
-/// Without a `tool_format` these are never an error, and stay out of canonical parameters.
-pub(super) const NEED_A_FORMAT: [Field; 3] =
-    [Field::Tools, Field::ToolChoice, Field::ParallelToolCalls];
 const MOST_TOOLS: usize = 1024;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -24,10 +21,6 @@ pub(crate) struct ToolFormat(pub Option<&'static Format>);
 impl ToolFormat {
     pub fn named(name: &str) -> Self {
         Self(FORMATS.into_iter().find(|format| same_key(format.name, name)))
-    }
-
-    pub fn thinking(&self) -> &'static Thinking {
-        self.0.map_or(&THINK, |format| &format.thinking)
     }
 }
 
@@ -49,7 +42,23 @@ impl Setting for ToolFormat {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Tools(pub Vec<Tool>);
 
-/// As OpenAI's chat API nests it, or flat as in its newer one and in Anthropic's.
+const TOOL_KEYS: [&str; 6] =
+    ["type", "function", "name", "description", "parameters", "input_schema"];
+
+/// A key of a tool that would go unread, though it was meant as the key that is returned with it.
+fn stray_key(tool: &Json) -> Option<(&str, &'static str)> {
+    let words = TOOL_KEYS.map(Word::new);
+    let mut others =
+        tool.members().iter().filter(|(key, _)| !TOOL_KEYS.iter().any(|name| same_key(name, key)));
+    others.find_map(|(key, value)| {
+        let near = Word::new(key).nearest(TOOL_KEYS.into_iter().zip(&words));
+        let holds_arguments =
+            is_listed("arguments args params schema input", key) && !value.is_blank();
+        Some((key.as_str(), near.or(holds_arguments.then_some("parameters"))?))
+    })
+}
+
+/// As OpenAI's chat API nests it, or flat as in its Responses API and in Anthropic's.
 fn read_tool(index: usize, json: &Json) -> Read<Tool> {
     let function = member(json, "function").unwrap_or(json);
     let fault = |code, what: &str| {
@@ -57,6 +66,10 @@ fn read_tool(index: usize, json: &Json) -> Read<Tool> {
     };
     if member(json, "type").and_then(Json::as_str).is_some_and(|kind| !same_key(kind, "function")) {
         return Err(fault(Code::Unsupported, "a tool whose type is not \"function\""));
+    }
+    if let Some((key, meant)) = stray_key(json).or(stray_key(function)) {
+        let message = format!("has at [{index}] the unknown key {}", Json::text(key).quoted());
+        return Err(Fault { suggestion: Some(meant), ..Fault::new(Code::UnknownField, message) });
     }
     let name = member(function, "name").and_then(Json::as_str).filter(|name| !name.is_empty());
     let name = name.ok_or_else(|| fault(Code::InvalidType, "a tool without a name"))?.to_owned();
@@ -67,7 +80,9 @@ fn read_tool(index: usize, json: &Json) -> Read<Tool> {
             ("additionalProperties", Json::Bool(false)),
         ])
     };
-    let given = member(function, "parameters").or(member(function, "input_schema"));
+    let given = [function, json]
+        .into_iter()
+        .find_map(|place| member(place, "parameters").or(member(place, "input_schema")));
     match given.map_or_else(|| Ok(no_arguments()), unquoted)? {
         parameters @ Json::Object(_) if !parameters.has_non_finite() => {
             let description = member(function, "description").and_then(Json::as_str);
@@ -146,6 +161,11 @@ impl Setting for ToolChoice {
     fn read(json: &Json, _: &Criteria<'_>) -> Read<Self> {
         let is_quoted = json.as_str().is_some_and(|text| text.trim_start().starts_with('{'));
         let choice = if is_quoted { unquoted(json)? } else { json.clone() };
+        if member(&choice, "disable_parallel_tool_use").and_then(flag) == Some(true) {
+            let message =
+                "has disable_parallel_tool_use; write parallel_tool_calls: false beside it";
+            return Err(Fault::new(Code::Unsupported, message.into()));
+        }
         let name =
             member(member(&choice, "function").unwrap_or(&choice), "name").and_then(Json::as_str);
         match (name, member(&choice, "type").unwrap_or(&choice).as_str().unwrap_or_default()) {
@@ -175,12 +195,12 @@ impl Setting for ToolChoice {
 
 impl Draft {
     pub(super) fn settle_tools(&mut self) {
-        let Some(format) = self.settings.tool_format.0 else {
-            return NEED_A_FORMAT.into_iter().for_each(|field| self.reset(field));
-        };
+        let format = self.settings.tool_format.0.filter(|format| format.has_bare_names());
         let tools = &self.settings.tools.0;
         for (index, tool) in tools.iter().enumerate() {
-            if format.has_bare_names() && !tool.name.chars().all(is_in_bare_name) {
+            if let Some(format) = format
+                && !tool.name.chars().all(is_in_bare_name)
+            {
                 let (key, name) = (self.spelling(Field::Tools), Json::text(&tool.name).quoted());
                 let message = format!(
                     "{key} has at [{index}] the name {name}, but in {} a name has no space, quote, comma or bracket",
@@ -195,7 +215,10 @@ impl Draft {
             ToolChoice::Auto | ToolChoice::None => true,
         };
         // Faulty tools have had their error.
-        if !is_met && !self.errors.iter().any(|error| error.names(Field::Tools.name())) {
+        let is_about_tools = |key: &str| matches!(classify(key), Key::Setting(Field::Tools));
+        if !is_met
+            && !self.errors.iter().any(|error| error.field.as_deref().is_some_and(is_about_tools))
+        {
             let names =
                 Json::List(tools.iter().map(|tool| Json::text(&tool.name)).collect()).quoted();
             let message = format!(

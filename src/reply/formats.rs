@@ -6,7 +6,13 @@ use super::format::{Arguments, Format, Layout, Members, Notation, Part, Quote, T
 /// A template is of the first format whose sign it has.
 pub(crate) const FORMATS: [&Format; 6] = [&GEMMA_4, &LFM_2, &QWEN_XML, &MISTRAL, &HERMES, &LLAMA_3];
 
-pub(crate) const THINK: Thinking = Thinking { start: "<think>", label: "", end: "</think>" };
+/// The ways to mark a thought. A vocabulary is searched for them in this order.
+pub(crate) const THINKING: [&Thinking; 3] = [&THINK, &BRACKETED_THINK, &THOUGHT_CHANNEL];
+
+const THINK: Thinking = Thinking { start: "<think>", label: "", end: "</think>" };
+const BRACKETED_THINK: Thinking = Thinking { start: "[THINK]", label: "", end: "[/THINK]" };
+const THOUGHT_CHANNEL: Thinking =
+    Thinking { start: "<|channel>", label: "thought\n", end: "<channel|>" };
 
 const fn single(call: &'static [Part]) -> Layout {
     Layout { before: &[], call, separator: None, after: &[] }
@@ -80,7 +86,7 @@ const MISTRAL: Format = Format {
     ],
     arguments: Arguments::Json,
     markers: &["[TOOL_CALLS]", "[CALL_ID]", "[ARGS]"],
-    thinking: Thinking { start: "[THINK]", label: "", end: "[/THINK]" },
+    thinking: BRACKETED_THINK,
 };
 
 const QWEN_XML: Format = Format {
@@ -169,5 +175,5 @@ const GEMMA_4: Format = Format {
         },
     ),
     markers: &["<|tool_call>", "<tool_call|>", "<|\"|>"],
-    thinking: Thinking { start: "<|channel>", label: "thought\n", end: "<channel|>" },
+    thinking: THOUGHT_CHANNEL,
 };

@@ -4,6 +4,7 @@ pub(crate) mod calls;
 pub(crate) mod format;
 pub(crate) mod formats;
 pub(crate) mod kinds;
+pub(crate) mod spelled;
 pub(crate) mod values;
 #[cfg(all(target_arch = "wasm32", feature = "js"))]
 mod write;
@@ -77,20 +78,4 @@ impl From<Parts> for Reply {
 pub(crate) fn before_begun<'a>(text: &'a str, marker: &str) -> &'a str {
     let beginnings = marker.char_indices().rev().map(|(end, _)| &marker[..end]);
     beginnings.into_iter().find_map(|begun| text.strip_suffix(begun)).unwrap_or(text)
-}
-
-/// Splits a text that may begin with a thinking block into the thoughts and the rest.
-pub(crate) fn split_thoughts<'a>(
-    text: &'a str,
-    [start, end]: [&str; 2],
-    is_over: bool,
-) -> [&'a str; 2] {
-    let Some(inside) = text.trim_start().strip_prefix(start) else {
-        let may_open = !is_over && start.starts_with(text.trim_start());
-        return ["", if may_open { "" } else { text }];
-    };
-    match inside.split_once(end) {
-        Some((thoughts, rest)) => [thoughts, rest.trim_start()],
-        None => [if is_over { inside } else { before_begun(inside, end) }, ""],
-    }
 }

@@ -191,9 +191,7 @@ impl<'a> Cursor<'a> {
             (Some(b'-' | b'0'..=b'9'), _) => {
                 match json::parse(self.word(|c| c.is_ascii_digit() || "+-.eE".contains(c))?) {
                     // JSON has no infinity to hand on.
-                    Ok(Json::Float(huge)) if huge.is_infinite() => {
-                        Ok(Json::Float(f64::MAX.copysign(huge)))
-                    }
+                    Ok(Json::Float(huge)) if huge.is_infinite() => Err(Halt::Wrong),
                     number => number.map_err(|_| Halt::Wrong),
                 }
             }

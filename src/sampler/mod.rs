@@ -20,25 +20,26 @@ mod setup;
 mod speculate;
 mod steer;
 mod step;
+mod warnings;
 
 use std::fmt;
 use std::sync::Arc;
 
 pub(crate) use cpu::{Choice, Pick};
 pub use inspect::{Explanation, StageReport};
-pub(crate) use needs::rehearse;
+pub(crate) use needs::assess;
 #[cfg(any(feature = "grammar", all(target_arch = "wasm32", feature = "js")))]
 pub(crate) use options::GrammarEngine;
 pub use options::SamplerOptions;
 use phase::Phases;
 pub(crate) use processor::HostValue;
 pub use processor::{Processor, ProcessorContext};
-#[cfg(all(target_arch = "wasm32", feature = "js"))]
-pub(crate) use saved::Saved;
 pub(crate) use setup::Setup;
 pub use step::{FinishReason, Step, StopReason, Text};
 #[cfg(feature = "_gpu")]
 pub(crate) use {cpu::with_workspace, plan::Logprobs, plan::Plan};
+#[cfg(all(target_arch = "wasm32", feature = "js"))]
+pub(crate) use {reply::ReplyCursor, saved::Saved};
 
 use crate::constraint::Guide;
 use crate::error::{Code, Diagnostic, Error, Result};
@@ -108,17 +109,13 @@ impl Sampler {
     /// Fails if an id lies outside the row, or if a setting needs something that `options` lacks:
     /// `stop` a vocabulary, a grammar an engine and an EOS, or `n` above 1 a choice index.
     pub fn with_options(params: &Params, options: &SamplerOptions) -> Result<Self> {
-        needs::leniently(params, |params| {
-            needs::check_one_sequence(params, options).and_then(|()| Self::exactly(params, options))
-        })
+        needs::check_one_sequence(params, options)?;
+        Self::start(params, options)
     }
 
     /// For a beam too.
     pub(crate) fn start(params: &Params, options: &SamplerOptions) -> Result<Self> {
-        needs::leniently(params, |params| Self::exactly(params, options))
-    }
-
-    fn exactly(params: &Params, options: &SamplerOptions) -> Result<Self> {
+        let params = &options.fitted(params);
         let choice_index = check_choice_index(options.choice_index.unwrap_or(0))?;
         let (setup, guide) = Setup::new(params, options)?;
         setup.check_prompt(&options.prompt, 0)?;

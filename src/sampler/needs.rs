@@ -4,71 +4,38 @@ use super::check_choice_index;
 use super::options::SamplerOptions;
 use super::phase::Markers;
 use super::setup::check_prompt;
+use super::warnings::padding_warnings;
 use crate::constraint::{Constraint, GrammarSpec};
 use crate::error::{Code, Diagnostic, Error, Result};
-use crate::limits;
 use crate::names::{CHOICE_INDEX, CHOICES, TOKEN_COUNT, VOCAB_SIZE};
-use crate::params::{Field, Params, ParseOptions, ToolChoice, check_vocab_size};
-use crate::text::Vocabulary;
+use crate::params::{Field, Params, ToolChoice, check_vocab_size};
 
-/// What making a sampler would come to.
-#[derive(Default)]
-pub(crate) struct Findings {
-    pub errors: Vec<Diagnostic>,
-    pub missing: Vec<Diagnostic>,
-    pub warnings: Vec<Diagnostic>,
+/// The faults and the warnings that making a sampler would add to a valid request.
+pub(crate) fn assess(
+    params: &Params,
+    options: &SamplerOptions,
+) -> (Vec<Diagnostic>, Vec<Diagnostic>) {
+    let params = &options.fitted(params);
+    let markers = Markers::new(params, options.vocabulary.as_ref());
+    let checks = [
+        check_one_sequence(params, options),
+        check_choice_index(options.choice_index.unwrap_or(0)).map(drop),
+        check_prompt(&options.prompt, 0, options.vocab_size),
+        check(params, options, markers.as_ref()).map(drop),
+        compile(params, options).map(drop),
+    ];
+    let errors = checks.iter().filter_map(|check| check.as_ref().err());
+    let warnings = token_count(options).map(|count| padding_warnings(params, options, count));
+    (errors.flat_map(Error::diagnostics).cloned().collect(), warnings.unwrap_or_default())
 }
 
-pub(crate) fn rehearse(params: &Params, reading: &ParseOptions<'_>) -> Findings {
-    let mut options = reading.sampler.cloned().unwrap_or_else(|| SamplerOptions::new(0));
-    options.vocabulary = options.vocabulary.or(reading.vocabulary.cloned());
-    options.vocab_size = reading.vocab_size.unwrap_or(limits::VOCABULARY);
-    if reading.vocab_size.is_none() {
-        // Nothing is known to be padding.
-        options.token_count = Some(limits::VOCABULARY);
+impl SamplerOptions {
+    /// The request for this model. A limit on thinking asks nothing of a model that does not think.
+    pub(crate) fn fitted(&self, params: &Params) -> Params {
+        let is_idle = params.is_on(Field::ThinkingBudget)
+            && Markers::new(params, self.vocabulary.as_ref()).is_none();
+        if is_idle { params.without_limit(Field::ThinkingBudget) } else { params.clone() }
     }
-    let mut params = params.clone();
-    let known_warnings = params.warnings().len();
-    loop {
-        let markers = Markers::new(&params, options.vocabulary.as_ref());
-        let checks = [
-            check_one_sequence(&params, &options),
-            check_choice_index(options.choice_index.unwrap_or(0)).map(drop),
-            check_prompt(&options.prompt, 0, options.vocab_size),
-            check(&params, &options, markers.as_ref()).map(drop),
-        ];
-        let mut errors: Vec<Error> = checks.into_iter().filter_map(Result::err).collect();
-        // The constructor compiles last, so a lenient grammar is not forgiven before another fault.
-        if errors
-            .iter()
-            .flat_map(Error::diagnostics)
-            .all(|fault| fault.code == Code::MissingRequirement)
-        {
-            errors.extend(compile(&params, &options).err());
-        }
-        let faults: Vec<Diagnostic> = errors.iter().flat_map(Error::diagnostics).cloned().collect();
-        if let Some(fewer) = params.forgiving(&faults) {
-            params = fewer;
-            continue;
-        }
-        let mut warnings = params.warnings()[known_warnings..].to_vec();
-        warnings.extend(
-            token_count(&options)
-                .iter()
-                .flat_map(|&count| padding_warnings(&params, &options, count)),
-        );
-        let (missing, errors) =
-            faults.into_iter().partition(|fault| fault.code == Code::MissingRequirement);
-        return Findings { errors, missing, warnings };
-    }
-}
-
-/// Tries `make` again without each lenient field that it fails on.
-pub(super) fn leniently<T>(params: &Params, make: impl Fn(&Params) -> Result<T>) -> Result<T> {
-    make(params).or_else(|error| match params.forgiving(error.diagnostics()) {
-        Some(fewer) => leniently(&fewer, make),
-        None => Err(error),
-    })
 }
 
 pub(super) fn check_one_sequence(params: &Params, options: &SamplerOptions) -> Result<()> {
@@ -95,6 +62,9 @@ pub(super) fn check(
         params.grammar().or(params.calling()).is_some() || options.constraint.is_some();
     let forcible = markers.filter(|_| is_constrained || params.is_on(Field::ThinkingBudget));
     let mut faults = ids_out_of_range(params, options.vocab_size, token_count, forcible);
+    if faults.is_empty() && !params.is_stored() {
+        faults.extend(only_padding(params, token_count));
+    }
     faults.extend(unmet_needs(params, options, markers.is_some()));
     Error::check(faults).map(|()| token_count)
 }
@@ -160,6 +130,20 @@ fn ids_out_of_range(
     Field::ALL.iter().filter_map(fault).collect()
 }
 
+/// A list of ids that can never be drawn would leave a sequence without its end, or without any token.
+fn only_padding(params: &Params, token_count: usize) -> impl Iterator<Item = Diagnostic> {
+    let lists = [
+        (Field::EosTokenId, params.eos_token_id()),
+        (Field::StopTokenIds, params.stop_token_ids()),
+        (Field::AllowedTokenIds, params.allowed_token_ids()),
+    ];
+    lists.into_iter().filter_map(move |(field, ids)| {
+        let least = ids.first().filter(|&&id| id as usize >= token_count)?;
+        let rest = format!("{least} is never drawn, because ids from {token_count} up are padding; if they are tokens, give {TOKEN_COUNT}");
+        Some(params.fault(Code::OutOfRange, field, &rest))
+    })
+}
+
 fn unmet_needs(params: &Params, options: &SamplerOptions, has_markers: bool) -> Vec<Diagnostic> {
     let settings = params.settings();
     let mut faults = Vec::new();
@@ -182,12 +166,27 @@ fn unmet_needs(params: &Params, options: &SamplerOptions, has_markers: bool) -> 
         has_markers,
         "thinking_start_ids and thinking_end_ids, or a vocabulary with <think> and </think>",
     );
+    if !params.is_stored() {
+        need(
+            Field::ThinkingStartIds,
+            has_markers,
+            "thinking_end_ids, or a vocabulary with </think>",
+        );
+        need(
+            Field::ThinkingEndIds,
+            has_markers,
+            "thinking_start_ids, or a vocabulary with <think>",
+        );
+    }
+    let has_format = params.is_on(Field::ToolFormat);
+    need(Field::Tools, has_format, "a tool_format, which says how this model writes a call");
     let can_end = params.is_on(Field::EosTokenId) || params.is_on(Field::StopTokenIds);
     need(Field::ToolFormat, has_text, "the vocabulary option");
-    // Where no call is demanded, a sampler without an engine can still find the calls.
+    // Parameters that demand no call may have been stored by a sampler that only found the calls.
     let demands_a_call =
         matches!(settings.tool_choice, ToolChoice::Required | ToolChoice::Named(_));
-    let calling = params.calling().filter(|_| demands_a_call || options.grammar_engine.is_some());
+    let is_enforced = demands_a_call || options.grammar_engine.is_some() || !params.is_stored();
+    let calling = params.calling().filter(|_| is_enforced);
     if let Some(field) = params.grammar().or(calling) {
         if options.constraint.is_some() {
             let rest = "cannot be combined with the constraint option; give only one";
@@ -207,79 +206,4 @@ fn unmet_needs(params: &Params, options: &SamplerOptions, has_markers: bool) -> 
         faults.push(Diagnostic::new(Code::Conflict, "grammars", message));
     }
     faults
-}
-
-/// The request's own warnings, and one for each setting that nothing here would act on.
-pub(super) fn warnings(
-    params: &Params,
-    options: &SamplerOptions,
-    token_count: usize,
-) -> Vec<Diagnostic> {
-    use Field::*;
-    let has_limit = params.is_on(MaxNewTokens) || params.is_on(MaxLength);
-    let has_markers =
-        params.is_on(StopScope) && Markers::new(params, options.vocabulary.as_ref()).is_some();
-    let thinks = params.is_on(ThinkingBudget)
-        || params.is_on(StopScope)
-        || params.grammar().or(params.calling()).is_some()
-        || options.constraint.is_some();
-    let has_spaces = params.is_on(SpacesBetweenSpecialTokens)
-        && options.vocabulary.as_ref().is_some_and(Vocabulary::spaces_special_tokens);
-    let needs: [(&[Field], bool, &str); 7] = [
-        (&[StopScope], has_markers, "thinking markers that are tokens"),
-        (
-            &[Tools, ToolChoice],
-            options.grammar_engine.is_some(),
-            "the grammars option: calls are found, but not enforced",
-        ),
-        (&[SpacesBetweenSpecialTokens], has_spaces, "a tokenizer that puts spaces between them"),
-        (
-            &[NoStopTrim, SkipSpecialTokens, StreamInterval],
-            options.vocabulary.is_some(),
-            "a vocabulary",
-        ),
-        (&[CustomParams], !options.processors.is_empty(), "processors"),
-        (&[ForcedEosTokenId], has_limit, "max_new_tokens or max_length"),
-        (&[ThinkingStartIds, ThinkingEndIds], thinks, "thinking_budget or a grammar"),
-    ];
-    let mut warnings =
-        [params.warnings(), &padding_warnings(params, options, token_count)].concat();
-    for (fields, _, what) in needs.into_iter().filter(|need| !need.1) {
-        let idle = fields.iter().filter(|&&field| params.is_on(field));
-        warnings.extend(
-            idle.map(|&f| {
-                params.fault(Code::NoEffect, f, &format!("has no effect without {what}"))
-            }),
-        );
-    }
-    warnings
-}
-
-/// Signs that the vocabulary or the EOS is another model's.
-fn padding_warnings(
-    params: &Params,
-    options: &SamplerOptions,
-    token_count: usize,
-) -> Vec<Diagnostic> {
-    // Models pad their rows by a few hundred logits.
-    const MOST_PADDING: usize = 2048;
-    let mut warnings = Vec::new();
-    let vocab_size = options.vocab_size;
-    if options.token_count.is_none() && vocab_size - token_count > MOST_PADDING {
-        let message = format!(
-            "vocabulary has {token_count} tokens, but {VOCAB_SIZE} is {vocab_size}; the rest are never \
-             drawn, so check that both are this model's, or give {TOKEN_COUNT}"
-        );
-        warnings
-            .push(Diagnostic::new(Code::Conflict, "vocabulary", message).related_to("vocabSize"));
-    }
-    for field in [Field::EosTokenId, Field::StopTokenIds, Field::AllowedTokenIds] {
-        let largest = params.settings().slot(field).largest_token();
-        if let Some(id) = largest.filter(|&id| id as usize >= token_count) {
-            let rest =
-                format!("{id} is never drawn, because ids from {token_count} up are padding");
-            warnings.push(params.fault(Code::NoEffect, field, &rest));
-        }
-    }
-    warnings
 }

@@ -5,6 +5,8 @@ use std::ops::Range;
 use crate::json::Json;
 use crate::params::{Field, Params, count};
 use crate::penalty::Tokens;
+use crate::reply::format::Thinking;
+use crate::reply::formats::THINKING;
 use crate::text::Vocabulary;
 
 /// Models put a line or two between their thoughts and their answer.
@@ -24,7 +26,10 @@ pub(crate) struct Markers {
     pub end: Vec<u32>,
     /// The vocabulary's `</think>`, where `end` is a longer way to say it.
     plain_end: Option<u32>,
+    /// What the model writes before its thoughts.
+    pub label: &'static str,
     budget: Option<usize>,
+    opens_in_answer: bool,
     vocabulary: Option<Vocabulary>,
     /// The request's grammar spells the end marker, and so covers the thoughts too.
     pub are_in_grammar: bool,
@@ -46,9 +51,21 @@ impl Markers {
     /// None unless both are known.
     pub fn new(params: &Params, vocabulary: Option<&Vocabulary>) -> Option<Self> {
         let settings = params.settings();
-        let names = settings.tool_format.thinking();
-        let known = vocabulary.map(|vocabulary| vocabulary.markers([names.start, names.end]));
-        let [own_start, own_end] = known.unwrap_or_default();
+        let usual = settings.tool_format.0.map_or(THINKING[0], |format| &format.thinking);
+        let tokens_of = |names: &Thinking| {
+            vocabulary.map(|known| known.markers([names.start, names.end])).unwrap_or_default()
+        };
+        // Under a grammar that leaves no room for a thought, there is none to look for.
+        let is_constrained = params.grammar().or(params.calling()).is_some();
+        let others = THINKING.into_iter().filter(|_| {
+            settings.think_first || !is_constrained || params.is_on(Field::ThinkingBudget)
+        });
+        let names = [usual]
+            .into_iter()
+            .chain(others)
+            .find(|names| !tokens_of(names).contains(&None))
+            .unwrap_or(usual);
+        let [own_start, own_end] = tokens_of(names);
         let marker = |given: &[u32], own: Option<u32>| match given {
             [] => own.map(|id| vec![id]),
             _ => Some(given.to_vec()),
@@ -77,6 +94,8 @@ impl Markers {
             start,
             end,
             plain_end,
+            label: names.label,
+            opens_in_answer: settings.thinking_in_answer,
             budget: settings.thinking_budget.map(count),
             vocabulary: vocabulary.cloned(),
         })
@@ -114,6 +133,17 @@ impl Markers {
         }
     }
 
+    /// Whether the start marker that `since` ends with comes before the answer has begun.
+    fn may_open(&self, since: Tokens<'_>) -> bool {
+        // Without a vocabulary there is no text, and nothing to tell an answer by.
+        let Some(vocabulary) = &self.vocabulary else { return true };
+        let before = &since.output[..since.output.len().saturating_sub(self.start.len())];
+        let is_no_answer = |&token: &u32| {
+            vocabulary.is_special(token) || vocabulary.blanks().binary_search(&token).is_ok()
+        };
+        self.opens_in_answer || self.are_in_grammar || before.iter().all(is_no_answer)
+    }
+
     /// The phase after the last of `since`, which are the tokens since `phase` began.
     fn after(&self, phase: Phase, since: Tokens<'_>) -> Phase {
         let Some(token) = since.last() else { return phase };
@@ -127,7 +157,7 @@ impl Markers {
             Phase::Thinking if self.close(since) => Phase::AfterThoughts(0),
             Phase::Thinking if !ends_turn() => Phase::Thinking,
             Phase::Thinking => Phase::Answer,
-            _ if since.ends_with(&self.start) => Phase::Thinking,
+            _ if since.ends_with(&self.start) && self.may_open(since) => Phase::Thinking,
             Phase::AfterThoughts(blanks) if self.blanks(phase).binary_search(&token).is_ok() => {
                 Phase::AfterThoughts(blanks + 1)
             }
@@ -150,6 +180,8 @@ struct Change {
 pub(crate) struct Phases {
     first: Change,
     changes: Vec<Change>,
+    /// The prompt ends with a closed block, which is how a chat template turns thinking off.
+    pub prompt_has_thought: bool,
 }
 
 impl Change {
@@ -168,11 +200,12 @@ impl Phases {
                 now = now.to(markers.after(now.phase, since), length);
             }
         }
+        let prompt_has_thought = matches!(now.phase, Phase::AfterThoughts(_));
         // A template that has put whitespace after the block has left none to the model.
         if matches!(now.phase, Phase::AfterThoughts(1..)) {
             now.phase = Phase::Answer;
         }
-        Self { first: now, changes: Vec::new() }
+        Self { first: now, changes: Vec::new(), prompt_has_thought }
     }
 
     fn latest(&self) -> Change {

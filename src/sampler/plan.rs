@@ -163,8 +163,10 @@ impl Sampler {
     /// The most tokens that the output may have.
     pub(crate) fn length_limit(&self) -> Option<usize> {
         let settings = self.setup.params.settings();
-        let whole = || Some(count(settings.max_length?).saturating_sub(self.prompt().len()));
-        settings.max_new_tokens.map(count).or_else(whole)
+        let after_prompt =
+            |total: Option<i64>| Some(count(total?).saturating_sub(self.prompt().len()));
+        let own = settings.max_new_tokens.map(count).or_else(|| after_prompt(settings.max_length));
+        own.into_iter().chain(after_prompt(settings.max_total_tokens)).min()
     }
 
     /// Whether the token at `position` of the output may end the sequence.

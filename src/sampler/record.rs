@@ -61,6 +61,12 @@ impl Sampler {
         if self.forced_at(self.output().len()).is_some_and(|forced| forced.0 == token) {
             start.healed_bytes = 0;
         }
+        if is_stop
+            && self.params().is_on(Field::Tools)
+            && self.guide.as_ref().is_some_and(|guide| !guide.is_restoring)
+        {
+            self.check_calls()?;
+        }
         if self.guide.is_some() || self.wound().is_some() {
             is_stop &= self.follow_guide(token)?;
         }

@@ -1,12 +1,31 @@
 //! Splits a sequence's text by its phases.
 
-use std::ops::Range;
-
 use super::Sampler;
-use crate::reply::calls::{ID_LENGTH, Parser};
-use crate::reply::{Parts, Reply, split_thoughts};
+use crate::error::{Code, Error, Result};
+use crate::json::Json;
+use crate::reply::calls::{ID_LENGTH, Parser, Unsettled};
+use crate::reply::spelled::SpelledThought;
+use crate::reply::{Parts, Reply};
 use crate::select::{Dice, Stream};
 use crate::text::Vocabulary;
+
+/// How far a reply has been read. It serves only while the output grows.
+#[derive(Clone, Default)]
+pub(crate) struct ReplyCursor {
+    /// The first token of the output that may still add text.
+    position: usize,
+    /// The bytes that it has added so far.
+    taken: usize,
+    /// Without tokens for the markers: the whole text, and how far it has been searched for them.
+    spelled: (String, SpelledThought),
+    /// The beginning of the thought, for as long as it could be the label.
+    label: String,
+    is_past_label: bool,
+    unsettled: Unsettled,
+    calls: usize,
+    /// A call that was left out for giving a key twice: its tool, and that key.
+    repeated: Option<[String; 2]>,
+}
 
 impl Sampler {
     /// The released text so far, split into the answer, the thoughts and the finished calls.
@@ -27,62 +46,109 @@ impl Sampler {
     }
 
     pub(crate) fn reply_parts(&self) -> Parts {
-        let (settings, is_over) = (self.params().settings(), self.finish_reason().is_some());
-        let is_answer_constrained =
-            self.params().grammar().is_some() || self.setup.has_own_constraint;
-        let thinking = settings.tool_format.thinking();
-        let (mut reasoning, mut text) = (String::new(), String::new());
-        if let Some(markers) = &self.setup.markers {
-            for (is_thinking, tokens) in self.phases.runs(markers, self.history.tokens(), is_over) {
-                *(if is_thinking { &mut reasoning } else { &mut text }) +=
-                    &self.marked_text(tokens);
-            }
-        } else {
-            text = self.marked_text(0..self.output().len());
-            // A model without tokens for the markers may still spell them.
-            if settings.thinking_markers && !is_answer_constrained {
-                [reasoning, text] = split_thoughts(&text, [thinking.start, thinking.end], is_over)
-                    .map(str::to_owned);
-            }
-        }
-        if reasoning.starts_with(thinking.label) || thinking.label.starts_with(&reasoning) {
-            reasoning.drain(..thinking.label.len().min(reasoning.len()));
-        }
-        let Some(format) = settings.tool_format.0 else {
-            return Parts { text, reasoning, calls: Vec::new() };
-        };
-        let (text, mut calls) =
-            Parser { format, tools: &settings.tools.0, is_answer_constrained, is_over }
-                .split(&text);
-        for (index, call) in calls.iter_mut().enumerate().filter(|(_, call)| call.id.is_empty()) {
-            call.id = self.call_id(index);
-        }
-        Parts { text, reasoning, calls }
+        self.read_reply(&mut ReplyCursor::default(), self.output().len())
     }
 
-    /// The released text of these tokens, with the tool format's markers even if they are skipped.
-    fn marked_text(&self, tokens: Range<usize>) -> String {
+    /// What the first `length` tokens add to the reply past `cursor`. The cost is that of the addition.
+    pub(crate) fn read_reply(&self, cursor: &mut ReplyCursor, length: usize) -> Parts {
         let settings = self.params().settings();
-        let markers = settings
-            .tool_format
-            .0
-            .filter(|_| settings.skip_special_tokens)
-            .map_or(&[][..], |format| format.markers);
-        let (mut text, mut start) = (String::new(), tokens.start);
-        for position in tokens.clone().filter(|_| !markers.is_empty()) {
-            let (token, is_out) =
-                (self.output()[position], self.text.has_released_all_before(position));
-            let name = self
-                .vocabulary()
-                .filter(|known| is_out && known.is_special(token))
-                .map(|known| known.piece(token));
-            if let Some(marker) = markers.iter().find(|marker| name == Some(marker.as_bytes())) {
-                text += self.text.released_by(start..position);
-                text += marker;
-                start = position;
+        let is_over = self.finish_reason().is_some() && length >= self.output().len();
+        let is_answer_constrained =
+            self.params().grammar().is_some() || self.setup.has_own_constraint;
+        let mut parts = self.read_tokens(cursor, length, is_over);
+        let mut label = self.setup.markers.as_ref().map_or("", |markers| markers.label);
+        if self.setup.markers.is_none() && settings.thinking_markers && !is_answer_constrained {
+            let (whole, search) = &mut cursor.spelled;
+            *whole += &parts.text;
+            let gain = search.advance(whole, is_over);
+            parts = Parts {
+                text: gain.answer.into(),
+                reasoning: gain.thought.into(),
+                calls: Vec::new(),
+            };
+            label = SpelledThought::label(whole);
+        }
+        if !cursor.is_past_label && !parts.reasoning.is_empty() {
+            cursor.label += &parts.reasoning;
+            cursor.is_past_label = !label.starts_with(&cursor.label);
+            let thought = cursor.label.strip_prefix(label).unwrap_or(&cursor.label);
+            parts.reasoning = if cursor.is_past_label { thought.into() } else { String::new() };
+        }
+        let Some(format) = settings.tool_format.0 else { return parts };
+        let parser = Parser { format, tools: &settings.tools.0, is_answer_constrained, is_over };
+        let (text, calls) = parser.advance(&mut cursor.unsettled, &parts.text);
+        parts.text = text;
+        for mut call in calls {
+            if let Some(key) = Json::Object(call.arguments.clone()).repeated_key() {
+                cursor.repeated = Some([call.name, key.to_owned()]);
+                continue;
+            }
+            if call.id.is_empty() {
+                call.id = self.call_id(cursor.calls);
+            }
+            cursor.calls += 1;
+            parts.calls.push(call);
+        }
+        parts
+    }
+
+    /// The released text past `cursor`, split by the tokens that mark thoughts.
+    fn read_tokens(&self, cursor: &mut ReplyCursor, length: usize, is_over: bool) -> Parts {
+        let runs = match &self.setup.markers {
+            Some(markers) => self.phases.runs(markers, self.history.tokens(), is_over),
+            None => vec![(false, 0..self.output().len())],
+        };
+        let mut parts = Parts::default();
+        for (is_thinking, tokens) in runs {
+            let part = if is_thinking { &mut parts.reasoning } else { &mut parts.text };
+            for position in tokens.start.max(cursor.position)..tokens.end.min(length) {
+                if position > cursor.position {
+                    (cursor.position, cursor.taken) = (position, 0);
+                }
+                let pieces =
+                    [self.skipped_marker(position), self.text.released_by(position..position + 1)];
+                let mut taken = cursor.taken;
+                for piece in pieces {
+                    *part += piece.get(taken..).unwrap_or_default();
+                    taken = taken.saturating_sub(piece.len());
+                }
+                cursor.taken = pieces[0].len() + pieces[1].len();
+                if !self.text.has_released_all_before(position + 1) {
+                    return parts;
+                }
             }
         }
-        text + self.text.released_by(start..tokens.end)
+        parts
+    }
+
+    /// The tool format's marker that the token at `position` is, if the text skips it.
+    fn skipped_marker(&self, position: usize) -> &'static str {
+        let (settings, token) = (self.params().settings(), self.output()[position]);
+        let is_skipped =
+            |known: &&Vocabulary| settings.skip_special_tokens && known.is_special(token);
+        let (Some(format), Some(vocabulary)) =
+            (settings.tool_format.0, self.vocabulary().filter(is_skipped))
+        else {
+            return "";
+        };
+        let marker =
+            format.markers.iter().find(|marker| marker.as_bytes() == vocabulary.piece(token));
+        marker.filter(|_| self.text.has_released_all_before(position)).map_or("", |marker| marker)
+    }
+
+    /// A grammar keeps JSON from repeating a key. In another notation, a repeat shows only here.
+    pub(super) fn check_calls(&self) -> Result<()> {
+        let mut cursor = ReplyCursor::default();
+        self.read_reply(&mut cursor, self.output().len());
+        let Some([tool, key]) =
+            cursor.repeated.map(|names| names.map(|name| Json::Text(name).quoted()))
+        else {
+            return Ok(());
+        };
+        let message = format!(
+            "the call of {tool} gives {key} twice; with closed_objects, each key can come only once"
+        );
+        Err(Error::on(Code::InvalidJson, "tools", message))
     }
 
     /// Calls of different turns differ by their prompts' lengths, even under one seed.

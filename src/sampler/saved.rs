@@ -134,10 +134,17 @@ impl Saved {
         sampler.setup.check_prompt(&options.prompt, output.len())?;
         check_ids("saved output", &output, sampler.setup.token_count)?;
         sampler.history.expect(output.len());
+        let set_restoring = |sampler: &mut Sampler, is_restoring| {
+            // The caller's own constraint is another matter: it must be the one that was saved.
+            let guide = sampler.guide.as_mut().filter(|_| options.constraint.is_none());
+            guide.into_iter().for_each(|guide| guide.is_restoring = is_restoring);
+        };
+        set_restoring(&mut sampler, true);
         for (position, &token) in output.iter().enumerate() {
             let step = sampler.record_within(Choice::of(token), position + 1 == output.len());
             step.map_err(|error| error.within(format_args!("saved")))?;
         }
+        set_restoring(&mut sampler, false);
         sampler.history.recount();
 
         let number =
@@ -160,7 +167,7 @@ impl Saved {
 
 impl Sampler {
     /// The whole state as JSON, from which [`restore`](Self::restore) goes on with the same tokens
-    /// and text, natively or in wasm, in this release and in later ones.
+    /// and text, natively or in wasm, in any release from this one on.
     ///
     /// ```
     /// use logitwise::{Params, Sampler, SamplerOptions};

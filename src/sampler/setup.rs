@@ -61,7 +61,7 @@ impl Setup {
             let bad_words = params
                 .is_on(Field::BadWords)
                 .then(|| BadWords::new(params, vocabulary, &stop_tokens, mask_length));
-            TextRules::new(params, vocabulary, is_constrained, bad_words)
+            TextRules::new(params, vocabulary, is_constrained, markers.is_some(), bad_words)
         });
         let allowed = params.is_on(Field::AllowedTokenIds).then(|| {
             let mut mask = TokenMask::none(mask_length);
@@ -78,7 +78,7 @@ impl Setup {
             vocab_size: options.vocab_size,
             token_count,
             seed: seed(params, options)?,
-            warnings: needs::warnings(params, options, token_count),
+            warnings: super::warnings::warnings(params, options, token_count),
             rules: PenaltyRules::new(params, vocabulary),
             markers,
             filters: Filters::new(params),

@@ -21,10 +21,9 @@ pub(super) fn situation<'a>(
     heals: bool,
 ) -> Situation<'a> {
     let markers = setup.markers.as_ref().filter(|markers| !markers.are_in_grammar);
-    // A model that merely has the markers is not thereby invited to think.
-    let is_invited = [Field::ThinkingBudget, Field::ThinkingStartIds, Field::Tools]
-        .iter()
-        .any(|&f| setup.params.is_on(f));
+    let expects_thoughts = || Field::EXPECT_THOUGHTS.iter().any(|&field| setup.params.is_on(field));
+    let is_invited =
+        setup.params.settings().think_first && (!phases.prompt_has_thought || expects_thoughts());
     Situation {
         settings: setup.params.settings(),
         position: history.output().len(),

@@ -6,7 +6,8 @@ use super::bad_words::BadWords;
 use super::stops::Stops;
 use super::vocabulary::{Kind, Vocabulary};
 use crate::constraint::TokenMask;
-use crate::params::{Params, count};
+use crate::params::{Params, StopScope, count};
+use crate::reply::spelled::SpelledThought;
 
 /// How one request's text is made.
 pub(crate) struct TextRules {
@@ -19,6 +20,8 @@ pub(crate) struct TextRules {
     pub bad_words: Option<BadWords>,
     /// A grammar has fixed every byte, so the first token keeps its space too.
     is_verbatim: bool,
+    /// Stop strings must pass over a thinking block that only the text can show.
+    skips_spelled_thought: bool,
 }
 
 impl TextRules {
@@ -26,6 +29,7 @@ impl TextRules {
         params: &Params,
         vocabulary: &Vocabulary,
         is_verbatim: bool,
+        has_marker_tokens: bool,
         bad_words: Option<BadWords>,
     ) -> Self {
         let settings = params.settings();
@@ -41,6 +45,10 @@ impl TextRules {
             marked_stops,
             bad_words,
             is_verbatim,
+            skips_spelled_thought: settings.stop_scope == StopScope::Answer
+                && settings.thinking_markers
+                && !has_marker_tokens
+                && !is_verbatim,
         }
     }
 }
@@ -77,6 +85,7 @@ struct Mark {
     partial: [u8; 3],
     partial_len: u8,
     last_kind: Option<Kind>,
+    thought: SpelledThought,
 }
 
 #[derive(Clone, Default)]
@@ -128,7 +137,7 @@ impl TextStream {
         token: u32,
         rules: &TextRules,
         start: Start,
-        ending: Ending,
+        mut ending: Ending,
     ) -> Option<String> {
         let settings = rules.params.settings();
         let is_due = self.marks.len().is_multiple_of(count(settings.stream_interval));
@@ -147,10 +156,19 @@ impl TextStream {
                 added.fold(self.now.bad_word_state, |state, &byte| automaton.step(state, byte));
         }
 
+        let mut unsearched = before;
+        if rules.skips_spelled_thought {
+            let answer = self.now.thought.advance(&self.decoded, false).answer.len();
+            if self.now.thought.is_before_answer() && ending != Ending::StopToken {
+                ending = Ending::OutOfScope;
+            } else if answer > 0 {
+                unsearched = before.max(self.decoded.len() - answer);
+            }
+        }
         let may_stop = ending == Ending::IfStopString;
         let found = [
-            self.find_stop(rules, before, may_stop),
-            self.find_marked_stop(rules, before, is_skipped.then_some(token), may_stop),
+            self.find_stop(rules, unsearched, may_stop),
+            self.find_marked_stop(rules, unsearched, is_skipped.then_some(token), may_stop),
         ];
         if let Some(found) =
             found.into_iter().flatten().min_by_key(|found| (found.end, found.start))

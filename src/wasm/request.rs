@@ -9,6 +9,7 @@ use super::callbacks::{Foreign, JsConstraint, JsProcessor, OwnCopy, caught};
 use super::sampler::{BeamHandle, SamplerHandle};
 use super::vocabulary::VocabularyHandle;
 use crate::json::Json;
+use crate::params::SessionDefaults;
 use crate::sampler::{GrammarEngine, Saved};
 use crate::{BeamSearch, Params, ParseOptions, Result, Sampler, SamplerOptions, validate_params};
 
@@ -19,6 +20,8 @@ pub struct Request {
     defaults: Option<Vec<u8>>,
     limits: Option<Vec<u8>>,
     vocab_size: Option<usize>,
+    /// A session's own parameters, and its tool format.
+    session: Option<(Option<Vec<u8>>, Option<String>)>,
     options: SamplerOptions,
 }
 
@@ -38,6 +41,7 @@ impl Request {
             defaults,
             limits,
             vocab_size,
+            session: None,
             options: SamplerOptions::new(vocab_size.unwrap_or(0)),
         }
     }
@@ -56,6 +60,10 @@ impl Request {
             choice_index,
             ..self.options.clone()
         };
+    }
+
+    pub fn set_session(&mut self, params: Option<Vec<u8>>, tool_format: Option<String>) {
+        self.session = Some((params, tool_format));
     }
 
     pub fn set_vocabulary(&mut self, vocabulary: &VocabularyHandle) {
@@ -89,6 +97,10 @@ impl Request {
             vocabulary: self.options.vocabulary.as_ref(),
             limits: self.limits.as_deref(),
             sampler: None,
+            session: self.session.as_ref().map(|(params, tool_format)| SessionDefaults {
+                params: params.as_deref(),
+                tool_format: tool_format.as_deref(),
+            }),
         })
     }
 

@@ -11,17 +11,17 @@ use super::diagnostics;
 use super::values::{self, to_js, with_logits};
 use crate::json::Json;
 use crate::reply::{Call, Parts};
-use crate::sampler::Pick;
+use crate::sampler::{Pick, ReplyCursor};
 use crate::{BeamSearch, FinishReason, Result, Sampler};
 
 /// Shared, so that a batch can hold it as well.
 #[wasm_bindgen]
-pub struct SamplerHandle(pub(super) Rc<RefCell<Sampler>>);
+pub struct SamplerHandle(pub(super) Rc<RefCell<Sampler>>, RefCell<ReplyCursor>);
 
 #[wasm_bindgen]
 impl SamplerHandle {
     pub(super) fn new(sampler: Sampler) -> Self {
-        Self(Rc::new(RefCell::new(sampler)))
+        Self(Rc::new(RefCell::new(sampler)), RefCell::default())
     }
 
     /// Draws a token, unless one is `given`.
@@ -111,21 +111,16 @@ impl SamplerHandle {
 
     /// As JSON text.
     pub fn reply(&self) -> String {
-        let Parts { text, reasoning, calls } = self.0.borrow().reply_parts();
-        let call = |Call { id, name, arguments }| {
-            Json::object([
-                ("id", Json::Text(id)),
-                ("name", Json::Text(name)),
-                ("arguments", Json::Object(arguments)),
-            ])
-        };
-        let calls = Json::List(calls.into_iter().map(call).collect());
-        Json::object([
-            ("text", Json::Text(text)),
-            ("reasoning", Json::Text(reasoning)),
-            ("toolCalls", calls),
-        ])
-        .to_string()
+        reply_json(self.0.borrow().reply_parts())
+    }
+
+    /// What the first `length` tokens have added to the reply since the last call, as JSON text.
+    pub fn reply_gain(&self, length: usize) -> String {
+        reply_json(self.0.borrow().read_reply(&mut self.1.borrow_mut(), length))
+    }
+
+    pub fn length_limit(&self) -> Option<usize> {
+        self.0.borrow().length_limit()
     }
 
     pub fn learns(&self) -> bool {
@@ -179,6 +174,23 @@ impl SamplerHandle {
     pub fn finish_reason(&self) -> JsValue {
         to_js(&self.0.borrow().finish_reason().map(FinishReason::as_str))
     }
+}
+
+fn reply_json(Parts { text, reasoning, calls }: Parts) -> String {
+    let call = |Call { id, name, arguments }| {
+        Json::object([
+            ("id", Json::Text(id)),
+            ("name", Json::Text(name)),
+            ("arguments", Json::Object(arguments)),
+        ])
+    };
+    let calls = Json::List(calls.into_iter().map(call).collect());
+    Json::object([
+        ("text", Json::Text(text)),
+        ("reasoning", Json::Text(reasoning)),
+        ("toolCalls", calls),
+    ])
+    .to_string()
 }
 
 #[wasm_bindgen]

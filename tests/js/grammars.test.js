@@ -5,7 +5,8 @@ import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { init, Sampler, Vocabulary } from "logitwise";
 import { Grammars } from "logitwise/grammar";
-import { refusedOf } from "./support/schema-trial.js";
+import { z } from "zod";
+import { randomTexts, refusedOf } from "./support/schema-trial.js";
 import { ZOD_SCHEMAS } from "./support/zod-schemas.js";
 
 await init();
@@ -16,7 +17,8 @@ const vocabulary = Vocabulary.fromTokens([...bytes, "</s>", "<end>", "<|call|>",
 });
 const grammars = await Grammars.load(vocabulary);
 const flat = new Float32Array(vocabulary.size);
-const start = (request) => new Sampler({ ...request, eos_token_id: EOS }, { vocabSize: flat.length, grammars });
+const start = (request) =>
+  new Sampler({ ...request, eos_token_id: EOS, think_first: false }, { vocabSize: flat.length, grammars });
 const tokensOf = (text) => (typeof text === "string" ? [...Buffer.from(text)] : text);
 
 function admits(sampler, text) {
@@ -101,3 +103,22 @@ test("a trap fails only the call that it happens in", () => {
 });
 
 test("zod's everyday schemas are enforced", () => assert.deepEqual(refusedOf(ZOD_SCHEMAS, 4), {}));
+
+test("Ajv accepts what each format gives, and zod what its own schemas give", () => {
+  const formats = `date time date-time duration email hostname ipv4 ipv6 uuid uri uri-reference uri-template
+    json-pointer relative-json-pointer regex byte`.split(/\s+/);
+  const schemas = formats.map((format) => [format, { type: "string", format }]);
+  assert.deepEqual(refusedOf(Object.fromEntries(schemas), 150), {});
+  const types = [
+    z.url(),
+    z.number(),
+    z.number().lt(1).gt(0.5),
+    z.iso.date(),
+    z.email(),
+    z.record(z.string(), z.null()),
+  ];
+  for (const type of types) {
+    for (const text of randomTexts(z.toJSONSchema(type), 300))
+      assert.ok(type.safeParse(JSON.parse(text)).success, text);
+  }
+});

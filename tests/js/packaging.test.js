@@ -110,7 +110,7 @@ test("publint and arethetypeswrong", () => {
 test("the main entry is within its size budget, and needs no CDN and no eval", (context) => {
   const reached = new Set([join(dist, "index.js"), join(dist, "wasm/core.wasm")]);
   for (const file of reached) {
-    const imports = file.endsWith(".js") ? readFileSync(file, "utf8").matchAll(/(?:from|import)"(\.[^"]*)"/g) : [];
+    const imports = file.endsWith(".js") ? readFileSync(file, "utf8").matchAll(/(?:from|import) ?"(\.[^"]*)"/g) : [];
     for (const [, path] of imports) reached.add(join(dirname(file), path));
   }
   const bytes = [...reached].reduce((sum, file) => sum + gzipSync(readFileSync(file), { level: 9 }).length, 0);

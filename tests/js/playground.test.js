@@ -229,7 +229,7 @@ test("a link or a reload brings back the screen, and WebGPU draws the CPU's toke
   assert.deepEqual(await state(page), edited);
 });
 
-test("a link of version 0.1 opens whole, with its token", async () => {
+test("a stored link opens whole, with its token", async () => {
   const fragment =
     "request=%7B%22temperature%22%3A+1.5%2C+%22seed%22%3A+13%2C+%22stop%22%3A+%22a%26b%22%7D&dialect=vllm&scene=3";
   const page = await visit({}, `${server.url}/#${fragment}`);

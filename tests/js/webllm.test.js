@@ -20,9 +20,8 @@ function expected(choiceIndex, params = PARAMS, row = ROW) {
 }
 
 function attached(params = PARAMS, row = ROW) {
-  const processor = logitProcessor(params);
-  const engine = engineWith(processor, row);
-  processor.attach(engine);
+  const engine = engineWith(undefined, row);
+  logitProcessor(params).attach(engine);
   return engine;
 }
 
@@ -34,7 +33,7 @@ async function replies(engine, request) {
 const nextTurn = (content) => [...messages, { role: "assistant", content }, ...messages];
 
 test("a reply is the sampler's, whole and streamed, and the seed repeats it", async () => {
-  const engine = engineWith(logitProcessor(PARAMS), ROW);
+  const engine = attached();
   assert.deepEqual(await replies(engine), [expected(0)]);
   let text = "";
   for await (const chunk of await engine.chat.completions.create({ messages, stream: true })) {
@@ -60,9 +59,40 @@ test("a turn starts afresh after a stop token that the sampler does not know", a
 test("choices differ, and the seed repeats them", async () => {
   const choices = [0, 1, 2].map((index) => expected(index));
   assert.equal(new Set(choices).size, 3);
-  for (const engine of [attached(), engineWith(logitProcessor({ ...PARAMS, n: 3 }), ROW)]) {
+  for (const engine of [attached(), attached({ ...PARAMS, n: 3 })]) {
     assert.deepEqual(await replies(engine, { n: 3 }), choices);
     assert.deepEqual(await replies(engine, { n: 3 }), choices);
   }
   assert.throws(() => logitProcessor(PARAMS).attach({}), { code: "invalid_type", field: "engine" });
+});
+
+test("a processor that is not attached says so, and one in the registry serves its own models", async () => {
+  const processor = logitProcessor(PARAMS);
+  await assert.rejects(replies(engineWith(processor, ROW)), { code: "missing_requirement", message: /attach/ });
+
+  const [named, other] = [engineWith(processor, ROW), engineWith(undefined, ROW)];
+  for (const engine of [named, other]) {
+    engine.setLogitProcessorRegistry(new Map([["another", processor]]));
+    processor.attach(engine);
+  }
+  assert.deepEqual([await replies(named), await replies(other, { max_tokens: 3 })], [[expected(0)], ["aaa"]]);
+});
+
+test("the settings of WebLLM's own request lie over the processor's", async () => {
+  const [engine, own] = [attached(), { seed: 9, logit_bias: { 4: 3 } }];
+  assert.deepEqual(await replies(engine, own), [expected(0, { ...PARAMS, ...own })]);
+  assert.deepEqual(await replies(engine), [expected(0)]);
+  await assert.rejects(replies(engine, { logprobs: true }), { code: "unsupported", field: "logprobs" });
+});
+
+test("the penalties see the whole chat, of which the engine reads only the new turn", async () => {
+  const prompts = [];
+  const processors = [(_, { prompt, output }) => output.length === 0 && prompts.push([...prompt])];
+  const engine = engineWith(undefined, ROW);
+  logitProcessor(PARAMS, { processors }).attach(engine);
+  const [first] = await replies(engine);
+  await replies(engine, { messages: nextTurn(first) });
+  const reply = [...first].map((letter) => TOKENS.indexOf(letter));
+  assert.ok(prompts[0].length > 0);
+  assert.deepEqual(prompts[1].slice(0, prompts[0].length + reply.length), [...prompts[0], ...reply]);
 });

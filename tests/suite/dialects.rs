@@ -23,41 +23,57 @@ fn assert_holds(params: &Params, expected: &Value, context: &Value) {
 
 #[test]
 fn each_engine_has_its_own_ranges() {
-    let refused = json!({
-        "openai": [{ "temperature": 2.1 }, { "logit_bias": { "1": 101 } }, { "logprobs": true, "top_logprobs": 21 }, { "stop": ["a", "b", "c", "d", "e"] }],
-        "tokenspeed": [{ "top_k": 0 }, { "top_k": 128 }, { "repetition_penalty": 2.1 }, { "logprobs": 1 }],
-        "sglang": [{ "top_k": 0 }, { "repetition_penalty": 2.1 }],
-        "vllm": [{ "temperature": 2.1 }, { "temperature": 0, "n": 2 }],
-    });
-    for (dialect, requests) in refused.as_object().unwrap() {
-        for request in requests.as_array().unwrap() {
-            assert!(
-                read(dialect, request).is_err() && read("default", request).is_ok(),
-                "{dialect}: {request}"
-            );
-        }
+    let refused = json!([
+        ["openai", { "temperature": 2.1 }, "out_of_range", "temperature"],
+        ["openai", { "logit_bias": { "1": 101 } }, "out_of_range", "logit_bias"],
+        ["openai", { "logprobs": true, "top_logprobs": 21 }, "out_of_range", "top_logprobs"],
+        ["openai", { "stop": ["a", "b", "c", "d", "e"] }, "limit_exceeded", "stop"],
+        ["tokenspeed", { "top_k": 0 }, "out_of_range", "top_k"],
+        ["tokenspeed", { "top_k": 128 }, "out_of_range", "top_k"],
+        ["tokenspeed", { "repetition_penalty": 2.1 }, "out_of_range", "repetition_penalty"],
+        ["tokenspeed", { "logprobs": 1 }, "out_of_range", "logprobs"],
+        ["sglang", { "top_k": 0 }, "out_of_range", "top_k"],
+        ["sglang", { "repetition_penalty": 2.1 }, "out_of_range", "repetition_penalty"],
+        ["vllm", { "temperature": 2.1 }, "out_of_range", "temperature"],
+        ["vllm", { "temperature": 0, "n": 2 }, "conflict", "n"],
+    ]);
+    let fault = |dialect: &str, request: &Value| {
+        let error = read(dialect, request).unwrap_err();
+        [json!(error.code().as_str()), json!(error.field())]
+    };
+    for case in refused.as_array().unwrap() {
+        assert_eq!(
+            fault(case[0].as_str().unwrap(), &case[1]),
+            case.as_array().unwrap()[2..],
+            "{case}"
+        );
+        read("default", &case[1]).unwrap();
     }
     let senseless = json!([
-        { "temperature": "NaN" }, { "temperature": "Infinity" }, { "repetition_penalty": 0 }, { "top_k": 2.5 },
-        { "logit_bias": { "1": "NaN" } }, { "stop": [""] }, { "stream_interval": 0 }, { "regex": "a", "structural_tag": {} },
+        [{ "temperature": "NaN" }, "out_of_range", "temperature"],
+        [{ "temperature": "Infinity" }, "out_of_range", "temperature"],
+        [{ "repetition_penalty": 0 }, "out_of_range", "repetition_penalty"],
+        [{ "top_k": 2.5 }, "invalid_type", "top_k"],
+        [{ "logit_bias": { "1": "NaN" } }, "out_of_range", "logit_bias"],
+        [{ "stop": [""] }, "out_of_range", "stop"],
+        [{ "stream_interval": 0 }, "out_of_range", "stream_interval"],
+        [{ "regex": "a", "structural_tag": {} }, "conflict", "structural_tag"],
     ]);
-    for dialect in [
-        "default",
-        "openai",
-        "tokenspeed",
-        "sglang",
-        "vllm",
-        "huggingface",
-        "llama.cpp",
-        "tensorrt-llm",
-        "canonical",
-    ] {
-        senseless
-            .as_array()
-            .unwrap()
-            .iter()
-            .for_each(|request| assert!(read(dialect, request).is_err(), "{dialect}: {request}"));
-        assert_eq!(read(dialect, &json!({ "temperature": -1 })).is_ok(), dialect == "llama.cpp");
+    for dialect in Dialect::all().map(|dialect| dialect.to_string()) {
+        for case in senseless.as_array().unwrap() {
+            assert_eq!(
+                fault(&dialect, &case[0]),
+                case.as_array().unwrap()[1..],
+                "{dialect}: {case}"
+            );
+        }
+        let is_greedy =
+            read(&dialect, &json!({ "temperature": -1 })).is_ok_and(|params| params.greedy());
+        assert_eq!(
+            is_greedy,
+            ["llama.cpp", "ollama", "lm-studio"].contains(&&*dialect),
+            "{dialect}"
+        );
     }
 }
 
@@ -67,7 +83,7 @@ fn each_engine_has_its_own_defaults_and_habits() {
     let cases = json!([
         ["default", ignoring, { "stop_token_ids": [3], "suppress_tokens": [] }],
         ["tokenspeed", ignoring, { "stop_token_ids": [] }],
-        ["tokenspeed", { "n": 4, "top_k": 127, "logprobs": 0, "repetition_penalty": 2 }, { "n": 1, "repetition_scope": "output" }],
+        ["tokenspeed", { "n": 4, "top_k": 127, "logprobs": 0, "repetition_penalty": 2 }, { "n": 4, "repetition_scope": "output" }],
         ["sglang", ignoring, { "stop_token_ids": [] }],
         ["sglang", { "sampling_seed": -1 }, { "seed": "18446744073709551615" }],
         ["vllm", { "temperature": 0.001, "logit_bias": { "1": -500 }, "bad_words_ids": [[1, 2]], "logprobs": -1 },
@@ -86,14 +102,21 @@ fn each_engine_has_its_own_defaults_and_habits() {
         ["llama.cpp", { "mirostat": 2, "repeat_penalty": 2 }, { "top_k": -1, "min_p": 0, "temperature": 0.8, "repetition_penalty": 1 }],
         ["llama.cpp", { "samplers": [], "repeat_penalty": 2 }, { "top_k": -1, "top_p": 1, "temperature": 1, "repetition_penalty": 1 }],
         ["tensorrt-llm", {}, { "greedy": true, "seed": "0", "top_p": 1 }],
-        ["tensorrt-llm", { "top_k": 0 }, { "greedy": true }],
-        ["tensorrt-llm", { "top_k": 0, "top_p": 0.9, "temperature": 0.5, "presence_penalty": 3 },
-            { "greedy": false, "presence_penalty": 1.5, "presence_frequency_scope": "all" }],
+        ["tensorrt-llm", { "temperature": 0.7 }, { "greedy": false, "temperature": 0.7, "top_k": -1 }],
+        ["tensorrt-llm", { "top_k": 0 }, { "greedy": false, "top_k": -1 }],
+        ["tensorrt-llm", { "top_k": 5, "top_p": 0 }, { "greedy": true }],
+        ["tensorrt-llm", { "num_beams": 2 }, { "length_penalty": 0, "early_stopping": true }],
+        ["tensorrt-llm", { "top_p": 0.9, "temperature": 0.5, "presence_penalty": 3 },
+            { "greedy": false, "presence_penalty": 3, "presence_frequency_scope": "all" }],
+        ["llama.cpp", { "dry_multiplier": 1 }, { "dry_penalty_last_n": 64 }],
+        ["default", { "stop": "a" }, { "stop_scope": "answer" }],
+        ["openai", { "stop": "a" }, { "stop_scope": "answer" }],
+        ["vllm", { "stop": "a" }, { "stop_scope": "all" }],
+        ["llama.cpp", { "stop": "a" }, { "stop_scope": "all" }],
     ]);
     for case in cases.as_array().unwrap() {
         assert_holds(&read(case[0].as_str().unwrap(), &case[1]).unwrap(), &case[2], case);
     }
-    assert_eq!(read("tokenspeed", &json!({ "n": 4 })).unwrap().warnings()[0].code, Code::NoEffect);
 }
 
 fn order_of_filters(dialect: &str, mut request: Value) -> String {
@@ -196,6 +219,12 @@ fn a_request_overrides_the_config_and_keeps_its_own_dialect() {
         [{}, { "dialect": "llama.cpp", "ignore_eos": true }, { "suppress_tokens": [2] }],
         [{ "max_new_tokens": 9, "min_length": 50 }, { "max_length": 20 }, { "max_new_tokens": null, "max_length": 20, "min_length": 20 }],
         [{ "min_length": 50 }, { "min_new_tokens": 0 }, { "min_length": 0 }],
+        [{ "do_sample": true, "mirostat": 2 }, { "top_p": 0.5 }, { "mirostat": 0, "top_p": 0.5 }],
+        [{}, { "n": 3 }, { "greedy": false, "n": 3 }],
+        [{ "num_beams": 4 }, { "temperature": 0.7 }, { "num_beams": 1, "temperature": 0.7 }],
+        [{ "num_beams": 4 }, { "do_sample": false, "n": 2 }, { "num_beams": 4, "n": 2 }],
+        [{ "stop_strings": "a" }, {}, { "stop_scope": "all" }],
+        [{ "stop_strings": "a" }, { "stop": "b" }, { "stop_scope": "answer" }],
         [{ "forced_bos_token_id": 0 }, {}, { "forced_bos_scope": "all" }],
     ]);
     for case in cases.as_array().unwrap() {

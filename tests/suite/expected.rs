@@ -78,7 +78,7 @@ fn stored_canonical_parameters_open_whole() {
     assert!(!stored.is_empty());
     for stored in stored {
         let opened = canonical(&params(stored.clone()));
-        // A later release may add fields.
+        // Fields may be added.
         stored
             .as_object()
             .unwrap()

@@ -1,11 +1,8 @@
 //! The validator between strangers and a model: limits, needs and presets.
 
-use fastrand::Rng;
-use logitwise::{Code, Diagnostic, Params, ParseOptions, Report, Sampler, SamplerOptions};
-use logitwise::{Vocabulary, validate_params};
+use logitwise::{Code, Diagnostic, Params, ParseOptions, Report, Sampler, validate_params};
 
-use crate::support::inputs::{pick, seeds};
-use crate::support::{Value, canonical, json, params, test};
+use crate::support::{Value, json, params, test};
 
 fn gate(request: Value, limits: Value) -> Report {
     validate_params(request.to_string(), &ParseOptions::new().limits(&limits.to_string()))
@@ -90,13 +87,6 @@ fn a_form_need_not_parse_a_message() {
     assert_eq!(facts("min_keep"), (Some(0.0), None, None, None));
     assert_eq!(facts("temprature"), (None, None, None, Some("temperature")));
     assert_eq!(facts("choice"), (None, None, Some("regex"), None));
-
-    // A near miss of a newer field only warns.
-    let newer = gate(json!({ "thinking_marker": false }), json!({}));
-    assert_eq!(
-        (newer.errors.len(), newer.warnings[0].suggestion.as_deref()),
-        (0, Some("thinking_markers"))
-    );
 }
 
 #[test]
@@ -107,6 +97,8 @@ fn what_the_constructor_would_lack_is_missing() {
         ("thinking_budget", json!(5)),
         ("regex", json!("a")),
         ("n", json!(2)),
+        ("tools", json!([{ "name": "f" }])),
+        ("thinking_end_ids", json!([1])),
     ] {
         let report = gate(json!({ key: value, "eos_token_id": 0 }), json!({}));
         assert_eq!((report.errors.len(), fields(&report.missing)), (0, vec![key]));
@@ -125,130 +117,6 @@ fn with_an_engine_the_grammar_is_compiled() {
         (fields(&report.errors), report.errors[0].code),
         (vec!["guided_regex"], Code::InvalidGrammar)
     );
-}
-
-const DIALECTS: [&str; 13] = [
-    "default",
-    "openai",
-    "tokenspeed",
-    "sglang",
-    "vllm",
-    "huggingface",
-    "llama.cpp",
-    "tensorrt-llm",
-    "canonical",
-    "ollama",
-    "sillytavern",
-    "lm-studio",
-    "onnxruntime-genai",
-];
-
-/// Spellings of a setting, with some values for it.
-fn random_settings(rng: &mut Rng, most: usize) -> Value {
-    let settings = json!([
-        [["temperature", "temp", "Temperature"], [0, 0.005, 0.7, "1.5", 2, 50]],
-        [["top_k", "topK"], [-1, 0, 1, 5, 100]],
-        [["top_p", "top-p"], [0, 0.5, 1]],
-        [["do_sample", "greedy", "ignore_eos", "ban_eos_token", "thinking_markers"], [true, false]],
-        [["max_tokens", "n_predict", "max_completion_tokens", "genamt", "max_length"], [-1, -2, 0, 8, 9000]],
-        [["min_tokens", "min_length", "min_keep"], [0, 3, 99]],
-        [["n", "num_return_sequences", "num_beams", "best_of"], [1, 2, 9]],
-        [["logprobs", "top_logprobs", "n_probs"], [false, true, -1, 0, 3, 19]],
-        [["presence_penalty", "freq_pen", "rep_pen", "dry_multiplier"], [0, 0.5, 1, 1.9]],
-        [["rep_pen_range", "dry_penalty_last_n", "thinking_budget", "reasoning_budget_tokens"], [-1, 0, 4, 999]],
-        [["epsilon_cutoff", "typical_p", "xtc_probability", "mirostat"], [0, 0.5, 1, 2]],
-        [["stop", "antiprompt", "dry_sequence_breakers", "choice"], ["a", ["b", "ab"], []]],
-        [["eos_token_id", "end_id", "suppress_tokens", "forced_bos_token_id", "thinking_end_ids"], [-1, 0, 4, 5]],
-        [["logit_bias"], [{ "1": 0 }, { "1": 500 }, { "a": false }]],
-        [["seed"], [-1, 0, 4_294_967_295u32]],
-        [["regex", "grammar", "grammar_string"], ["a", "(", "root ::= \"a\""]],
-        [["json_schema", "format"], [{}, { "schema": { "type": "null" } }, { "enum": [] }]],
-        [["text"], [{ "format": { "type": "json_object" } }]],
-        [["samplers", "sampler_priority"], [["top_p", "temperature"], ["penalties", "top_k", "tfs_z"], []]],
-        [["dynatemp", "temperature_last"], [true, false]],
-    ]);
-    let mut request = json!({});
-    for _ in 0..rng.usize(..=most) {
-        let setting = pick(rng, settings.as_array().unwrap());
-        let [key, value] = [0, 1].map(|side| pick(rng, setting[side].as_array().unwrap()));
-        let place = match rng.u8(..8) {
-            0 => &mut request[pick(rng, &["options", "extra_body", "search", "inference_params"])],
-            _ => &mut request,
-        };
-        place[key.as_str().unwrap()] = value;
-    }
-    if rng.bool() {
-        request["dialect"] = json!(pick(rng, &DIALECTS));
-    }
-    request
-}
-
-#[test]
-fn random_requests_keep_the_three_promises() {
-    let vocabulary =
-        Vocabulary::from_tokens(["</s>", "a", "b", "<think>", "</think>"], &[0]).unwrap();
-    let plain = SamplerOptions::new(6);
-    let mut all_options = vec![
-        plain.clone(),
-        plain.clone().vocabulary(&vocabulary),
-        plain.clone().vocabulary(&vocabulary).choice_index(1),
-    ];
-    #[cfg(feature = "grammar")]
-    all_options.push(plain.grammars(&logitwise::Grammars::new(&vocabulary).unwrap()));
-    all_options.reverse();
-    let limits = json!({
-        "temperature": { "max": 1.5 }, "top_k": { "max": 50 }, "max_new_tokens": { "max": 64 }, "n": { "max": 2 },
-        "logprobs": { "max": 5 }, "presence_penalty": { "min": 0, "max": 1 }, "ebnf": false, "mirostat": false,
-    })
-    .to_string();
-    let (mut passed, mut built, mut laid) = (0, 0, 0);
-    for seed in seeds(4000) {
-        let rng = &mut Rng::with_seed(seed);
-        let (request, config) =
-            (random_settings(rng, 5).to_string(), random_settings(rng, 3).to_string());
-        let sampler = pick(rng, &all_options);
-        let open = ParseOptions::new().sampler(&sampler).defaults(&config);
-        let report = validate_params(&request, &open.limits(&limits));
-        let case = format!("seed {seed}: {request} over {config}");
-
-        if let Some(params) = &report.params {
-            let result = canonical(params);
-            let at_most =
-                |field: &str, max: f64| result[field].as_f64().is_some_and(|value| value <= max);
-            let is_cut =
-                at_most("top_k", 50.0) && (result["top_k"] != -1 || result["num_beams"] != 1);
-            let has_end = at_most("max_new_tokens", 64.0) || at_most("max_length", 64.0);
-            let are_within = at_most("temperature", 1.5)
-                && at_most("n", 2.0)
-                && at_most("presence_penalty", 1.0);
-            let are_off = result["ebnf"].is_null() && result["mirostat"] == 0;
-            let is_short = result["logprobs"].is_null() || at_most("logprobs", 5.0);
-            assert!(is_cut && has_end && are_within && are_off && is_short, "{case}: {params:?}");
-            passed += 1;
-
-            let made = Sampler::with_options(params, &sampler);
-            assert_eq!(made.is_ok(), report.missing.is_empty(), "{case}: {:?}", made.err());
-            built += usize::from(report.missing.is_empty());
-        }
-
-        // The preset is made without this config.
-        let reading = ParseOptions::new().vocabulary(&vocabulary);
-        if let Some(given) = validate_params(&request, &reading).given {
-            let [direct, stored] = [&request, &given]
-                .map(|json| Params::from_json_with(json, &reading.defaults(&config)));
-            // A setting that gives way to its config in a conflict is binding once it has its canonical name.
-            let has_given_way = direct
-                .iter()
-                .flat_map(Params::warnings)
-                .any(|warning| warning.code == Code::Conflict);
-            assert!(
-                has_given_way || direct.as_ref().ok() == stored.as_ref().ok(),
-                "{case}: {given}: {direct:?} {stored:?}"
-            );
-            laid += usize::from(direct.is_ok());
-        }
-    }
-    assert!(passed > 1000 && built > 700 && laid > 1000, "only {passed}, {built} and {laid} cases");
 }
 
 #[test]

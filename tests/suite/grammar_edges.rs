@@ -189,3 +189,50 @@ fn a_fork_s_failure_is_its_own() {
     );
     assert_eq!(parent.sample(&[0.0; SIZE]).unwrap().text.chars().next(), Some('"'));
 }
+
+#[test]
+fn each_stated_limit_is_the_one_that_binds() {
+    let one_of = |count| {
+        let branch = |at| json!({ "type": "object", "properties": { format!("k{at}"): { "type": "null" } }, "required": [format!("k{at}")] });
+        json!({ "oneOf": (0..count).map(branch).collect::<Vec<_>>() })
+    };
+    let sampler = constrained(json!({ "json_schema": one_of(33) })).unwrap();
+    assert!(takes(&sampler, r#"{"k13":null}"#) && !takes(&sampler, r#"{"k13":null,"k14":null}"#));
+
+    let look_aheads = |count, search: &str| {
+        let each: String =
+            (0..count).map(|at| format!("(?={search}{})", char::from(b'a' + at % 26))).collect();
+        json!({ "type": "string", "pattern": format!("^{each}.*$") })
+    };
+    let sampler = constrained(json!({ "json_schema": look_aheads(6, ".*") })).unwrap();
+    assert!(admits(&sampler, &bytes("\"fedcba\"")) && !admits(&sampler, &bytes("\"fedcb\"")));
+
+    let patterns: Vec<_> = ('a'..'h').map(|letter| json!({ "pattern": letter })).collect();
+    let keys: Vec<_> = (0..17_000).map(|at| format!("p{at}")).collect();
+    for (schema, words) in [
+        (one_of(34), "32 overlapping"),
+        (look_aheads(7, ".*"), "6 look-aheads"),
+        (look_aheads(65, ""), "64 look-aheads"),
+        (json!({ "type": "string", "allOf": patterns }), "6 look-aheads or patterns"),
+        (json!({ "type": "object", "required": keys }), "16384 different keys"),
+    ] {
+        crate::support::assert_fails(
+            constrained(json!({ "json_schema": schema })),
+            Code::LimitExceeded,
+            words,
+        );
+    }
+}
+
+#[test]
+fn a_model_that_would_repeat_a_key_is_led_to_another() {
+    let schema = json!({ "type": "object", "propertyNames": { "pattern": "^(en|fr)$" }, "additionalProperties": { "const": 1 } });
+    let mut sampler =
+        constrained(json!({ "json_schema": schema, "json_whitespace": "compact" })).unwrap();
+    sampler.reset(&bytes(r#"{"en":1,""#)).unwrap();
+    assert_eq!(sampler.mask().unwrap().tokens().collect::<Vec<_>>(), bytes("f"));
+    sampler.rollback(7).unwrap();
+    assert_eq!(sampler.mask().unwrap().tokens().collect::<Vec<_>>(), bytes("ef"));
+    sampler.reset(&bytes(r#"{"en":1,"fr":1,""#)).unwrap();
+    crate::support::assert_fails(sampler.mask(), Code::NoTokenLeft, "keys that it has already");
+}

@@ -28,6 +28,13 @@ pub static OPTIONS: LazyLock<SamplerOptions> = LazyLock::new(|| {
 
 pub fn constrained(mut request: Value) -> logitwise::Result<Sampler> {
     request["eos_token_id"] = json!([EOS, EOS + 1]);
+    // The tests of a grammar's language are about the answer alone.
+    if request["think_first"].is_null()
+        && request["thinking_budget"].is_null()
+        && request["thinking_start_ids"].is_null()
+    {
+        request["think_first"] = json!(false);
+    }
     Sampler::with_options(&Params::from_json(request.to_string())?, &OPTIONS)
 }
 

@@ -5,6 +5,7 @@
 #[macro_use]
 mod support;
 
+mod app_limits;
 mod batches;
 mod beams;
 mod call_sequences;
@@ -34,7 +35,6 @@ mod oracles;
 mod own_loop;
 mod penalties;
 mod presets;
-mod released;
 mod requests;
 #[cfg(feature = "gpu")]
 mod run_ahead;
@@ -43,6 +43,9 @@ mod run_faults;
 mod rust_api;
 mod sampler;
 mod speculation;
+mod stored_runs;
+mod strict;
+mod strict_at_random;
 #[cfg(all(feature = "grammar", not(target_arch = "wasm32")))]
 mod structural_tags;
 mod text;

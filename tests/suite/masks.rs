@@ -98,7 +98,8 @@ async fn a_thinking_budget_forces_the_end_marker(backend: &Backend) {
 #[test]
 fn thinking_markers_come_from_the_vocabulary_and_survive_rollback() {
     let vocabulary = Vocabulary::from_tokens(["a", "<think>", "</think>"], &[]).unwrap();
-    let mut sampler = text_sampler(json!({ "thinking_budget": 1 }), &vocabulary);
+    let mut sampler =
+        text_sampler(json!({ "thinking_budget": 1, "thinking_in_answer": true }), &vocabulary);
     sampler.reset(&[0, 1, 0, 2]).unwrap();
     for expected in [&[0, 1, 2][..], &[2], &[0, 1, 2], &[0, 1, 2]] {
         assert_eq!(survivors(&mut sampler, &[0.0; 3]), expected);

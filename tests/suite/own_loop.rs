@@ -73,8 +73,11 @@ fn the_reply_only_grows_and_leaves_the_markers_out() {
     for (request, prompt, output, expected) in [
         (json!({}), &[][..], &[1, 3, 2, 5, 4, 5][..], ["a", "b\n"]),
         (json!({}), &[1], &[3, 6, 7, 2, 4], ["aé", "b"]),
-        (json!({}), &[], &[4, 1, 3, 2, 4, 1, 3], ["aa", "bb"]),
-        (json!({ "stop": "ab" }), &[1], &[4, 3, 4], ["b", ""]),
+        (json!({}), &[], &[3, 1, 4], ["", "a<think>b"]),
+        (json!({}), &[], &[5, 1, 3, 2, 1, 3, 2, 4, 1], ["aa", "\nb<think>"]),
+        (json!({ "thinking_in_answer": true }), &[], &[4, 1, 3, 2, 4, 1, 3], ["aa", "bb"]),
+        (json!({ "stop": "ab" }), &[1], &[3, 4, 2, 4, 3, 4], ["ab", "b"]),
+        (json!({ "stop": "ab", "stop_scope": "all" }), &[1], &[4, 3, 4], ["b", ""]),
         (long_markers, &[], &[1, 5, 3, 5, 3, 5, 2, 4], ["a\na", "b"]),
         (json!({ "thinking_markers": false }), &[], &[1, 3], ["", "<think>a"]),
     ] {

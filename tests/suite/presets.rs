@@ -1,6 +1,6 @@
-//! Requests and presets from other programs, which must be read, or warned of by name.
+//! Requests and presets from other programs, which must be read, or refused by name.
 
-use logitwise::{Code, Params, ParseOptions, Sampler, SamplerOptions, Vocabulary, validate_params};
+use logitwise::{Code, Params, ParseOptions, Sampler, SamplerOptions, Vocabulary};
 
 use crate::support::{Value, assert_fails, json, params, test};
 
@@ -20,6 +20,9 @@ fn retyped(value: &Value) -> Value {
 #[track_caller]
 fn assert_reads(file: Value, mut meaning: Value, warned: &[&str]) {
     meaning["dialect"] = json!("canonical");
+    meaning["think_first"] =
+        json!(!meaning["json_schema"].is_null() || !meaning["thinking_budget"].is_null());
+    meaning["thinking_in_answer"] = json!(false);
     let read = params(file.clone());
     assert_eq!(read, params(meaning), "{file}");
     let keys: Vec<_> =
@@ -61,7 +64,7 @@ fn sillytavern_s_presets() {
             json!({ "sampler_priority": null, "samplers": null, "top_k": 9, "rep_pen_slope": 0.7 }),
         ),
         json!({ "temperature": 0.9, "top_k": 9, "filter_order": ["top_k", "temperature"] }),
-        &["rep_pen_slope"],
+        &[],
     );
     assert_reads(sillytavern(json!({ "top_p": 0, "temp": 1 })), json!({ "greedy": true }), &[]);
     assert_reads(sillytavern(json!({ "dynatemp": true })), json!({ "dynatemp_range": 0.5 }), &[]);
@@ -89,16 +92,16 @@ fn ollama_lm_studio_and_onnxruntime_genai() {
         rest
     };
     assert_reads(
-        json!({ "dialect": "ollama", "model": "m", "options": { "num_predict": -2, "repeat_penalty": 1.1, "num_ctx": 8 } }),
+        json!({ "model": "m", "prompt": "Hi", "keep_alive": "5m", "options": { "num_predict": -2, "repeat_penalty": 1.1, "num_ctx": 8 } }),
         like_llama_cpp(
             json!({ "temperature": 0.8, "top_k": 40, "top_p": 0.9, "repetition_penalty": 1.1, "penalty_window": 64 }),
         ),
         &[],
     );
     assert_reads(
-        json!({ "name": "n", "inference_params": { "temp": 0.5, "min_p": 0, "repeat_penalty": 1, "antiprompt": ["", "</s>"], "pre_prompt": "Hi", "tfs_z": 0.5 } }),
+        json!({ "name": "n", "inference_params": { "temp": 0.5, "min_p": 0, "repeat_penalty": 1, "antiprompt": ["", "</s>"], "pre_prompt": "Hi", "tfs_z": 1 } }),
         like_llama_cpp(json!({ "temperature": 0.5, "top_k": 40, "top_p": 0.95, "stop": "</s>" })),
-        &["tfs_z"],
+        &[],
     );
     let fields = [
         ("temperature", json!(0.5)),
@@ -143,30 +146,11 @@ fn keys_that_were_misread_or_wrongly_refused() {
             is_boolean,
             &[],
         ),
-        (
-            json!({ "text": { "format": { "type": "json_object" } }, "regex": "a" }),
-            json!({ "regex": "a" }),
-            &["text.format"],
-        ),
-        (json!({ "text": { "format": 7 } }), json!({}), &["text.format"]),
-        (
-            json!({ "json_schema": { "propertes": {} } }),
-            json!({ "json_schema": { "propertes": {} } }),
-            &["json_schema"],
-        ),
-        (json!({ "tool_choice": "required" }), json!({}), &["tool_choice"]),
-        (json!({ "preserved_tokens": ["<a>"] }), json!({}), &["preserved_tokens"]),
         (json!({ "tool_choice": "auto", "preserved_tokens": [], "echo": false }), json!({}), &[]),
         (
             json!({ "dry_multiplier": 1, "dry_sequence_breakers": r#""\n", ":""# }),
             json!({ "dry_multiplier": 1, "dry_sequence_breakers": ["\n", ":"] }),
             &[],
-        ),
-        (json!({ "stop": r#"["a"]"# }), json!({ "stop": [r#"["a"]"#] }), &["stop"]),
-        (
-            json!({ "allowed_token_ids": [1], "suppress_tokens": [1] }),
-            json!({ "allowed_token_ids": [1], "suppress_tokens": [1] }),
-            &["allowed_token_ids"],
         ),
         (json!({ "top_k": 1, "min_keep": 3 }), json!({ "top_k": 1, "min_keep": 3 }), &["min_keep"]),
         (json!({ "tfs": 1, "samplers": ["top_k", "tfs_z", "temperature"] }), json!({}), &[]),
@@ -188,8 +172,6 @@ fn keys_that_were_misread_or_wrongly_refused() {
     ] {
         assert_reads(request, meaning, warned);
     }
-    let misspelled = params(json!({ "json_schema": { "items": { "propertes": {} } } }));
-    assert_eq!(misspelled.warnings()[0].suggestion.as_deref(), Some("properties"));
     assert_fails(
         Params::from_json(r#"{ "suppress_tokens": "1,2" }"#),
         Code::InvalidType,
@@ -198,21 +180,55 @@ fn keys_that_were_misread_or_wrongly_refused() {
 }
 
 #[test]
-fn what_the_first_release_let_pass_still_makes_a_sampler() {
-    for (request, key) in [
+fn what_a_preset_asks_for_in_vain_is_refused() {
+    let lm_studio = |key: &str, value: Value| json!({ "operation": { "fields": [{ "key": format!("llm.prediction.{key}"), "value": value }] } });
+    let late_penalty =
+        json!({ "presence_pen": 1, "sampler_priority": ["top_k", "presence_penalty"] });
+    for (preset, code, words) in [
         (
-            json!({ "text": { "format": { "type": "json_object" } }, "eos_token_id": 0 }),
-            "text.format",
+            sillytavern(json!({ "rep_pen": 1.1, "rep_pen_slope": 0.7 })),
+            Code::Unsupported,
+            "rep_pen_slope",
         ),
-        (json!({ "inference_params": { "antiprompt": ["a"] } }), "antiprompt"),
-        (json!({ "search": { "num_beams": 2 } }), "num_beams"),
-        (json!({ "bad_token_ids": [9] }), "bad_token_ids"),
+        (sillytavern(json!({ "skew": 1 })), Code::Unsupported, "skew"),
+        (sillytavern(late_penalty), Code::Unsupported, "presence_penalty after a filter"),
+        (
+            sillytavern(json!({ "dynatemp": true, "max_temp": "hot" })),
+            Code::InvalidType,
+            "max_temp",
+        ),
+        (
+            sillytavern(json!({ "temperature_last": "perhaps" })),
+            Code::InvalidType,
+            "temperature_last",
+        ),
+        (sillytavern(json!({ "banned_tokens": "word" })), Code::Unsupported, "\"word\""),
+        (
+            sillytavern(json!({ "logit_bias": [{ "text": "a", "value": 1 }] })),
+            Code::MissingRequirement,
+            "vocabulary",
+        ),
+        (lm_studio("temperature", json!("warm")), Code::InvalidType, "llm.prediction.temperature"),
+        (lm_studio("topKSamplng", json!(4)), Code::UnknownField, "topKSampling"),
+        (lm_studio("structured", json!({ "type": "xml" })), Code::OutOfRange, "xml"),
+        (lm_studio("llama.mirostatSampling", json!("on")), Code::InvalidType, "mirostatSampling"),
     ] {
-        let sampler = Sampler::new(&params(request.clone()), 2).unwrap();
-        assert_eq!(sampler.warnings().last().unwrap().field.as_deref(), Some(key));
-        let report = validate_params(request.to_string(), &ParseOptions::new().vocab_size(2));
-        assert_eq!((&report.warnings[..], report.missing.len()), (sampler.warnings(), 0));
+        assert_fails(Params::from_json(preset.to_string()), code, words);
     }
+
+    let vocabulary = Vocabulary::from_tokens(["a", "<hm>", "</hm>"], &[]).unwrap();
+    let parsing = |enabled: bool, start: &str, end: &str| {
+        let preset = lm_studio(
+            "reasoning.parsing",
+            json!({ "enabled": enabled, "startString": start, "endString": end }),
+        );
+        Params::from_json_with(preset.to_string(), &ParseOptions::new().vocabulary(&vocabulary))
+    };
+    let own = parsing(true, "<hm>", "</hm>").unwrap();
+    assert_eq!([own.thinking_start_ids(), own.thinking_end_ids()], [[1], [2]]);
+    assert!(parsing(true, "<think>", "</think>").unwrap().thinking_markers());
+    assert!(!parsing(false, "<think>", "</think>").unwrap().thinking_markers());
+    assert_fails(parsing(true, "Thought:", "Answer:"), Code::Unsupported, "one token each");
 }
 
 #[test]
@@ -221,11 +237,16 @@ fn another_model_s_vocabulary_and_an_eos_in_the_padding_are_warned_of() {
     let warned = |vocab_size, eos: u32| {
         let options = SamplerOptions::new(vocab_size).vocabulary(&vocabulary);
         let sampler =
-            Sampler::with_options(&params(json!({ "eos_token_id": eos })), &options).unwrap();
+            Sampler::with_options(&params(json!({ "eos_token_id": [0, eos] })), &options).unwrap();
         sampler.warnings().iter().filter_map(|warning| warning.field.clone()).collect::<Vec<_>>()
     };
     assert_eq!([warned(151_936, 0), warned(49_280, 49_200)], [["vocabulary"], ["eos_token_id"]]);
     assert!(warned(49_280, 0).is_empty());
+    let (endless, options) = (
+        params(json!({ "eos_token_id": 49_200 })),
+        SamplerOptions::new(49_280).vocabulary(&vocabulary),
+    );
+    assert_fails(Sampler::with_options(&endless, &options), Code::OutOfRange, "never drawn");
 }
 
 #[test]

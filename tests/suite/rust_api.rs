@@ -66,11 +66,11 @@ fn a_processor_s_own_error_is_the_source() {
 #[test]
 fn the_builder_takes_iterators_and_values() {
     let built = Params::builder()
-        .stop_iter(vec!["a".to_owned()])
-        .suppress_tokens_iter(2..4)
-        .logit_bias_iter(BTreeMap::from([(1, 0.5)]))
-        .custom_params_value(&json!("text"))
-        .json_schema_value(&json!({ "type": "null" }))
+        .stop(vec!["a".to_owned()])
+        .suppress_tokens(2..4)
+        .logit_bias(BTreeMap::from([(1, 0.5)]))
+        .custom_params(&json!("text"))
+        .json_schema(&json!({ "type": "null" }))
         .eos_token_id(&[]);
     let written = json!({
         "stop": "a", "suppress_tokens": [2, 3], "logit_bias": { "1": 0.5 }, "custom_params": "text",

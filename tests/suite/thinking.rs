@@ -76,6 +76,50 @@ fn a_stop_may_hold_a_special_token_anywhere() {
     }
 }
 
+/// The reasoning and the text of a model that writes `words`, each of which is a token.
+fn reply_to(request: Value, words: &[&str], special: &[u32]) -> [String; 2] {
+    let mut sampler =
+        crate::support::text_sampler(request, &Vocabulary::from_tokens(words, special).unwrap());
+    for token in 0..words.len() as u32 {
+        if sampler.finish_reason().is_none() {
+            sampler.accept(token).unwrap();
+        }
+    }
+    sampler.finish();
+    [sampler.reply().reasoning, sampler.reply().text]
+}
+
+#[test]
+fn each_family_s_thought_is_found_and_no_stop_fires_in_it() {
+    for (words, special) in [
+        (&["<think>", "h\n\nm", "</think>", "\n\n", "Yes", "\n\nNo"][..], &[][..]),
+        (&["[THINK]", "h\n\nm", "[/THINK]", "Yes", "\n\nNo"], &[0, 2]),
+        (&["<|channel>", "thought", "\n", "h\n\nm", "<channel|>", "Yes", "\n\nNo"], &[0, 4]),
+        (&["<th", "ink>h\n", "\nm</", "think>\n\nYes", "\n\nNo"], &[]),
+        (&["[", "THINK]h\n\nm[/", "THINK]", "\n\n", "Yes\n", "\nNo"], &[]),
+    ] {
+        assert_eq!(reply_to(json!({}), words, special), ["h\n\nm", "Yes\n\nNo"], "{words:?}");
+        assert_eq!(
+            reply_to(json!({ "stop": "\n\n" }), words, special),
+            ["h\n\nm", "Yes"],
+            "{words:?}"
+        );
+        assert_eq!(
+            reply_to(json!({ "stop": "\n\n", "dialect": "vllm" }), words, special),
+            ["h", ""],
+            "{words:?}"
+        );
+    }
+}
+
+#[test]
+fn a_marker_in_the_answer_is_only_text() {
+    let words = ["a ", "<think>", " b", " c", "</think>", "."];
+    assert_eq!(reply_to(json!({ "stop": " c" }), &words, &[]), ["", "a <think> b"]);
+    let mut sampler = start(json!({ "thinking_budget": 0 }), &[]);
+    assert_eq!(text_after(&mut sampler, &[4, 1]), "hi<think>");
+}
+
 #[cfg(feature = "grammar")]
 mod under_a_grammar {
     use super::{ROW, start, text_after};
@@ -87,6 +131,26 @@ mod under_a_grammar {
         assert_eq!(text_after(&mut start(boolean, &[1, 4, 3]), &[]), "true");
         let plain = json!({ "json_schema": { "type": "boolean" }, "thinking_markers": false });
         assert_eq!(text_after(&mut start(plain, &[1, 4]), &[]), "true");
+    }
+
+    #[test]
+    fn the_model_may_think_first_unless_thinking_is_off() {
+        let may_think = |mut request: serde_json::Value, prompt: &[u32]| {
+            request["json_schema"] = json!({ "type": "boolean" });
+            start(request, prompt).mask().unwrap().allows(1)
+        };
+        assert!(
+            may_think(json!({}), &[4]) && may_think(json!({ "dialect": "vllm" }), &[1, 4, 2, 4, 3])
+        );
+        assert!(!may_think(json!({}), &[1, 6, 2, 6]) && !may_think(json!({}), &[1, 2]));
+        assert!(
+            !may_think(json!({ "thinking_markers": false }), &[4])
+                && !may_think(json!({ "think_first": false }), &[4])
+        );
+
+        let mut sampler = start(json!({ "json_schema": { "type": "boolean" } }), &[4]);
+        text_after(&mut sampler, &[1, 4, 2, 6]);
+        assert_eq!([sampler.reply().reasoning, sampler.reply().text], ["hi", "true"]);
     }
 
     #[test]

@@ -5,7 +5,7 @@ use logitwise::{Code, FinishReason, Grammars, Params, Reply, Sampler, SamplerOpt
 
 use crate::oracles::templates::{Call, TEMPLATES};
 use crate::support::inputs::seeds;
-use crate::support::{Value, assert_fails, canonical, json, params, test};
+use crate::support::{Value, assert_fails, json, params, test};
 
 const FORMATS: [&str; 6] = ["hermes", "llama3", "mistral", "qwen-xml", "lfm2", "gemma4"];
 const EOS: u32 = 256;
@@ -281,15 +281,14 @@ fn calls_are_read_without_a_grammar_engine_and_have_ids_of_their_own() {
     let vocabulary = Vocabulary::from_tokens((0..=255).map(|byte| vec![byte]), &[]).unwrap();
     let options = SamplerOptions::new(256).vocabulary(&vocabulary);
     let mut sampler =
-        Sampler::with_options(&params(weather("hermes", json!({}))), &options).unwrap();
-    assert!(sampler.warnings()[0].message.contains("grammars"), "{:?}", sampler.warnings());
+        Sampler::with_options(&params(json!({ "tool_format": "hermes" })), &options).unwrap();
     sampler.reset(&text.bytes().map(u32::from).collect::<Vec<_>>()).unwrap();
     let reply = sampler.reply();
     assert_eq!([&reply.reasoning, &reply.text], ["Hm.", "Well.<tool_call>oops"]);
     assert_eq!(calls_of(&reply), [("time", json!({})), ("time", json!({}))]);
     assert_ne!(reply.tool_calls[0].id, reply.tool_calls[1].id);
 
-    let demanding = params(weather("hermes", json!({ "tool_choice": "required" })));
+    let demanding = params(weather("hermes", json!({})));
     assert_fails(Sampler::with_options(&demanding, &options), Code::MissingRequirement, "grammars");
 }
 
@@ -343,9 +342,36 @@ fn faulty_tools_are_named_with_their_place() {
 }
 
 #[test]
-fn without_a_format_tools_are_never_an_error_and_are_not_stored() {
-    let request = json!({ "tools": 5, "tool_choice": [], "parallel_tool_calls": "x" });
-    assert_eq!(canonical(&params(request)), canonical(&Params::default()));
+fn a_call_never_loses_a_value_to_a_repeated_key() {
+    let (model, tools) =
+        (&models()[2], json!([{ "name": "f", "parameters": { "type": "object" } }]));
+    let after = |format: &str, text: &str| {
+        let mut sampler = model.sampler(json!({ "tool_format": format, "tools": tools })).unwrap();
+        sampler.reset(&text.bytes().map(u32::from).collect::<Vec<_>>()).map(|()| sampler)
+    };
+    after(
+        "hermes",
+        r#"A "quote. <tool_call>
+{"name": "f", "arguments": {"a":1,"b""#,
+    )
+    .unwrap();
+    assert_fails(
+        after(
+            "hermes",
+            r#"A "quote. <tool_call>
+{"name": "f", "arguments": {"a":1,"a""#,
+        ),
+        Code::ForbiddenToken,
+        "token 34",
+    );
+
+    let mut python = after("lfm2", "<|tool_call_start|>[f(a=1, a=2)]<|tool_call_end|>").unwrap();
+    assert_eq!(python.reply().tool_calls, []);
+    assert_fails(python.accept(EOS), Code::InvalidJson, r#"the call of "f" gives "a" twice"#);
+}
+
+#[test]
+fn tools_are_stored_with_the_parameters() {
     let with_format = params(weather("lfm2", json!({ "tool_choice": "any" })));
     assert_eq!(Params::from_json(with_format.to_json()).unwrap(), with_format);
 }

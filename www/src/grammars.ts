@@ -8,7 +8,7 @@ const loaded = new WeakMap<Vocabulary, Promise<Grammars>>();
 export const GRAMMAR_FIELDS = ["json_schema", "regex", "ebnf", "structural_tag", "choice"] as const;
 
 export function usesGrammar(params: CanonicalParams): boolean {
-  const hasTools = Object.keys(params.tools ?? []).length > 0;
+  const hasTools = params.tool_format !== null && (params.tools.length > 0 || params.tool_choice === "none");
   return hasTools || GRAMMAR_FIELDS.some((field) => params[field] !== null);
 }
 

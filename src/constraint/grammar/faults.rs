@@ -27,6 +27,12 @@ pub(super) fn no_text() -> Error {
     Error::new(Code::InvalidGrammar, "no text in this vocabulary satisfies it")
 }
 
+pub(super) fn only_repeated_keys() -> Error {
+    let message =
+        "the schema leaves this object only keys that it has already; give it a maxProperties";
+    Error::new(Code::NoTokenLeft, message)
+}
+
 pub(super) fn too_ambiguous() -> Error {
     let message = "the text so far can be read in too many ways for the limit on a step's work; \
                    give the grammar fewer ways to read one text";

@@ -10,6 +10,7 @@ use llguidance::{ParserFactory, TokenParser};
 
 use super::cfg::Finished;
 use super::faults;
+use super::unique_keys::KeyTracker;
 use crate::constraint::Constraint;
 use crate::error::Result;
 
@@ -23,6 +24,7 @@ pub(super) struct Compiled {
     size: usize,
     /// A bit for each token that has text or is special, which leaves out the engine's own EOS.
     real_tokens: Arc<[u32]>,
+    keys: Option<KeyTracker>,
 }
 
 fn lock(parser: &Mutex<TokenParser>) -> MutexGuard<'_, TokenParser> {
@@ -34,13 +36,18 @@ pub(super) fn without_panics<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 }
 
 impl Compiled {
-    pub fn new(factory: &ParserFactory, grammar: Finished, real: Arc<[u32]>) -> Result<Self> {
+    pub fn new(
+        factory: &ParserFactory,
+        grammar: Finished,
+        real: Arc<[u32]>,
+        keys: Option<KeyTracker>,
+    ) -> Result<Self> {
         let parser = factory.create_parser_from_init_default(grammar.init);
         let mut parser = parser.map_err(faults::of_engine)?;
         parser.start_without_prompt();
         // Some faults show only in a mask, and they must show before the first token.
         without_panics(|| mask(&mut parser, grammar.size))?;
-        Ok(Self { unused: Mutex::new(parser), size: grammar.size, real_tokens: real })
+        Ok(Self { unused: Mutex::new(parser), size: grammar.size, real_tokens: real, keys })
     }
 }
 
@@ -90,12 +97,13 @@ pub(crate) struct GrammarState {
     /// None after a failure, which breaks a parser for good.
     parser: Option<Mutex<TokenParser>>,
     tokens: Vec<u32>,
+    keys: Option<KeyTracker>,
 }
 
 impl GrammarState {
     pub(super) fn new(grammar: Arc<Compiled>) -> Self {
         let parser = Some(Mutex::new(lock(&grammar.unused).deep_clone()));
-        Self { grammar, parser, tokens: Vec::new() }
+        Self { keys: grammar.keys.clone(), grammar, parser, tokens: Vec::new() }
     }
 
     /// Forks share their lexer's tables, and so its failures. What fails is therefore tried again
@@ -114,12 +122,46 @@ impl GrammarState {
         self.parser = result.is_ok().then(|| Mutex::new(parser));
         result.map_err(|error| error.within(format_args!("the grammar failed")))
     }
+
+    /// Whether a token that the grammar allows repeats a key, or has the grammar force a repeat.
+    fn leads_to_a_repeat(&mut self, token: u32, approaches: &[u32]) -> Result<bool> {
+        let forced_after = |parser: &mut TokenParser| {
+            let mut ahead = parser.clone();
+            advance(&mut ahead, token).map(|_| ahead.force_bytes())
+        };
+        let is_approach = approaches.binary_search(&token).is_ok();
+        let forced = if is_approach { self.attempt(forced_after)? } else { Vec::new() };
+        Ok(self.keys.as_mut().is_some_and(|keys| keys.would_repeat(token, &forced)))
+    }
+
+    fn mask_repeated_keys(&mut self, words: &mut [u32]) -> Result<()> {
+        let Some(keys) = &self.keys else { return Ok(()) };
+        let approaches = keys.approaches();
+        let mut has_masked = false;
+        for token in keys.closers().into_iter().chain(approaches.iter().copied()) {
+            let (index, bit) = (token as usize / 32, 1 << (token % 32));
+            let is_allowed = words.get(index).is_some_and(|word| word & bit != 0);
+            if is_allowed && self.leads_to_a_repeat(token, &approaches)? {
+                words[index] &= !bit;
+                has_masked = true;
+            }
+        }
+        if has_masked && words.iter().all(|&word| word == 0) && !self.is_complete()? {
+            return Err(faults::only_repeated_keys());
+        }
+        Ok(())
+    }
 }
 
 impl Clone for GrammarState {
     fn clone(&self) -> Self {
         let parser = self.parser.as_ref().map(|parser| Mutex::new(lock(parser).clone()));
-        Self { grammar: self.grammar.clone(), parser, tokens: self.tokens.clone() }
+        Self {
+            grammar: self.grammar.clone(),
+            parser,
+            tokens: self.tokens.clone(),
+            keys: self.keys.clone(),
+        }
     }
 }
 
@@ -129,7 +171,7 @@ impl Constraint for GrammarState {
         let allowed = self.attempt(|parser| mask(parser, size))?;
         let allowed = allowed.as_slice().iter().zip(&*self.grammar.real_tokens);
         words.iter_mut().zip(allowed).for_each(|(word, (allowed, real))| *word = allowed & real);
-        Ok(())
+        self.mask_repeated_keys(words)
     }
 
     fn is_complete(&mut self) -> Result<bool> {
@@ -139,13 +181,20 @@ impl Constraint for GrammarState {
     fn accept(&mut self, token: u32) -> Result<bool> {
         let word = self.grammar.real_tokens.get(token as usize / 32);
         let is_real = word.is_some_and(|word| word >> (token % 32) & 1 == 1);
-        let is_allowed = is_real && self.attempt(|parser| advance(parser, token))?;
-        self.tokens.extend(is_allowed.then_some(token));
+        let approaches = self.keys.as_ref().map(KeyTracker::approaches).unwrap_or_default();
+        let is_allowed = is_real
+            && !self.leads_to_a_repeat(token, &approaches)?
+            && self.attempt(|parser| advance(parser, token))?;
+        if is_allowed {
+            self.tokens.push(token);
+            self.keys.iter_mut().for_each(|keys| keys.accept(token));
+        }
         Ok(is_allowed)
     }
 
     fn rollback(&mut self, tokens: usize) -> Result<()> {
         self.tokens.truncate(self.tokens.len().saturating_sub(tokens));
+        self.keys.iter_mut().for_each(|keys| keys.truncate(self.tokens.len()));
         // If this fails, the next call replays the shorter list.
         self.parser = self.parser.take().filter(|parser| {
             let mut parser = lock(parser);

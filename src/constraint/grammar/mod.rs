@@ -11,6 +11,7 @@ mod matcher;
 mod regexes;
 mod schema;
 mod tags;
+mod unique_keys;
 
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -22,12 +23,13 @@ use llguidance::toktrie::{ApproximateTokEnv, TokEnv, TokRxInfo, TokTrie};
 pub(crate) use matcher::GrammarState;
 use matcher::{Compiled, without_panics};
 use regexes::Regex;
+use unique_keys::{KeyTracker, QuoteTokens};
 
 use super::GrammarSpec;
 use crate::error::Result;
 use crate::json::Json;
 use crate::limits;
-use crate::params::Field;
+use crate::params::{ClosedObjects, Field};
 use crate::sampler::{GrammarEngine, SamplerOptions};
 use crate::text::Vocabulary;
 
@@ -67,6 +69,7 @@ struct Engine {
     factory: ParserFactory,
     /// A bit for each token that a grammar can allow.
     real_tokens: Arc<[u32]>,
+    quote_tokens: Arc<QuoteTokens>,
     /// The most recently wanted last.
     cache: Mutex<Vec<Arc<Entry>>>,
 }
@@ -125,8 +128,9 @@ impl Grammars {
         let factory = ParserFactory::new(&tokens, Default::default(), &SLICES.map(String::from));
         let mut factory = factory.map_err(faults::of_engine)?;
         *factory.quiet().limits_mut() = faults::limits();
+        let quote_tokens = Arc::new(QuoteTokens::new(vocabulary));
         let (vocabulary, cache) = (vocabulary.clone(), Mutex::default());
-        Ok(Self(Arc::new(Engine { vocabulary, factory, real_tokens, cache })))
+        Ok(Self(Arc::new(Engine { vocabulary, factory, real_tokens, quote_tokens, cache })))
     }
 
     /// The first state of a grammar.
@@ -161,16 +165,20 @@ impl Engine {
 
     fn compile(&self, spec: &GrammarSpec) -> Result<Compiled> {
         let mut cfg = Cfg::new(spec.whitespace);
+        cfg.closes_objects = spec.closed_objects == ClosedObjects::All;
         let place = if spec.calls.is_some() { Place::AmongOthers } else { Place::Alone };
         let answer = spec
             .answer
             .as_ref()
             .map(|(field, source)| self.answer(*field, source, place, &mut cfg));
+        cfg.closes_objects = spec.closed_objects != ClosedObjects::None;
         let start = match (answer.transpose()?, &spec.calls) {
             (answer, Some(calls)) => calls::translate(calls, answer, &self.vocabulary, &mut cfg)?,
             (answer, None) => answer.unwrap_or(cfg::NOTHING),
         };
-        Compiled::new(&self.factory, cfg.finish(start)?, self.real_tokens.clone())
+        let is_all_json = matches!(spec.answer, Some((Field::JsonSchema, _)));
+        let keys = KeyTracker::new(cfg.unlisted_keys, is_all_json, &self.quote_tokens);
+        Compiled::new(&self.factory, cfg.finish(start)?, self.real_tokens.clone(), keys)
     }
 
     fn answer(&self, field: Field, source: &Json, place: Place, cfg: &mut Cfg) -> Result<Symbol> {

@@ -1,14 +1,17 @@
 // `logitwise/ai-sdk`: a `Session` as a model for the AI SDK's `generateText` and `streamText`.
 
-import { type Host, partsOf, templateText } from "../transformers/host.js";
+import type { Diagnostic } from "../errors.js";
+import { init } from "../init.js";
+import { type Host, partsOf } from "../transformers/host.js";
 import { Session, type SessionRun } from "../transformers/session.js";
+import type { SessionDefaults } from "../transformers/session-job.js";
 import { contentOf, endingOf, Streamer } from "./parts.js";
-import { messagesOf, requestOf, thinkingOf } from "./request.js";
+import { messagesOf, requestOf } from "./request.js";
 import type { CallOptions, LanguageModel, StreamPart, Warning } from "./types.js";
 
 export type { LanguageModel };
 
-async function pump(run: SessionRun, warnings: Warning[], send: (part: StreamPart) => void): Promise<void> {
+async function pump(run: SessionRun<unknown>, warnings: Warning[], send: (part: StreamPart) => void): Promise<void> {
   const streamer = new Streamer();
   // A request's warnings are all known by its first step.
   let start: StreamPart[] = [{ type: "stream-start", warnings }];
@@ -16,26 +19,39 @@ async function pump(run: SessionRun, warnings: Warning[], send: (part: StreamPar
     for (const part of [...start, ...parts]) send(part);
     start = [];
   };
-  for await (const { choiceIndex, reply } of run) if (choiceIndex === 0) sendAll(streamer.news(reply));
+  for await (const step of run) sendAll(streamer.news(step));
   const result = await run.result;
-  sendAll([...streamer.news(result), ...streamer.close(), { type: "finish", ...endingOf(result) }]);
+  sendAll([...streamer.close(), { type: "finish", ...endingOf(result) }]);
+}
+
+function warningOf({ field, message }: Diagnostic, call: CallOptions): Warning {
+  const isReasoning = field === "chat_template_kwargs" && call.reasoning !== undefined;
+  return isReasoning ? { type: "unsupported", feature: "reasoning", details: message } : { type: "other", message };
 }
 
 /**
  * A model for the AI SDK, with one KV cache. Calls that overlap take turns.
  * @param host A text-generation pipeline, or `{ model, tokenizer }`.
+ * @param defaults A session's options and `params`, for every call. No call can loosen their `limits`.
  */
-export function languageModel(host: Host): LanguageModel {
-  const [session, { model, tokenizer }] = [new Session(host), partsOf(host)];
+export function languageModel(host: Host, defaults?: SessionDefaults<unknown>): LanguageModel {
+  const session = new Session(host, defaults);
+  const { model } = partsOf(host);
   let queue: Promise<unknown> = Promise.resolve();
 
-  function inTurn<T>(call: CallOptions, use: (run: SessionRun, warnings: Warning[]) => Promise<T>): Promise<T> {
-    const result = queue.then(() => {
+  function inTurn<T>(
+    call: CallOptions,
+    use: (run: SessionRun<unknown>, warnings: Warning[]) => Promise<T>,
+  ): Promise<T> {
+    const result = queue.then(async () => {
+      await init();
       const warnings: Warning[] = [];
-      const run = session.generate(messagesOf(call), requestOf(call, warnings), {
+      const run = session.generate(messagesOf(call), requestOf(call), {
         signal: call.abortSignal,
-        chatTemplate: thinkingOf(call, templateText(tokenizer), warnings),
-        onWarning: ({ message }) => warnings.push({ type: "other", message }),
+        onWarning(warning) {
+          warnings.push(warningOf(warning, call));
+          defaults?.onWarning?.(warning);
+        },
       });
       return use(run, warnings);
     });

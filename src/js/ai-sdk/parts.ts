@@ -1,7 +1,7 @@
 // A session's reply as the AI SDK's parts.
 
 import type { Reply, ToolCall } from "../sampler.js";
-import type { SessionResult } from "../transformers/session.js";
+import type { SessionResult, SessionStep } from "../transformers/session.js";
 import type { Content, Ending, StreamPart, ToolCallPart } from "./types.js";
 
 const KINDS = ["reasoning", "text"] as const;
@@ -15,7 +15,7 @@ export function contentOf(reply: Reply): Content[] {
   return [...texts, ...reply.toolCalls.map(callPart)];
 }
 
-export function endingOf({ finishReason, toolCalls, usage, seed }: SessionResult): Ending {
+export function endingOf({ finishReason, toolCalls, usage, seed }: SessionResult<unknown>): Ending {
   const ended = toolCalls.length > 0 ? "tool-calls" : "stop";
   const unified = finishReason === "stop" ? ended : finishReason === "length" ? "length" : "other";
   const { promptTokens: total, cachedTokens: cacheRead, outputTokens, forwardPasses } = usage;
@@ -29,9 +29,9 @@ export function endingOf({ finishReason, toolCalls, usage, seed }: SessionResult
   };
 }
 
-/** Turns a reply that only grows into the parts that are new. */
+/** Turns a session's steps into the parts of a stream. */
 export class Streamer {
-  #sent: Reply = { text: "", reasoning: "", toolCalls: [] };
+  #sentCalls = 0;
   #open: { kind: (typeof KINDS)[number]; id: string } | undefined;
   #blocks = 0;
 
@@ -40,9 +40,9 @@ export class Streamer {
     this.#open = undefined;
   }
 
-  *news(reply: Reply): Generator<StreamPart> {
+  *news({ delta: deltas, reply }: SessionStep<unknown>): Generator<StreamPart> {
     for (const kind of KINDS) {
-      const delta = reply[kind].slice(this.#sent[kind].length);
+      const delta = deltas[kind];
       if (!delta) continue;
       if (this.#open?.kind !== kind) {
         yield* this.close();
@@ -52,7 +52,7 @@ export class Streamer {
       yield { type: `${kind}-delta`, id: this.#open.id, delta };
     }
     // A call comes whole, since one that the length limit cuts off must never be seen as a call.
-    for (const call of reply.toolCalls.slice(this.#sent.toolCalls.length).map(callPart)) {
+    for (const call of reply.toolCalls.slice(this.#sentCalls).map(callPart)) {
       const id = call.toolCallId;
       yield* this.close();
       yield { type: "tool-input-start", id, toolName: call.toolName };
@@ -60,6 +60,6 @@ export class Streamer {
       yield { type: "tool-input-end", id };
       yield call;
     }
-    this.#sent = reply;
+    this.#sentCalls = reply.toolCalls.length;
   }
 }

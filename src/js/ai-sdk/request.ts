@@ -1,10 +1,9 @@
 // One of the AI SDK's calls as a session's prompt, request and options.
 
 import { LogitwiseError } from "../errors.js";
-import type { ParamsInput } from "../request.js";
+import { type ParamsInput, validateParams } from "../request.js";
 import type { Message } from "../transformers/prompt.js";
-import { closed } from "../transformers/typed.js";
-import type { CallOptions, CallPart, Part, ResultPart, TextPart, Warning } from "./types.js";
+import type { CallOptions, CallPart, Part, ResultPart, TextPart } from "./types.js";
 
 const MEDIA = ["file", "reasoning-file"];
 
@@ -40,16 +39,23 @@ export function messagesOf({ prompt }: CallOptions): Message[] {
   });
 }
 
-/** Adds to `warnings` what has no counterpart. */
-export function requestOf(call: CallOptions, warnings: Warning[]): ParamsInput {
-  const { tools = [], toolChoice, responseFormat } = call;
-  for (const { name } of tools.filter((tool) => tool.type !== "function")) {
-    warnings.push({ type: "unsupported", feature: `tool ${name}`, details: "Only function tools can be called." });
+export function requestOf(call: CallOptions): ParamsInput {
+  const { tools = [], toolChoice, responseFormat, reasoning } = call;
+  const foreign = tools.find((tool) => tool.type !== "function");
+  if (foreign) {
+    const message = `tools has ${foreign.name}, which is a provider's own; only function tools can be called`;
+    throw new LogitwiseError("unsupported", message, { field: "tools" });
   }
-  const functions = tools
-    .filter((tool) => tool.type === "function")
-    .map(({ name, description, inputSchema }) => ({ name, description, parameters: inputSchema }));
+  const own = call.providerOptions?.logitwise ?? {};
+  const choices = Number(validateParams(own).given?.n ?? 1);
+  if (choices > 1) {
+    const message = `n must be 1, since a call of the AI SDK returns one choice, got ${choices}`;
+    throw new LogitwiseError("unsupported", message, { field: "n" });
+  }
+  const functions = tools.map(({ name, description, inputSchema }) => ({ name, description, parameters: inputSchema }));
   return {
+    // The model's config or the session's defaults may ask for more.
+    n: 1,
     max_new_tokens: call.maxOutputTokens,
     temperature: call.temperature,
     top_p: call.topP,
@@ -58,20 +64,16 @@ export function requestOf(call: CallOptions, warnings: Warning[]): ParamsInput {
     frequency_penalty: call.frequencyPenalty,
     stop: call.stopSequences,
     seed: call.seed,
-    json_schema: responseFormat?.type === "json" ? closed(responseFormat.schema ?? { type: "object" }) : undefined,
+    reasoning_effort: reasoning === "provider-default" ? undefined : reasoning,
+    ...(responseFormat?.type === "json" && {
+      json_schema: responseFormat.schema ?? { type: "object" },
+      ...(!("closed_objects" in own) && { closed_objects: "all" }),
+    }),
     ...(functions.length > 0 && {
       tools: functions,
       tool_choice: toolChoice?.type === "tool" ? { name: toolChoice.toolName } : toolChoice?.type,
     }),
-    ...call.providerOptions?.logitwise,
+    // Beside the others and not over them, so that two values of one setting are a conflict in any spelling.
+    extra_body: own,
   } as ParamsInput;
-}
-
-/** The chat template's arguments for the call's `reasoning`. */
-export function thinkingOf({ reasoning }: CallOptions, template: string, warnings: Warning[]): object {
-  if (reasoning === undefined || reasoning === "provider-default") return {};
-  if (!/enable_thinking|reasoning_effort/.test(template)) {
-    warnings.push({ type: "unsupported", feature: "reasoning", details: "The chat template has no such switch." });
-  }
-  return reasoning === "none" ? { enable_thinking: false } : { enable_thinking: true, reasoning_effort: reasoning };
 }

@@ -42,10 +42,9 @@ export async function* stepsAhead(
   ids: GpuIds,
   pace: Pace,
 ): AsyncGenerator<Step> {
-  const [{ max_new_tokens, max_length }, promptLength] = [sampler.params, sampler.prompt.length];
-  const limit = (max_new_tokens ?? (max_length ?? Number.POSITIVE_INFINITY) - promptLength) - sampler.output.length;
+  const limit = sampler.lengthLimit - sampler.output.length;
   // A pass beyond the context may fail, so one is made only if its token is known to be needed.
-  const room = (pace.context ?? Number.POSITIVE_INFINITY) - promptLength - sampler.output.length;
+  const room = (pace.context ?? Number.POSITIVE_INFINITY) - sampler.prompt.length - sampler.output.length;
   const most = Math.min(pace.most, run.depth);
   let [enqueued, collected] = [0, 0];
   let pending: Collection | undefined;

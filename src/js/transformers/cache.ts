@@ -63,7 +63,7 @@ export class Cache {
     const fits = (moment?: Moment) =>
       moment?.past && Math.min(sharedLength(moment.ids, ids), most) === moment.ids.length;
     const earlier = [this.#beforeGuess, this.#start].find(fits);
-    this.#become({ ids: earlier?.ids ?? [], past: earlier?.past?.shared() });
+    this.#become({ ids: [...(earlier?.ids ?? [])], past: earlier?.past?.shared() });
   }
 
   async #feed(input: HostTensor, ids: number[], rows: number, onDevice: boolean): Promise<Rows> {
@@ -90,6 +90,18 @@ export class Cache {
     return this.#feed(int64(unread, [1, unread.length]), [...ids], rows, onDevice);
   }
 
+  /** The row after `unread`, which follows all that the cache holds. The cache's ids are not copied. */
+  append(unread: readonly number[]): Promise<Rows> {
+    return this.#append(int64(unread, [1, unread.length]), unread);
+  }
+
+  async #append(input: HostTensor, unread: readonly number[]): Promise<Rows> {
+    const { ids } = this.#now;
+    const rows = await this.#feed(input, ids, 1, true);
+    for (const id of unread) ids.push(id);
+    return rows;
+  }
+
   /** The row after `ids`, from which one generation or more will start. */
   async startAt(ids: readonly number[], onDevice: boolean): Promise<Rows> {
     const start = this.#start;
@@ -110,17 +122,21 @@ export class Cache {
 
   /** Feeds the token that a run has left on the device. `hear` is to say later which it was. */
   feedOnDevice(input: HostTensor): Promise<Rows> {
-    return this.#feed(input, [...this.#now.ids, UNHEARD], 1, true);
+    return this.#append(input, [UNHEARD]);
   }
 
   hear(ids: readonly number[]): void {
     this.#now.ids = this.#now.ids.map((id, at) => (id === UNHEARD ? (ids[at] ?? id) : id));
   }
 
-  dispose(): void {
+  clear(): void {
     this.#become({ ids: [] });
     this.#start = forget(this.#start);
     this.#beforeGuess = forget(this.#beforeGuess);
+  }
+
+  dispose(): void {
+    this.clear();
     this.passes.dispose();
   }
 }

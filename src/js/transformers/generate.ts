@@ -1,11 +1,12 @@
 import { options } from "../arguments.js";
 import { LogitwiseError } from "../errors.js";
 import { init } from "../init.js";
-import type { ParamsInput } from "../request.js";
+import { type ParamsInput, SESSION } from "../request.js";
 import { Cache } from "./cache.js";
-import { checked, configured, contextLength, type Host, type Model, partsOf, samplerOptions } from "./host.js";
+import { configured, contextLength, type Host, type Model, partsOf, samplerOptions } from "./host.js";
+import { followingSwitches, readRequest, templateArguments } from "./job.js";
 import { Passes } from "./passes.js";
-import { encode, type Prompt, templateArguments } from "./prompt.js";
+import { encode, type Prompt } from "./prompt.js";
 import { GENERATE_OPTIONS, type GeneratedStep, type GenerateOptions, runAheadOf, sequences } from "./sequences.js";
 
 /** The token that the decoder of an encoder-decoder model begins with. */
@@ -35,10 +36,12 @@ export async function* generate(
   const { model, tokenizer } = partsOf(host);
   const start = model.config.is_encoder_decoder ? [decoderStart(model)] : undefined;
   await init();
-  const [input, shared] = [params ?? {}, samplerOptions(host, adapter)];
-  const canonical = checked(input, shared).params;
-  const ids = encode(tokenizer, prompt, templateArguments(input, adapter.chatTemplate));
-  const job = { input, params: canonical, options: { ...shared, prompt: start ?? ids }, adapter };
+  const input = params ?? {};
+  const shared = { ...samplerOptions(host, adapter), [SESSION]: {} };
+  const canonical = readRequest(input, shared).params;
+  const ids = encode(tokenizer, prompt, templateArguments(canonical, adapter.chatTemplate));
+  const switched = followingSwitches(shared, { tokenizer, prompt, params: canonical, adapter });
+  const job = { input, params: canonical, options: { ...switched, prompt: start ?? ids }, adapter };
 
   adapter.signal?.throwIfAborted();
   const cache = new Cache(await Passes.of(model, start && ids));

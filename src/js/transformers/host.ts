@@ -154,12 +154,24 @@ export function checked(input: unknown, given: AnyOptions): Report & { ok: true 
   return found;
 }
 
-/** A new sampler's warnings, with one if its prompt has left it no room. */
-export function warningsOf(sampler: Sampler): Diagnostic[] {
-  const { max_length, max_new_tokens } = sampler.params;
-  if (sampler.finishReason === null || max_new_tokens !== null) return sampler.warnings;
-  const message = `nothing is generated: the prompt has ${sampler.prompt.length} tokens, and max_length is ${max_length}; give max_new_tokens`;
-  return [...sampler.warnings, { field: "max_length", code: "no_effect", message }];
+/** Throws unless the request is valid, and a sampler with these options lacks nothing for it. */
+export function checkNeeds(input: unknown, given: AnyOptions): void {
+  const { missing, params } = checked(input, { ...given, choiceIndex: 0 });
+  // Beams always lack a `BeamSearch` here.
+  if (missing.length > 0 && params.num_beams === 1) throw LogitwiseError.of(missing);
+}
+
+/** Throws if a new sampler's prompt has left it no room for a token. */
+export function checkRoom(sampler: Sampler): void {
+  if (sampler.finishReason === null) return;
+  const { max_length, max_new_tokens, max_total_tokens } = sampler.params;
+  if (max_new_tokens === 0) return;
+  const { length } = sampler.prompt;
+  const bound =
+    max_total_tokens !== null && max_total_tokens <= length
+      ? `prompt and output together are limited to ${max_total_tokens}`
+      : `max_length is ${max_length}; give max_new_tokens`;
+  throw new LogitwiseError("limit_exceeded", `prompt has ${length} tokens, but ${bound}`, { field: "prompt" });
 }
 
 export function report(warnings: Diagnostic[], { onWarning }: AdapterOptions): void {

@@ -59,16 +59,17 @@ class Decoding {
   #mayRunAhead: boolean;
   #mayGuess = true;
   #hasStarted = false;
+  /** How much of the history the cache holds, if it holds nothing else. */
+  #fed: number | undefined;
 
   constructor(
     private readonly sampler: Sampler,
     private readonly loop: Loop,
   ) {
-    const { max_new_tokens, max_length, logprobs, token_healing } = sampler.params;
+    const { logprobs, token_healing } = sampler.params;
     this.#history = sampler.prompt;
     this.#promptLength = this.#history.length;
-    const limit = max_new_tokens === null ? max_length : this.#promptLength + max_new_tokens;
-    this.#end = Math.min(limit ?? Number.POSITIVE_INFINITY, loop.context ?? Number.POSITIVE_INFINITY);
+    this.#end = Math.min(this.#promptLength + sampler.lengthLimit, loop.context ?? Number.POSITIVE_INFINITY);
     this.#needsRows = logprobs !== null || sampler.learns;
     this.#heals = token_healing === true;
     this.#mayRunAhead = loop.runAhead > 1 && loop.draft === 0 && !loop.speller;
@@ -97,6 +98,9 @@ class Decoding {
     const [{ cache, onStart }, history] = [this.loop, this.#history];
     return this.#pass(async () => {
       const onDevice = guess.length === 0;
+      const unread = this.#fed === undefined ? [] : history.slice(this.#fed);
+      this.#fed = guess.length === 0 ? history.length : undefined;
+      if (unread.length > 0 && guess.length === 0) return cache.append(unread);
       if (this.#hasStarted) return cache.read([...history, ...guess], guess.length + 1, onDevice);
       const rows = await cache.startAt(history, onDevice);
       onStart?.(Math.min(cache.reused, this.#promptLength));
@@ -166,6 +170,7 @@ class Decoding {
       if (run.depth > 1) yield* stepsAhead(rows, sampler, run, buffers.ids, { most: runAhead, context, pass });
     } finally {
       await run.close();
+      this.#fed = undefined;
       cache.hear([...sampler.prompt, ...sampler.output]);
     }
   }

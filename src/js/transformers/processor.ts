@@ -6,13 +6,13 @@ import { type FinishReason, Sampler, type Step } from "../sampler.js";
 import {
   ADAPTER_OPTIONS,
   type AdapterOptions,
+  checkRoom,
   configured,
   type Host,
   type HostTensor,
   partsOf,
   report,
   samplerOptions,
-  warningsOf,
 } from "./host.js";
 
 /** Stock settings that would act before logitwise does, at the values that turn them off. */
@@ -144,15 +144,16 @@ export function logitsProcessor(host: Host, params?: ParamsInput | null, given?:
     samplers = ids.map((row) => new Sampler(params, { ...shared, vocabSize, tokenCount, prompt: unpadded(row) }));
     rows = samplers.map(({ finishReason, seed }) => ({ text: "", finishReason, steps: [], seed }));
     expected = ids.map((row) => [...row]);
-    report(warningsOf(samplers[0] as Sampler), chosen);
+    samplers.forEach(checkRoom);
+    report((samplers[0] as Sampler).warnings, chosen);
   }
 
   function choose(ids: bigint[][], logits: HostTensor): HostTensor {
     const vocabSize = logits.dims.at(-1) as number;
     const isExpected = (row: bigint[], at: number) =>
       row.length === expected[at]?.length && row.every((id, place) => id === expected[at]?.[place]);
-    if (ids.length !== expected.length || !ids.every(isExpected)) start(ids, vocabSize);
     try {
+      if (ids.length !== expected.length || !ids.every(isExpected)) start(ids, vocabSize);
       for (const [at, result] of rows.entries()) {
         const row = logits.data.subarray(at * vocabSize, (at + 1) * vocabSize);
         const step = result.finishReason === null ? samplers[at]?.sample(row) : undefined;

@@ -35,17 +35,6 @@ function leftOpen(tokenizer: Tokenizer, messages: readonly Message[], template: 
   throw new LogitwiseError("unsupported", message, { field: "prompt" });
 }
 
-/** The chat template's arguments: those that servers take in a request, and then the caller's own. */
-export function templateArguments(request: unknown, own: object | undefined): Record<string, unknown> {
-  const { continue_final_message, add_generation_prompt, chat_template_kwargs } = request as Record<string, object>;
-  return {
-    continue_final_message,
-    add_generation_prompt: add_generation_prompt ?? true,
-    ...chat_template_kwargs,
-    ...own,
-  };
-}
-
 export function isChat(prompt: unknown): prompt is Message[] {
   return Array.isArray(prompt) && prompt.every((message) => typeof message?.role === "string");
 }

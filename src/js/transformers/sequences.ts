@@ -4,9 +4,9 @@ import { whole } from "../arguments.js";
 import { BeamSearch } from "../beams.js";
 import { invalid } from "../errors.js";
 import type { CanonicalParams } from "../generated.js";
-import type { ParamsInput, SamplerOptions } from "../request.js";
+import { type ParamsInput, type SamplerOptions, SESSION } from "../request.js";
 import { Sampler, type Step } from "../sampler.js";
-import { ADAPTER_OPTIONS, type AdapterOptions, report, warningsOf } from "./host.js";
+import { ADAPTER_OPTIONS, type AdapterOptions, checkNeeds, checkRoom, report } from "./host.js";
 import { decode, type Loop, nextTask } from "./loop.js";
 import { int64 } from "./passes.js";
 import type { Past } from "./past.js";
@@ -90,7 +90,9 @@ async function* searched(job: Job, options: SamplerOptions, loop: Loop): AsyncGe
     report(beams.warnings, job.adapter);
     if (!beams.done) await search(beams, loop);
     for (const [choiceIndex, { tokens, text, finishReason, score }] of beams.results().entries()) {
-      const sampler = new Sampler({ ...beams.params, num_beams: 1, n: 1 }, { ...options, limits: undefined });
+      // The canonical parameters hold all that the defaults and the limits have given.
+      const bare = { ...options, defaults: undefined, limits: undefined, [SESSION]: undefined };
+      const sampler = new Sampler({ ...beams.params, num_beams: 1, n: 1 }, bare);
       const blank = { text: "", finishReason: null, stopReason: null, logprob: null, seed: null, score: null };
       async function* steps(): AsyncGenerator<GeneratedStep> {
         for (const [index, token] of tokens.entries()) {
@@ -115,6 +117,7 @@ export async function* sequences(job: Job, loop: Loop): AsyncGenerator<Sequence>
   loop.signal?.throwIfAborted();
   // A sampler needs the length of a row, and a past that cannot be cut is kept at the prompt's end.
   if (passes.vocabSize === undefined || passes.isRecurrent) {
+    checkNeeds(job.input, job.options);
     const { prompt } = job.options;
     const certain = job.params.token_healing && prompt.length > 1 ? prompt.slice(0, -1) : prompt;
     await cache.startAt(certain, job.params.num_beams === 1);
@@ -124,7 +127,8 @@ export async function* sequences(job: Job, loop: Loop): AsyncGenerator<Sequence>
   if (job.params.num_beams > 1) return yield* searched(job, options, loop);
   const choices = Sampler.choices(job.input, options);
   try {
-    report(warningsOf(choices[0] as Sampler), job.adapter);
+    checkRoom(choices[0] as Sampler);
+    report((choices[0] as Sampler).warnings, job.adapter);
     for (const [index, sampler] of choices.entries()) yield { sampler, steps: drawn(sampler, index, loop) };
   } finally {
     for (const sampler of choices) sampler.free();

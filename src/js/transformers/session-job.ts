@@ -1,23 +1,15 @@
-// What a session makes of a request before the model runs, so that a bad one costs no pass.
+// What a session adds to a request: its own defaults, the schema, the tools and the context's limit.
 
 import { LogitwiseError } from "../errors.js";
 import type { CanonicalParams } from "../generated.js";
 import { Grammars } from "../grammar.js";
-import type { ParamsInput } from "../request.js";
-import {
-  checked,
-  contextLength,
-  type Host,
-  partsOf,
-  report,
-  samplerOptions,
-  templateText,
-  vocabularyOf,
-} from "./host.js";
-import { encode, isChat, type Prompt, templateArguments } from "./prompt.js";
+import { allLimits, type ParamsInput, SESSION, validateParams } from "../request.js";
+import { contextLength, type Host, partsOf, samplerOptions, templateText, vocabularyOf } from "./host.js";
+import { followingSwitches, readRequest, templateArguments } from "./job.js";
+import { encode, isChat, type Prompt } from "./prompt.js";
 import type { GenerateOptions, Job } from "./sequences.js";
 import { FALLBACK_FORMAT, type Habits, habitsOf, type Offer, type Tool, withTools } from "./tools.js";
-import { closed, jsonSchemaOf, type Schema } from "./typed.js";
+import { jsonSchemaOf, type Schema } from "./typed.js";
 
 export interface SessionOptions<T = undefined> extends GenerateOptions {
   /** Constrains the answer, and gives the result a typed `object` and each step a `partial`. */
@@ -28,6 +20,24 @@ export interface SessionOptions<T = undefined> extends GenerateOptions {
   draft?: number | undefined;
   /** `false` spends a pass on each token that the grammar has decided. */
   fastForward?: boolean | undefined;
+}
+
+/** The options of every call of a session, unless the call gives its own. Both sets of `limits` hold. */
+export interface SessionDefaults<T = undefined> extends SessionOptions<T> {
+  /** Settings that lie between the model's config and each request. */
+  params?: ParamsInput | undefined;
+}
+
+/** A call's options over the session's. */
+export function laidOver<T>(own: SessionOptions<T>, defaults: SessionDefaults<unknown>): SessionDefaults<T> {
+  const given = Object.fromEntries(Object.entries(own).filter(([, value]) => value !== undefined));
+  return {
+    ...(defaults as SessionDefaults<T>),
+    ...given,
+    limits: allLimits(defaults.limits, own.limits),
+    chatTemplate: { ...defaults.chatTemplate, ...own.chatTemplate },
+    ...(own.signal && defaults.signal && { signal: AbortSignal.any([own.signal, defaults.signal]) }),
+  };
 }
 
 const GRAMMAR_FIELDS = ["json_schema", "regex", "ebnf", "structural_tag", "choice"];
@@ -51,20 +61,20 @@ export function roomAfter(host: Host, length: number, needed: number): number {
 
 /** The request's tools. Canonical parameters hold them as text where an object would reorder their keys. */
 function toolsOf({ tools }: CanonicalParams): Tool[] {
-  return typeof tools === "string" ? JSON.parse(tools) : ((tools as Tool[] | undefined) ?? []);
+  return typeof tools === "string" ? JSON.parse(tools) : (tools as Tool[]);
 }
 
 function promptIds(
   host: Host,
   prompt: Prompt,
-  input: ParamsInput,
+  params: CanonicalParams,
   adapter: SessionOptions<unknown>,
   offer: Offer,
   habits: Habits,
 ): number[] {
   const { messages, ...listed } =
     isChat(prompt) && prompt.length > 0 ? withTools(prompt, offer, habits) : { messages: prompt };
-  const template = { ...listed, ...templateArguments(input, adapter.chatTemplate) };
+  const template = { ...listed, ...templateArguments(params, adapter.chatTemplate) };
   return encode(
     partsOf(host).tokenizer,
     messages,
@@ -76,50 +86,34 @@ export async function prepare(
   host: Host,
   prompt: Prompt,
   input: ParamsInput,
-  adapter: SessionOptions<unknown>,
+  adapter: SessionDefaults<unknown>,
 ): Promise<Job & { isConstrained: boolean }> {
-  const { tokenizer } = partsOf(host);
+  const { model, tokenizer } = partsOf(host);
+  const habits = habitsOf(templateText(tokenizer, adapter.chatTemplate));
+  const json_schema = adapter.schema === undefined ? undefined : jsonSchemaOf(adapter.schema);
   const options = samplerOptions(host, adapter);
   // As defaults, these hold whatever form the request has, and give way to it.
-  const json_schema = adapter.schema === undefined ? undefined : jsonSchemaOf(adapter.schema);
-  options.defaults = { ...(options.defaults as object), json_whitespace: "spaced", json_schema };
-  const habits = habitsOf(templateText(tokenizer, adapter.chatTemplate));
-  const written = checked(input, options).given;
-  if ("tools" in written || "tool_choice" in written) {
-    options.defaults = { ...options.defaults, tool_format: habits.format ?? FALLBACK_FORMAT };
-  }
-  const { features, given, params } = checked(input, options);
-  const rival = GRAMMAR_FIELDS.find((field) => field in given);
+  const closed_objects = json_schema ? "all" : "tools";
+  options.defaults = { ...(options.defaults as object), json_whitespace: "spaced", json_schema, closed_objects };
+  options.limits = allLimits(options.limits, { max_total_tokens: { max: contextLength(model) } });
+  options[SESSION] = { params: adapter.params, toolFormat: habits.format ?? FALLBACK_FORMAT };
+
+  const { features, given, params } = readRequest(input, options);
+  const named = { ...(json_schema && adapter.params ? validateParams(adapter.params, options).given : {}), ...given };
+  const rival = GRAMMAR_FIELDS.find((field) => field in named);
   if (json_schema && rival) {
     throw new LogitwiseError("conflict", `schema conflicts with ${rival}: give only one grammar`, { field: "schema" });
   }
   const hasGrammar = [...GRAMMAR_FIELDS, "tools"].some((field) => features.includes(field));
-  if (hasGrammar) options.grammars ??= await sharedGrammars(tokenizer);
+  if (hasGrammar || params.tool_choice === "none") options.grammars ??= await sharedGrammars(tokenizer);
 
   const tools = toolsOf(params);
-  if (given.tool_format) habits.format = given.tool_format;
-  const ids = promptIds(
-    host,
-    prompt,
-    input,
-    adapter,
-    { tools, mayCall: tools.length > 0 && params.tool_choice !== "none" },
-    habits,
-  );
-  const room = roomAfter(host, ids.length, 1);
-  const job = { input, params, options: { ...options, prompt: ids }, adapter };
-  const wanted = params.max_new_tokens ?? (params.max_length ?? Number.POSITIVE_INFINITY) - ids.length;
-  if (wanted > room || tools.length > 0) {
-    // Canonical parameters have nothing to warn of, so the request's warnings are given here.
-    report(checked(input, options).warnings, adapter);
-    const closedTools = tools.map(({ function: tool }) => ({ ...tool, parameters: closed(tool.parameters) }));
-    job.input = {
-      ...params,
-      ...(wanted > room && { max_new_tokens: room, max_length: null }),
-      ...(tools.length > 0 && { tools: closedTools }),
-    };
-  }
-  const { missing } = checked(job.input, { ...job.options, choiceIndex: 0 });
-  if (missing.length > 0 && params.num_beams === 1) throw LogitwiseError.of(missing);
-  return { ...job, isConstrained: hasGrammar || adapter.constraint !== undefined };
+  const isFormatNamed = given.tool_format || params.tool_format !== options[SESSION].toolFormat;
+  if (params.tool_format && isFormatNamed) habits.format = params.tool_format;
+  const offer = { tools, mayCall: tools.length > 0 && params.tool_choice !== "none" };
+  const ids = promptIds(host, prompt, params, adapter, offer, habits);
+  roomAfter(host, ids.length, Math.max(1, params.min_new_tokens));
+  const switched = followingSwitches(options, { tokenizer, prompt, params, adapter });
+  const isConstrained = hasGrammar || adapter.constraint !== undefined;
+  return { input, params, options: { ...switched, prompt: ids }, adapter, isConstrained };
 }

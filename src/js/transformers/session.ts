@@ -5,20 +5,23 @@ import type { ParamsInput } from "../request.js";
 import type { FinishReason, Reply } from "../sampler.js";
 import { Cache } from "./cache.js";
 import { Speller } from "./forced.js";
-import { contextLength, type Host, partsOf, vocabularyOf } from "./host.js";
+import { checked, contextLength, type Host, partsOf, vocabularyOf } from "./host.js";
+import { templateArguments } from "./job.js";
 import type { Origin } from "./loop.js";
 import { partialJson } from "./partial-json.js";
 import { Passes } from "./passes.js";
-import { encode, isChat, type Prompt, rendered, templateArguments } from "./prompt.js";
+import { encode, isChat, type Prompt, rendered } from "./prompt.js";
 import { type Deliver, type Run, startRun } from "./run.js";
 import { continuationIds, type Score, scored } from "./score.js";
 import { GENERATE_OPTIONS, type GeneratedStep, runAheadOf, type Sequence, sequences, storable } from "./sequences.js";
-import { prepare, roomAfter, type SessionOptions } from "./session-job.js";
+import { laidOver, prepare, roomAfter, type SessionDefaults, type SessionOptions } from "./session-job.js";
 import { type DeepPartial, objectOf, type Schema } from "./typed.js";
 
 export interface SessionStep<T = undefined> extends GeneratedStep {
-  /** This choice's reply so far. Where the model runs ahead, so may this. */
+  /** This choice's reply so far. */
   reply: Reply;
+  /** What this step adds to the answer and to the thought, without any marker or call. */
+  delta: { text: string; reasoning: string };
   origin: Origin;
   /** Under `schema`, as much of the object as there is so far. */
   partial?: DeepPartial<T> | undefined;
@@ -56,6 +59,25 @@ export interface SessionResult<T = undefined> extends Choice<T> {
 
 export type SessionRun<T = undefined> = Run<SessionStep<T>, SessionResult<T>>;
 
+const CALL_OPTIONS = [...GENERATE_OPTIONS, "schema", "continue", "draft", "fastForward"] as const;
+
+/** Engines join strings without copying them, so the replies of all steps share one text. */
+function extended(reply: Reply, gain: Reply): Reply {
+  const toolCalls = gain.toolCalls.length > 0 ? [...reply.toolCalls, ...gain.toolCalls] : reply.toolCalls;
+  return { text: reply.text + gain.text, reasoning: reply.reasoning + gain.reasoning, toolCalls };
+}
+
+/** Parsed only when it is read, since that takes as long as the answer is. */
+const PARTIAL: PropertyDescriptor = {
+  enumerable: true,
+  configurable: true,
+  get(this: { reply: Reply }) {
+    const value = partialJson(this.reply.text);
+    Object.defineProperty(this, "partial", { value, writable: true });
+    return value;
+  },
+};
+
 /** Delivers a sequence's steps, and returns it as far as the reader has followed. */
 async function follow<T>(
   { sampler, steps }: Sequence,
@@ -63,12 +85,13 @@ async function follow<T>(
   deliver: Deliver<Omit<SessionStep<T>, "origin">>,
 ): Promise<[Choice<T>, boolean]> {
   let [length, score, goesOn] = [0, null as number | null, true];
+  let reply: Reply = { text: "", reasoning: "", toolCalls: [] };
   for await (const step of steps) {
     [length, score] = [length + 1, step.score];
-    const { reply } = sampler;
-    goesOn = await deliver(
-      Object.assign(step, { reply }, schema && { partial: partialJson(reply.text) as DeepPartial<T> }),
-    );
+    const gain = sampler.replyGain(length);
+    reply = extended(reply, gain);
+    if (schema) Object.defineProperty(step, "partial", PARTIAL);
+    goesOn = await deliver(Object.assign(step, { reply, delta: { text: gain.text, reasoning: gain.reasoning } }));
     if (!goesOn) break;
   }
   // A sampler that ran ahead has steps that nobody has seen.
@@ -84,20 +107,25 @@ async function follow<T>(
  * A conversation with one model. It keeps a KV cache, and feeds the model only what follows the
  * longest beginning of a prompt that is in it.
  */
-export class Session {
+export class Session<Default = undefined> {
   readonly #host: Host;
+  readonly #defaults: SessionDefaults<Default>;
   #cache: Cache | undefined;
   /** Ends the work that is under way, and resolves once it is over. */
   #interrupt: (() => Promise<unknown>) | undefined;
   #isDisposed = false;
 
-  /** @param host A text-generation pipeline, or `{ model, tokenizer }`. */
-  constructor(host: Host) {
+  /**
+   * @param host A text-generation pipeline, or `{ model, tokenizer }`.
+   * @param defaults The options and the `params` of every call. A call cannot loosen their `limits`.
+   */
+  constructor(host: Host, defaults?: SessionDefaults<Default>) {
     if (partsOf(host).model.config.is_encoder_decoder) {
       const message = "a Session needs a decoder-only model, whose cache can go on; use generate() with this one";
       throw new LogitwiseError("unsupported", message, { field: "model" });
     }
     this.#host = host;
+    this.#defaults = { ...options(defaults, [...CALL_OPTIONS, "params"]) };
   }
 
   /** Lends the cache to one piece of work at a time. `check` throws once `dispose` is waiting. */
@@ -116,13 +144,18 @@ export class Session {
     this.#interrupt = () => Promise.allSettled([result, hurry?.()]);
     try {
       return await result;
+    } catch (error) {
+      // Whatever made the model's row unusable may have got into its KV cache too.
+      if (error instanceof LogitwiseError && ["invalid_logit", "no_token_left"].includes(error.code))
+        this.#cache?.clear();
+      throw error;
     } finally {
       this.#interrupt = undefined;
     }
   }
 
   /** Starts to generate after text, messages or ids. Any error comes from the steps and from `result`. */
-  generate<T = undefined>(prompt: Prompt, params?: ParamsInput | null, given?: SessionOptions<T>): SessionRun<T> {
+  generate<T = Default>(prompt: Prompt, params?: ParamsInput | null, given?: SessionOptions<T>): SessionRun<T> {
     // The caller may well add to its messages while this runs.
     const now = Array.isArray(prompt) ? ([...prompt] as Prompt) : prompt;
     const run: SessionRun<T> = startRun((deliver) =>
@@ -145,7 +178,7 @@ export class Session {
     given: SessionOptions<T> | undefined,
     deliver: Deliver<SessionStep<T>>,
   ): Promise<SessionResult<T>> {
-    const chosen = options(given, [...GENERATE_OPTIONS, "schema", "continue", "draft", "fastForward"]);
+    const chosen = laidOver<T>(options(given, CALL_OPTIONS), this.#defaults);
     if (flag("continue", chosen.continue) && !(isChat(prompt) && prompt.at(-1)?.role === "assistant")) {
       throw invalid("prompt", "messages that end with the assistant's, to continue it", prompt);
     }
@@ -191,8 +224,10 @@ export class Session {
     given?: Pick<SessionOptions, "chatTemplate" | "signal">,
   ): Promise<Score[]> {
     return this.#alone(async (cache, check) => {
-      const { chatTemplate, signal } = options(given, ["chatTemplate", "signal"]);
-      const [{ tokenizer }, template] = [partsOf(this.#host), templateArguments({}, chatTemplate)];
+      const { chatTemplate, signal } = laidOver(options(given, ["chatTemplate", "signal"]), this.#defaults);
+      const { tokenizer } = partsOf(this.#host);
+      const { params } = checked(this.#defaults.params, { vocabulary: vocabularyOf(tokenizer) });
+      const template = templateArguments(params, chatTemplate);
       const ids = encode(tokenizer, prompt, template);
       const all = continuationIds(tokenizer, rendered(tokenizer, prompt, template)?.[0] ?? "", continuations);
       for (const tokens of all) roomAfter(this.#host, ids.length, tokens.length);

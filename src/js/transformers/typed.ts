@@ -23,38 +23,7 @@ export type DeepPartial<T> = T extends readonly (infer Item)[]
     ? { [Key in keyof T]?: DeepPartial<T[Key]> }
     : T;
 
-const HOLD_SCHEMAS = ["items", "prefixItems", "additionalProperties", "anyOf", "oneOf"];
-const MAP_TO_SCHEMAS = ["properties", "patternProperties", "$defs", "definitions"];
-/** Beside one of these, other keys may be listed elsewhere. */
-const OPENERS = [
-  "additionalProperties",
-  "patternProperties",
-  "unevaluatedProperties",
-  "allOf",
-  "anyOf",
-  "oneOf",
-  "$ref",
-  "if",
-];
-
-/** Closes each object that lists its properties and is silent on others, which a small model would invent. */
-export function closed(schema: unknown, isPart = false): unknown {
-  if (Array.isArray(schema)) return schema.map((one) => closed(one, isPart));
-  if (typeof schema !== "object" || schema === null) return schema;
-  const result: Record<string, unknown> = { ...schema };
-  const hasParts = "properties" in schema || "allOf" in schema;
-  for (const key of HOLD_SCHEMAS) if (key in result) result[key] = closed(result[key], hasParts && key.endsWith("Of"));
-  for (const key of MAP_TO_SCHEMAS) {
-    const members = Object.entries(result[key] ?? {}).map(([name, one]) => [name, closed(one)]);
-    if (members.length > 0) result[key] = Object.fromEntries(members);
-  }
-  const isSilent = "properties" in schema && !OPENERS.some((key) => key in schema);
-  const { required, properties } = result;
-  const listsAll = !Array.isArray(required) || required.every((key) => Object.hasOwn(properties ?? {}, key));
-  return isSilent && listsAll && !isPart ? { ...result, additionalProperties: false } : result;
-}
-
-export function jsonSchemaOf(schema: Schema): unknown {
+export function jsonSchemaOf(schema: Schema): object {
   const standard = schema?.["~standard"];
   if (typeof standard?.jsonSchema?.input !== "function") {
     throw invalid(
@@ -64,7 +33,7 @@ export function jsonSchemaOf(schema: Schema): unknown {
     );
   }
   try {
-    return closed(standard.jsonSchema.input({ target: "draft-2020-12" }));
+    return standard.jsonSchema.input({ target: "draft-2020-12" });
   } catch (cause) {
     throw new LogitwiseError("invalid_grammar", `schema has no JSON Schema: ${messageOf(cause)}`, {
       field: "schema",

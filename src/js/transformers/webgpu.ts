@@ -61,6 +61,12 @@ async function download(device: GPUDevice, buffer: GPUBuffer, bytes: number): Pr
   }
 }
 
+/** What onnxruntime calls when the data of a tensor on the device is asked for. */
+function downloader(device: GPUDevice, buffer: GPUBuffer, bytes: number, type: string): () => Promise<ArrayBufferView> {
+  return async () =>
+    new (ELEMENT_BYTES[type] === 4 ? Float32Array : Uint16Array)(await download(device, buffer, bytes));
+}
+
 /** `gathered`, without leaving the device. Undefined where WebGPU cannot copy such parts. */
 export async function copyOnDevice(
   from: HostTensor,
@@ -82,7 +88,7 @@ export async function copyOnDevice(
   const copy = (from.ort_tensor.constructor as unknown as TensorClass).fromGpuBuffer(buffer, {
     dataType: from.type,
     dims,
-    download: async () => new (size === 4 ? Float32Array : Uint16Array)(await download(device, buffer, bytes)),
+    download: downloader(device, buffer, bytes, from.type),
     dispose: () => buffer.destroy(),
   });
   return new Tensor(copy) as HostTensor;
@@ -177,7 +183,8 @@ export class DeviceBuffers {
         this.#logits?.destroy();
         this.#logits = createBuffer(this.#device, bytes);
       }
-      const logits = this.#tensors.fromGpuBuffer(this.#logits, { dataType, dims });
+      const download = downloader(this.#device, this.#logits, bytes, dataType);
+      const logits = this.#tensors.fromGpuBuffer(this.#logits, { dataType, dims, download });
       return { ...Object.fromEntries(session.outputNames.map((name) => [name, null])), logits };
     };
     return withFetches(session, ids.ort_tensor, fetches, pass);

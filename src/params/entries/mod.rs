@@ -1,7 +1,4 @@
 //! Lists the keys of a request, from wherever its engine keeps them.
-//!
-//! The first release let some of these places pass unread, and a request that it accepted stays
-//! accepted. So their entries are lenient: a fault in one is a warning, and leaves it out.
 
 pub(super) mod lm_studio;
 pub(super) mod sillytavern;
@@ -10,13 +7,13 @@ use std::borrow::Cow;
 
 use super::dialect::{Dialect, Habit};
 use super::documents::wrapped_schema;
+use super::draft::MOST_DIAGNOSTICS;
 use super::fields::Field;
 use super::keys::{self, Key, Off, is_listed, member};
 use super::lists::without_blanks;
 use super::read::Context;
 use super::setting::amount;
 use super::spelling::same_key;
-use super::tools::NEED_A_FORMAT;
 use crate::error::{Code, Diagnostic, Error, Result};
 use crate::json::Json;
 use crate::limits;
@@ -24,19 +21,20 @@ use crate::limits;
 /// No real request comes near this.
 const MOST_KEYS: usize = 1024;
 
+const ONLY_IN_OLLAMA: &str = "keep_alive num_ctx num_predict num_keep num_batch num_gpu num_thread";
+
 pub(super) struct Entry<'a> {
     /// As it was written.
     pub key: Cow<'a, str>,
     pub kind: Key,
     pub value: Cow<'a, Json>,
-    pub is_lenient: bool,
 }
 
 #[derive(Default)]
 pub(super) struct Entries<'a> {
     pub list: Vec<Entry<'a>>,
     pub warnings: Vec<Diagnostic>,
-    strict_keys: usize,
+    pub errors: Vec<Diagnostic>,
     /// The dialect that the request's shape points to.
     evident: Option<Dialect>,
     /// onnxruntime-genai's meaning of `max_length: 0`.
@@ -50,34 +48,17 @@ impl<'a> Entries<'a> {
             return Err(Error::new(Code::InvalidType, message));
         }
         let mut entries = Self::default();
-        entries.add_members(request, false).map(|()| entries)
+        entries.add_members(request).map(|()| entries)
     }
 
-    fn add_members(&mut self, object: &'a Json, is_lenient: bool) -> Result<()> {
+    fn add_members(&mut self, object: &'a Json) -> Result<()> {
         for (key, value) in object.members() {
-            if !is_lenient {
-                self.strict_keys += 1;
-                limits::check("params", self.strict_keys, MOST_KEYS, "keys or more")?;
-            } else if self.list.len() > 2 * MOST_KEYS {
-                self.warn(
-                    Code::LimitExceeded,
-                    key,
-                    &format!("and the keys after it are past the limit of {MOST_KEYS}"),
-                );
-                break;
-            }
-            let (kind, is_later) = keys::classify(key);
-            let is_lenient = is_lenient || is_later;
+            limits::check("params", self.list.len() + 1, MOST_KEYS, "keys or more")?;
             let is_opened = matches!(value, Json::Object(_)) && self.open(key, value)?;
-            let kind = if is_opened { Key::Envelope } else { kind };
-            self.list.push(Entry {
-                key: key.into(),
-                kind,
-                value: Cow::Borrowed(value),
-                is_lenient,
-            });
+            let kind = if is_opened { Key::Envelope } else { keys::classify(key) };
+            self.list.push(Entry { key: key.into(), kind, value: Cow::Borrowed(value) });
             if matches!(kind, Key::Wrapper) {
-                self.add_members(value, is_lenient)?;
+                self.add_members(value)?;
             }
         }
         Ok(())
@@ -85,8 +66,9 @@ impl<'a> Entries<'a> {
 
     /// Adds the settings inside an object that is no wrapper, and says whether it is such a place.
     fn open(&mut self, key: &str, object: &'a Json) -> Result<bool> {
-        let is_setting =
-            |(key, _): &(String, Json)| matches!(keys::classify(key).0, Key::Setting(_));
+        let is_setting = |(key, _): &(String, Json)| {
+            matches!(keys::classify(key), Key::Setting(_) | Key::NearMiss(_) | Key::Missing(_))
+        };
         let mut lift = |inner: &str, field| {
             let value = member(object, inner).cloned();
             value.map(|value| self.add(format!("{key}.{inner}"), field, value)).is_some()
@@ -95,6 +77,13 @@ impl<'a> Entries<'a> {
             lift("format", Field::ResponseFormat);
         } else if same_key(key, "reasoning") {
             lift("max_tokens", Field::ThinkingBudget);
+            lift("effort", Field::ReasoningEffort);
+            lift("enabled", Field::Think);
+        } else if same_key(key, "thinking") {
+            lift("budget_tokens", Field::ThinkingBudget);
+            let kind = member(object, "type").and_then(Json::as_str);
+            let thinks = kind.map_or(Json::Null, |kind| Json::Bool(!same_key(kind, "disabled")));
+            self.add(format!("{key}.type"), Field::Think, thinks);
         } else if same_key(key, "load_params") {
             lift("seed", Field::Seed);
         } else if same_key(key, "model") {
@@ -103,15 +92,16 @@ impl<'a> Entries<'a> {
         } else if same_key(key, "search") && object.members().iter().take(MOST_KEYS).any(is_setting)
         {
             self.evident = Some(Dialect::OnnxRuntimeGenAi);
-            self.add_members(object, true)?;
+            self.add_members(object)?;
         } else if same_key(key, "inference_params") {
             self.evident = Some(Dialect::LmStudio);
-            self.add_members(object, true)?;
+            self.add_members(object)?;
         } else if let Some(fields) =
             member(object, "fields").filter(|_| is_listed("operation load", key))
         {
             self.evident = Some(Dialect::LmStudio);
-            fields.items().iter().take(MOST_KEYS).for_each(|field| lm_studio::add(field, self));
+            limits::check("params", self.list.len() + fields.items().len(), MOST_KEYS, "keys")?;
+            fields.items().iter().for_each(|field| lm_studio::add(field, self));
         } else {
             return Ok(false);
         }
@@ -123,11 +113,12 @@ impl<'a> Entries<'a> {
     }
 
     fn add_as(&mut self, key: String, kind: Key, value: Json) {
-        self.list.push(Entry { key: key.into(), kind, value: Cow::Owned(value), is_lenient: true });
+        self.list.push(Entry { key: key.into(), kind, value: Cow::Owned(value) });
     }
 
-    fn warn(&mut self, code: Code, key: &str, rest: &str) {
-        self.warnings.push(Diagnostic::new(code, key, format!("{key} {rest}")));
+    fn refuse(&mut self, code: Code, key: &str, rest: &str) {
+        let has_room = self.errors.len() < MOST_DIAGNOSTICS;
+        self.errors.extend(has_room.then(|| Diagnostic::new(code, key, format!("{key} {rest}"))));
     }
 
     /// Takes out the entries with this key, and returns the first that has a value.
@@ -138,16 +129,20 @@ impl<'a> Entries<'a> {
         Some((entry.key.into_owned(), entry.value.into_owned()))
     }
 
-    fn value_of(&self, field: Field) -> Option<&Json> {
+    pub fn value_of(&self, field: Field) -> Option<&Json> {
         let is_it = |entry: &&Entry<'_>| entry.sets(field) && *entry.value != Json::Null;
         self.list.iter().find(is_it).map(|entry| &*entry.value)
     }
 
+    /// Whether the field is written, as a number other than `off`.
+    fn is_on(&self, field: Field, off: f64) -> bool {
+        self.value_of(field).and_then(amount).is_some_and(|value| value != off)
+    }
+
     pub fn dialect(&self, asked: Option<Dialect>) -> Result<Dialect> {
         let mut chosen = asked;
-        let names_one = |entry: &&Entry<'_>| {
-            matches!(entry.kind, Key::Dialect) && !entry.value.is_blank() && !entry.is_lenient
-        };
+        let names_one =
+            |entry: &&Entry<'_>| matches!(entry.kind, Key::Dialect) && !entry.value.is_blank();
         for entry in self.list.iter().filter(names_one) {
             let own = Dialect::from_json(&entry.value)?;
             // Canonical parameters have had their dialect applied; applying one again would harm.
@@ -161,6 +156,7 @@ impl<'a> Entries<'a> {
         let marked = || match () {
             () if has("transformers_version _from_model_config") => Some(Dialect::HuggingFace),
             () if has("sampler_priority sampler_order") => Some(Dialect::SillyTavern),
+            () if has(ONLY_IN_OLLAMA) => self.evident.or(Some(Dialect::Ollama)),
             () => self.evident,
         };
         Ok(chosen.or_else(marked).unwrap_or_default())
@@ -172,16 +168,15 @@ impl<'a> Entries<'a> {
         if dialect == Dialect::SillyTavern {
             sillytavern::translate(self, context.vocabulary);
         }
+        lm_studio::read_markers(self, context.vocabulary);
         if profile.habits.contains(&Habit::LengthKeysOutrankEachOther) {
             self.keep_one_length();
         }
-        let has_tool_format = context.has_tool_format
-            || self.value_of(Field::ToolFormat).is_some_and(|name| !name.is_blank());
         let choices = self.value_of(Field::N).and_then(amount);
         for entry in &mut self.list {
             let is = |name| same_key(&entry.key, name);
             match entry.kind {
-                Key::Unknown(_) | Key::NearMiss(_) if is_listed(profile.envelope, &entry.key) => {
+                Key::Unknown | Key::NearMiss(_) if is_listed(profile.envelope, &entry.key) => {
                     entry.kind = Key::Envelope;
                 }
                 // The best n of n are all of them.
@@ -196,16 +191,14 @@ impl<'a> Entries<'a> {
                     entry.kind = Key::Setting(Field::IgnoreEos);
                     entry.value = Cow::Owned(Json::Bool(true));
                 }
-                Key::Setting(Field::Stop) if entry.is_lenient => {
+                // Presets keep the empty boxes of their forms.
+                Key::Setting(Field::Stop) if is("antiprompt") || is("stopping_strings") => {
                     entry.value = Cow::Owned(without_blanks(&entry.value));
                 }
                 Key::Setting(Field::MaxLength)
                     if dialect == Dialect::OnnxRuntimeGenAi && Off::At(0).is(&entry.value) =>
                 {
                     entry.value = Cow::Borrowed(self.context_length.unwrap_or(&Json::Null));
-                }
-                Key::Setting(field) if !has_tool_format && NEED_A_FORMAT.contains(&field) => {
-                    entry.kind = Key::Dormant(field)
                 }
                 Key::Setting(Field::JsonSchema) => entry.unwrap_schema(),
                 _ => {}
@@ -238,7 +231,7 @@ impl Entry<'_> {
     fn unwrap_schema(&mut self) {
         let parsed = self.value.as_str().and_then(|text| crate::json::parse(text).ok());
         if let Some(schema) = wrapped_schema(parsed.as_ref().unwrap_or(&self.value)) {
-            (self.value, self.is_lenient) = (Cow::Owned(schema.clone()), true);
+            self.value = Cow::Owned(schema.clone());
         }
     }
 }

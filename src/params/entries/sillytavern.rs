@@ -10,6 +10,7 @@ use crate::json::{self, Json};
 use crate::params::choices::Named;
 use crate::params::fields::Field;
 use crate::params::keys::{Key, Off, is_listed, member};
+use crate::params::lists::without_blanks;
 use crate::params::setting::{amount, flag};
 use crate::sort::sort_by;
 use crate::text::Vocabulary;
@@ -32,7 +33,13 @@ const FILTERS: [(Filter, &str); 9] = [
     (Filter::MinP, "min_p 2"),
     (Filter::Xtc, "xtc"),
 ];
-const PENALTIES: &str = "repetition_penalty presence_penalty frequency_penalty penalties dry 6";
+/// Each penalty with its value when it is off, and its names and its number in a list.
+const PENALTIES: [(Field, f64, &str); 4] = [
+    (Field::RepetitionPenalty, 1.0, "repetition_penalty penalties 6"),
+    (Field::PresencePenalty, 0.0, "presence_penalty penalties 6"),
+    (Field::FrequencyPenalty, 0.0, "frequency_penalty penalties"),
+    (Field::DryMultiplier, 0.0, "dry"),
+];
 
 pub(super) fn translate(entries: &mut Entries<'_>, vocabulary: Option<&Vocabulary>) {
     order(entries);
@@ -43,6 +50,11 @@ pub(super) fn translate(entries: &mut Entries<'_>, vocabulary: Option<&Vocabular
     entries
         .list
         .retain(|entry| allows_empty || !(entry.sets(Field::JsonSchema) && entry.value.is_blank()));
+    let has_beams = entries.is_on(Field::NumBeams, 1.0);
+    // Every preset has this box ticked, even one for beams.
+    entries.list.retain(|entry| {
+        !(entry.sets(Field::DoSample) && flag(&entry.value) == Some(true) && has_beams)
+    });
     // Beside `genamt`, this is the size of the context.
     if entries.value_of(Field::MaxNewTokens).is_some() {
         entries.remove("max_length");
@@ -55,10 +67,9 @@ pub(super) fn translate(entries: &mut Entries<'_>, vocabulary: Option<&Vocabular
             entries.add_as(key, Key::Missing(Off::At(off)), value);
         }
     }
-    // The two programs call different slopes flat.
-    if let Some((key, slope)) =
-        entries.remove("rep_pen_slope").filter(|(_, slope)| !Off::At(0).is(slope))
-    {
+    // The two programs call different slopes flat, and a slope only tunes the penalty.
+    let slope = entries.remove("rep_pen_slope").filter(|(_, slope)| !Off::At(0).is(slope));
+    if let Some((key, slope)) = slope.filter(|_| entries.is_on(Field::RepetitionPenalty, 1.0)) {
         entries.add_as(key, Key::Missing(Off::At(1)), slope);
     }
 }
@@ -66,8 +77,8 @@ pub(super) fn translate(entries: &mut Entries<'_>, vocabulary: Option<&Vocabular
 fn take_flag(entries: &mut Entries<'_>, name: &str) -> Option<bool> {
     let (key, value) = entries.remove(name)?;
     if flag(&value).is_none() {
-        let rest = format!("was not applied: it must be true or false, got {}", value.quoted());
-        entries.warn(Code::InvalidType, &key, &rest);
+        let rest = format!("must be true or false, got {}", value.quoted());
+        entries.refuse(Code::InvalidType, &key, &rest);
     }
     flag(&value)
 }
@@ -92,21 +103,27 @@ fn order(entries: &mut Entries<'_>) {
             .collect(),
     };
     let mut filters: Vec<Filter> = Vec::new();
-    let mut has_late_penalty = false;
     for name in &names {
-        has_late_penalty |= !filters.is_empty() && is_listed(PENALTIES, name);
+        for (penalty, off, names) in PENALTIES {
+            // This penalty and the temperature both multiply, so their order makes no difference.
+            let commutes = penalty == Field::RepetitionPenalty && filters == [Filter::Temperature];
+            if is_listed(names, name)
+                && entries.is_on(penalty, off)
+                && !filters.is_empty()
+                && !commutes
+            {
+                let rest = format!(
+                    "puts {} after a filter, but penalties must come first",
+                    penalty.name()
+                );
+                entries.refuse(Code::Unsupported, &key, &rest);
+            }
+        }
         for (filter, names) in FILTERS {
             if is_listed(names, name) && !filters.contains(&filter) {
                 filters.push(filter);
             }
         }
-    }
-    if has_late_penalty {
-        entries.warn(
-            Code::Unsupported,
-            &key,
-            "puts a penalty after a filter, but penalties come first",
-        );
     }
     let mut next_place = 0;
     for (filter, _) in FILTERS {
@@ -131,10 +148,10 @@ fn dynamic_temperature(entries: &mut Entries<'_>) {
         return;
     }
     let (Some(low), Some(high)) = (low, high) else {
-        return entries.warn(
+        return entries.refuse(
             Code::InvalidType,
             "dynatemp",
-            "was not applied: min_temp and max_temp must be numbers",
+            "needs numbers as min_temp and max_temp",
         );
     };
     entries.list.retain(|entry| !entry.sets(Field::Temperature));
@@ -165,11 +182,15 @@ fn biases(entries: &mut Entries<'_>, vocabulary: Option<&Vocabulary>) {
             ids.iter().map(|&id| Json::Integer(id.into())).collect()
         });
         if ids.is_empty() && !text.is_empty() {
-            let rest = format!(
-                "was not applied to {}, which is no single token of a vocabulary",
-                Json::text(text).quoted()
+            let (code, what) = match vocabulary {
+                None => (Code::MissingRequirement, "needs a vocabulary"),
+                Some(_) => (Code::OutOfRange, "is no single token; give its ids, as in [1, 2]"),
+            };
+            entries.refuse(
+                code,
+                &key,
+                &format!("has the text {}, which {what}", Json::text(text).quoted()),
             );
-            entries.warn(Code::Unsupported, &key, &rest);
         }
         let bias = member(item, "value").unwrap_or(&Json::Null);
         pairs.extend(ids.into_iter().filter(|_| !text.is_empty()).map(|id| (id, bias)));
@@ -191,6 +212,13 @@ fn bans(entries: &mut Entries<'_>) {
     }
     let (mut ids, mut texts, mut blamed) = (Vec::new(), Vec::new(), None);
     for (key, lines) in lists.iter().flatten() {
+        if lines.as_str().is_none() && !lines.is_blank() {
+            entries.refuse(
+                Code::InvalidType,
+                key,
+                &format!("must be text, got {}", lines.quoted()),
+            );
+        }
         for line in lines
             .as_str()
             .unwrap_or_default()
@@ -202,10 +230,13 @@ fn bans(entries: &mut Entries<'_>) {
             match (listed_ids(line), quoted) {
                 (Some(listed), _) => ids.extend(listed),
                 (_, Some(text)) => texts.push(Json::text(text)),
-                _ => entries.warn(
+                _ => entries.refuse(
                     Code::Unsupported,
                     key,
-                    &format!("was not applied to the text {}", Json::text(line).quoted()),
+                    &format!(
+                        "must have [ids] or a text in quotes on each line, got {}",
+                        Json::text(line).quoted()
+                    ),
                 ),
             }
             blamed.get_or_insert(key);
@@ -213,6 +244,10 @@ fn bans(entries: &mut Entries<'_>) {
     }
     if let Some(key) = blamed {
         entries.add(key.clone(), Field::SuppressTokens, Json::List(ids));
+        // `banned_strings` may ban other texts, and all of them hold.
+        for entry in entries.list.extract_if(.., |entry| entry.sets(Field::BadWords)) {
+            texts.extend_from_slice(without_blanks(&entry.value).items());
+        }
         entries.add(key.clone(), Field::BadWords, Json::List(texts));
     }
 }

@@ -118,3 +118,10 @@ export async function aSessionKeepsAndCutsItsCacheOnTheDevice() {
 }
 
 export const randomTurnsOnTheDeviceEqualFreshRuns = () => randomTurns(onGpu, 24, { longest: 16 });
+
+export async function forcedTextWithLogprobsReadsItsRowsFromTheDevice() {
+  const request = { regex: "The sea is (blue|grey)\\.", logprobs: 0, max_new_tokens: 2 };
+  const texts = [];
+  for (const host of [pipe, onGpu]) texts.push((await new Session(host).generate(prompt, request).result).text);
+  equal(texts, ["The sea", "The sea"]);
+}

@@ -144,5 +144,9 @@ pub fn request(rng: &mut Rng, vocab_size: usize, every_filter: bool) -> Value {
             request[key] = value;
         }
     }
+    // Only stored parameters may ban all of their allowed tokens, and a step must then fail alike.
+    if !request["allowed_token_ids"].is_null() {
+        request["dialect"] = json!("canonical");
+    }
     request
 }

@@ -16,6 +16,7 @@ use llguidance::earley::{Grammar, SymbolProps};
 
 use super::faults;
 use super::regexes::{EMPTY_TEXT, NO_TEXT, Regex, Regexes};
+use super::unique_keys::UnlistedKeys;
 use crate::error::{Code, Error, Result};
 use crate::params::Whitespace;
 
@@ -55,6 +56,10 @@ pub(super) struct Cfg {
     pub regexes: Regexes,
     /// For each JSON Schema in it.
     pub whitespace: Whitespace,
+    /// Whether the schema that is being translated closes its objects to keys that they do not list.
+    pub closes_objects: bool,
+    /// What the translation has found out about such keys.
+    pub unlisted_keys: UnlistedKeys,
     /// By symbol.
     definitions: Vec<Definition>,
     shared: HashMap<Definition, Symbol>,
@@ -81,7 +86,16 @@ impl Cfg {
     pub fn new(whitespace: Whitespace) -> Self {
         let definitions = vec![Definition::Rules(vec![Vec::new()]), Definition::Rules(Vec::new())];
         let (regexes, shared, required) = Default::default();
-        Self { regexes, whitespace, definitions, shared, parts: 0, required }
+        Self {
+            regexes,
+            whitespace,
+            closes_objects: false,
+            unlisted_keys: UnlistedKeys::None,
+            definitions,
+            shared,
+            parts: 0,
+            required,
+        }
     }
 
     /// An empty grammar in which the patterns of this one keep their names.
@@ -244,6 +258,21 @@ impl Cfg {
         })
     }
 
+    /// How many lexemes the engine would get. Counting them is far quicker than handing them over.
+    fn lexemes_from(&self, start: Symbol, can_end: &[bool]) -> usize {
+        let mut is_reached = vec![false; self.definitions.len()];
+        let (mut pending, mut count) = (vec![start], 0);
+        while let Some(Symbol(symbol)) = pending.pop() {
+            if !std::mem::replace(&mut is_reached[symbol], true) {
+                count += usize::from(matches!(self.definitions[symbol], Definition::Lexeme(_)));
+                let rules = self.definitions[symbol].rules().iter();
+                pending
+                    .extend(rules.filter(|rule| rule.iter().all(|part| can_end[part.0])).flatten());
+            }
+        }
+        count
+    }
+
     /// Leaves out every rule that cannot be completed, so that no mask leads into a dead end.
     pub fn finish(mut self, start: Symbol) -> Result<Finished> {
         self.spend(0)?;
@@ -255,6 +284,11 @@ impl Cfg {
         if !can_end[start.0] {
             return Err(faults::no_text());
         }
+        check_count(
+            self.lexemes_from(start, &can_end),
+            MOST_LEXEMES,
+            "different keys, texts and patterns",
+        )?;
         let can_be_empty = self.can_be_empty();
         let mut lexer = LexerSpec::new().map_err(faults::of_engine)?;
         lexer.regex_builder = self.regexes.builder;
@@ -276,7 +310,6 @@ impl Cfg {
         while let Some((Symbol(symbol), own_name)) = pending.pop() {
             let definition = &self.definitions[symbol];
             if let Definition::Lexeme(lexeme) = definition {
-                check_count(lexer.lexemes.len(), MOST_LEXEMES, "different texts and patterns")?;
                 let lexeme = add_lexeme(&mut lexer, lexeme)?;
                 grammar.make_terminal(own_name, lexeme, &lexer).map_err(faults::of_engine)?;
                 continue;

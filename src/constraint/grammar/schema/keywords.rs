@@ -114,7 +114,24 @@ impl<'a> Sets<'a> {
                 shapes = self.apply(shapes, place, keyword, at)?;
             }
         }
-        self.apply_conditions(shapes, place)
+        let shapes = self.apply_conditions(shapes, place)?;
+        // Beside a `$ref` or its like, there is no `type` for `nullable` to add to.
+        if self.is_nullable(place)
+            && self.document.member(place, "type").is_none()
+            && !self.has_constants(place)
+        {
+            return self.union(&[shapes, [Shape::Null].into()]);
+        }
+        Ok(shapes)
+    }
+
+    /// OpenAPI's way to allow null.
+    fn is_nullable(&self, place: Place) -> bool {
+        self.document.json(place).get("nullable") == Some(&Json::Bool(true))
+    }
+
+    fn has_constants(&self, place: Place) -> bool {
+        ["enum", "const"].iter().any(|keyword| self.document.member(place, keyword).is_some())
     }
 
     fn read_types(&mut self, place: Place) -> Result<Shapes<'a>> {
@@ -128,6 +145,7 @@ impl<'a> Sets<'a> {
                 let known = self.text(name).ok().filter(|name| TYPES.contains(name));
                 types.push(known.ok_or_else(|| self.expected(name, &TYPES.join(", ")))?);
             }
+            types.extend(self.is_nullable(place).then_some("null"));
         } else {
             types.extend(TYPES.into_iter().filter(|&name| name != "integer"));
         }

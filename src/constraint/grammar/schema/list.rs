@@ -134,6 +134,24 @@ impl List {
         (has_room && is_needed).then_some(State { count, ..next })
     }
 
+    /// By slot: the excluded schemas that a list can still break from there on.
+    fn breakable(&self) -> Vec<Breaks> {
+        let of_members = |members: &[Member]| {
+            let breaks =
+                members.iter().flat_map(|member| member.by_choice.iter().chain([&member.always]));
+            breaks.fold(0, |all, breaks| all | breaks)
+        };
+        let has_counts = |counts: &Counts| Breaks::from(*counts != Counts::default());
+        let by_count =
+            self.excluded_counts.iter().rev().fold(0, |all, counts| all << 1 | has_counts(counts));
+        let mut breakable = vec![by_count | of_members(&self.others); self.slots.len() + 1];
+        for (index, slot) in self.slots.iter().enumerate().rev() {
+            breakable[index] =
+                breakable[index + 1] | of_members(&slot.members) | slot.absence.unwrap_or(0);
+        }
+        breakable
+    }
+
     /// The rest of a list that has only to keep its count.
     fn free_rest(&self, count: u32, cfg: &mut Cfg) -> Symbol {
         let members = self.others.iter().filter(|member| member.by_choice.is_empty());
@@ -149,6 +167,7 @@ impl List {
         let (start, first) = (State { slot: 0, count: 0, unbroken }, cfg.declare());
         let (mut symbols, mut pending) = (HashMap::from([(start, first)]), vec![(start, first)]);
         let mut empty = NOTHING;
+        let breakable = self.breakable();
         while let Some((state, symbol)) = pending.pop() {
             cfg.spend(1)?;
             let slot = self.slots.get(state.slot);
@@ -164,8 +183,11 @@ impl List {
                 let unbroken = state.unbroken & !breaks;
                 (EMPTY, EMPTY, State { slot: state.slot + 1, unbroken, ..state })
             });
+            // A state that can never break some schema is a dead end, and there are exponentially many.
+            let steps =
+                steps.chain(skip).filter(|(.., next)| next.unbroken & !breakable[next.slot] == 0);
             // Members that leave the state as it is are a repeat, and not a recursion.
-            let (loops, steps): (Vec<_>, Vec<_>) = steps.chain(skip).partition(|s| s.2 == state);
+            let (loops, steps): (Vec<_>, Vec<_>) = steps.partition(|s| s.2 == state);
             let looped: Vec<_> = loops.iter().map(|step| cfg.sequence(&[step.0, step.1])).collect();
             let exit = if looped.is_empty() {
                 symbol

@@ -112,8 +112,7 @@ impl<'a, 'c> Translation<'a, 'c> {
         }
         let regexes = &mut self.cfg.regexes;
         scalars.push(regexes.words(words.iter().map(String::as_str).collect()));
-        let texts = regexes.words(texts);
-        scalars.push(self.spelling.quoted(texts, regexes));
+        scalars.push(self.spelling.texts(texts, regexes));
         let scalars = regexes.any_of(&scalars);
         options.push(self.cfg.lexeme(scalars));
         let any = self.cfg.any_of(&options);

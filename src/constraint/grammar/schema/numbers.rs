@@ -15,6 +15,10 @@ use crate::json::Json;
 const MOST_DIGITS: usize = 40;
 const WHOLE: &str = "(0|[1-9][0-9]*)";
 const FRACTION: &str = r"(\.[0-9]+)?";
+/// Even after `MOST_DIGITS` digits, a double holds the number.
+const EXPONENT: &str = r"[eE](-[0-9]+|\+?0*([0-9]{1,2}|1[0-9]{2}|2[0-5][0-9]))";
+/// The same after a single digit.
+const LARGE_EXPONENT: &str = r"[eE]\+?0*(2[6-9][0-9]|30[0-7])";
 
 /// Without leading or trailing zeros, but for a `whole` of "0". Zero is not negative.
 #[derive(Clone, PartialEq, Eq)]
@@ -32,9 +36,13 @@ impl Decimal {
             Json::Float(value) if value.is_finite() => (value + 0.0).to_string(),
             _ => return Err(sets.expected(place, "a number")),
         };
+        Ok(Self::of(&text))
+    }
+
+    fn of(text: &str) -> Self {
         let digits = text.trim_start_matches('-');
         let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
-        Ok(Self { is_negative: digits != text, whole: whole.into(), fraction: fraction.into() })
+        Self { is_negative: digits != text, whole: whole.into(), fraction: fraction.into() }
     }
 
     fn is_zero(&self) -> bool {
@@ -109,6 +117,23 @@ impl Bound {
                     a
                 }
             }
+        })
+    }
+
+    /// The next double inside an exclusive bound. A decimal between the two would parse as the bound.
+    fn as_a_double(&self) -> Option<Self> {
+        let size: f64 = self
+            .value
+            .digits()
+            .parse()
+            .ok()
+            .filter(|_| self.is_exclusive && !self.value.is_zero())?;
+        let bound = if self.value.is_negative { -size } else { size };
+        let inside = if self.side == Ordering::Less { bound.next_down() } else { bound.next_up() };
+        inside.is_finite().then(|| Self {
+            value: Decimal::of(&inside.to_string()),
+            is_exclusive: false,
+            side: self.side,
         })
     }
 
@@ -191,9 +216,27 @@ impl Numbers {
             let digits = digits.ok_or_else(|| sets.expected(at, "a number of at most 9 digits"))?;
             Ok(Divisor { digits, decimals: fraction.len() as u32 })
         };
+        let widths = match member("format").and_then(|at| sets.document.json(at).as_str()) {
+            Some("int32") => Some([i32::MIN.into(), i32::MAX.into()]),
+            Some("int64") => Some([i64::MIN, i64::MAX]),
+            _ => None,
+        };
+        let widest = |end: usize, side| {
+            widths.map(|ends| Bound {
+                value: Decimal::of(&ends[end].to_string()),
+                is_exclusive: false,
+                side,
+            })
+        };
         Ok(Self {
-            min: bound("minimum", "exclusiveMinimum", Ordering::Greater)?,
-            max: bound("maximum", "exclusiveMaximum", Ordering::Less)?,
+            min: Bound::tighter(
+                bound("minimum", "exclusiveMinimum", Ordering::Greater)?,
+                widest(0, Ordering::Greater),
+            ),
+            max: Bound::tighter(
+                bound("maximum", "exclusiveMaximum", Ordering::Less)?,
+                widest(1, Ordering::Less),
+            ),
             is_integer,
             divisors: member("multipleOf").into_iter().map(divisor).collect::<Result<_>>()?,
         })
@@ -236,7 +279,7 @@ impl Numbers {
         let mut style = regexes.known(&format!("-?{WHOLE}{fraction}"));
         let has_minus_zero = match (&self.min, &self.max) {
             (None, None) => true,
-            // An oddity, which seeds have come to depend on.
+            // -0 is valid here, and stored parameters replay only while it stays in the mask.
             (Some(min), Some(_)) if self.is_integer && min.value.is_negative => {
                 min.value.whole != "0" && !(min.is_exclusive && min.value.digits() == "1")
             }
@@ -247,7 +290,9 @@ impl Numbers {
             style = regexes.except(style, minus_zero);
         }
         let multiples = self.divisors.iter().map(|divisor| divisor.spellings(regexes));
-        let demands: Vec<Regex> = multiples.chain([style]).collect();
+        let mut demands: Vec<Regex> = multiples.chain([style]).collect();
+        let doubles = self.bounds().filter(|_| !self.is_integer).filter_map(Bound::as_a_double);
+        demands.extend(doubles.map(|bound| bound.spellings(regexes)));
         regexes.all_of(&demands)
     }
 }
@@ -289,7 +334,9 @@ impl Except<Numbers> {
 
     pub fn spellings(&self, regexes: &mut Regexes) -> Result<Regex> {
         let mut spellings = if self.base.is_whole() && self.excluded.is_empty() {
-            regexes.known(&format!("-?{WHOLE}{FRACTION}([eE][+-]?[0-9]+)?"))
+            regexes.known(&format!(
+                "-?({WHOLE}{FRACTION}({EXPONENT})?|[0-9]{FRACTION}{LARGE_EXPONENT})"
+            ))
         } else {
             let parts = [self.base.all_spellings(regexes), self.base.style(regexes)];
             regexes.all_of(&parts)

@@ -6,6 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::super::cfg::{NOTHING, Symbol};
 use super::super::regexes::{Regex, Regexes};
+use super::super::unique_keys::UnlistedKeys;
 use super::Translation;
 use super::arguments::{Bare, Key};
 use super::document::Place;
@@ -17,6 +18,9 @@ use crate::error::{Code, Error, Result};
 
 /// The parser must hold each of them at once as a way to go on.
 const MOST_OPTIONAL_IN_A_ROW: usize = 2048;
+
+/// So many keys that `propertyNames` names one by one are treated as listed.
+const MOST_NAMED_KEYS: usize = 1024;
 
 /// The keys that are among some strings, or those that are not.
 #[derive(Clone)]
@@ -69,6 +73,10 @@ pub(super) struct Objects<'a> {
     /// A key that is not listed must have a value of each entry that it is among.
     unlisted: Vec<(Keys<'a>, Set)>,
     counts: Counts,
+    /// Some schema of these objects has the keyword `properties`.
+    lists_properties: bool,
+    /// Some schema of them says what other keys may be, if only that they may be anything.
+    speaks_of_others: bool,
 }
 
 impl<'a> Objects<'a> {
@@ -93,8 +101,14 @@ impl<'a> Objects<'a> {
             let keys = Keys { strings: [keys].into(), are_others: false };
             objects.unlisted.push((keys, sets.schema(at)));
         }
+        let mut named_keys = Vec::new();
         if let Some(names) = sets.subschema(place, "propertyNames") {
             let strings = sets.shapes(names)?;
+            let text =
+                |shape: &Shape<'a>| if let Shape::Text(text) = shape { Some(*text) } else { None };
+            if strings.len() <= MOST_NAMED_KEYS {
+                named_keys.extend(strings.iter().filter_map(text));
+            }
             let is_free = |shape: &Shape<'a>| matches!(shape, Shape::String(all) if all.base.is_whole() && all.excluded.is_empty());
             if !strings.iter().any(is_free) {
                 objects.unlisted.push((Keys { strings, are_others: true }, NO_VALUE));
@@ -108,6 +122,17 @@ impl<'a> Objects<'a> {
         if others != ANY_VALUE {
             objects.unlisted.push((Keys { strings: patterns.into(), are_others: true }, others));
         }
+        // Once it is listed, a key can come only once.
+        for key in named_keys {
+            let value = objects.value(key, sets);
+            objects.listed.insert(key, value);
+        }
+        let has = |keyword: &&str| sets.document.member(place, keyword).is_some();
+        objects.lists_properties = has(&"properties");
+        objects.speaks_of_others =
+            ["additionalProperties", "unevaluatedProperties", "patternProperties", "propertyNames"]
+                .iter()
+                .any(has);
         if let Some(required) = sets.document.member(place, "required") {
             let keys = sets.items(required)?.into_iter().map(|at| sets.text(at));
             objects.required = keys.collect::<Result<_>>()?;
@@ -129,6 +154,20 @@ impl<'a> Objects<'a> {
         sets.all(values)
     }
 
+    /// These objects without keys that no schema of theirs names, if all are silent on such keys.
+    fn closed(&self) -> Option<Self> {
+        if !self.lists_properties || self.speaks_of_others {
+            return None;
+        }
+        let mut closed = self.clone();
+        for key in &self.required {
+            closed.listed.entry(key).or_insert(ANY_VALUE);
+        }
+        closed.unlisted.push((Keys { strings: [].into(), are_others: true }, NO_VALUE));
+        (self.unlisted.is_empty() && self.counts.min as usize <= closed.listed.len())
+            .then_some(closed)
+    }
+
     fn named_keys(&self) -> impl Iterator<Item = &'a str> {
         self.listed.keys().chain(&self.required).copied()
     }
@@ -143,6 +182,8 @@ impl<'a> Kind<'a> for Objects<'a> {
             required: self.required.iter().chain(&other.required).copied().collect(),
             unlisted: [&self.unlisted[..], &other.unlisted].concat(),
             counts: self.counts.and(other.counts),
+            lists_properties: self.lists_properties || other.lists_properties,
+            speaks_of_others: self.speaks_of_others || other.speaks_of_others,
         })
     }
 
@@ -182,6 +223,11 @@ impl<'a> Translation<'a, '_> {
         objects: &Except<Objects<'a>>,
         bare: Option<Bare<'a>>,
     ) -> Result<Symbol> {
+        // Closing comes last, so that each part of an `allOf` has added its keys by now.
+        let closed = self.cfg.closes_objects.then(|| objects.base.closed()).flatten();
+        let closed =
+            closed.map(|base| Except { base: Rc::new(base), excluded: objects.excluded.clone() });
+        let objects = closed.as_ref().unwrap_or(objects);
         let (own, excluded) = (&*objects.base, self.sets.overlapping(objects)?);
         check_excluded(excluded.len())?;
         if own.counts.is_empty() {
@@ -288,6 +334,8 @@ impl<'a> Translation<'a, '_> {
     ) -> Result<Vec<Member>> {
         let mut members = Vec::new();
         for Region { keys, values } in self.regions(listed, all)? {
+            let kind = if keys.is_empty() { UnlistedKeys::Any } else { UnlistedKeys::Restricted };
+            self.cfg.unlisted_keys = self.cfg.unlisted_keys.max(kind);
             let regexes = &mut self.cfg.regexes;
             let name = if keys.is_empty() && bare.is_none() && self.style.is_none() {
                 let others = self.spelling.other_keys(listed.to_vec(), regexes);

@@ -5,6 +5,7 @@
 //! narrows that language.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 
 use llguidance::derivre;
 use regex_syntax::ast::ErrorKind;
@@ -19,6 +20,8 @@ use crate::error::{Code, Error, Result};
 const AHEAD: &str = "__ahead";
 const NOT_AHEAD: &str = "__not_ahead";
 const MOST_LOOK_AHEADS: usize = 64;
+/// Each doubles the lexer's states, since their matches may come in any order.
+const MOST_SEARCHES: usize = 6;
 const MOST_COST: u64 = 1_000_000;
 
 pub(super) struct Pattern {
@@ -77,6 +80,37 @@ fn is_plain(hir: &Hir) -> bool {
     let looks = matches!(hir.kind(), HirKind::Look(_));
     !(looks || is_group(hir, AHEAD) || is_group(hir, NOT_AHEAD))
         && hir.kind().subs().iter().all(is_plain)
+}
+
+fn has_open_repeat(hir: &Hir) -> bool {
+    matches!(hir.kind(), HirKind::Repetition(repeat) if repeat.max.is_none())
+        || hir.kind().subs().iter().any(has_open_repeat)
+}
+
+/// The look-aheads that search the rest of the text, such as `(?=.*a)`. Alternatives do not add up.
+fn searches(hir: &Hir) -> usize {
+    let inner = hir.kind().subs().iter().map(searches);
+    let inner = if matches!(hir.kind(), HirKind::Alternation(_)) {
+        inner.max().unwrap_or(0)
+    } else {
+        inner.sum()
+    };
+    inner + usize::from((is_group(hir, AHEAD) || is_group(hir, NOT_AHEAD)) && has_open_repeat(hir))
+}
+
+/// Refuses patterns for one string that the lexer would give up on only in mid-output.
+pub(super) fn check_searches(patterns: &[Rc<Pattern>]) -> Result<()> {
+    let is_anchored =
+        |pattern: &&Rc<Pattern>| pattern.hir.properties().look_set_prefix().contains(Look::Start);
+    let unanchored = patterns.len() - patterns.iter().filter(is_anchored).count();
+    let look_aheads: usize = patterns.iter().map(|pattern| searches(&pattern.hir)).sum();
+    if look_aheads + if unanchored > 1 { unanchored } else { 0 } <= MOST_SEARCHES {
+        return Ok(());
+    }
+    let message = format!(
+        "it is past the limit of {MOST_SEARCHES} look-aheads or patterns that each search the whole text"
+    );
+    Err(Error::new(Code::LimitExceeded, message))
 }
 
 impl Rest {

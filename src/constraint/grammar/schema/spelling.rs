@@ -3,7 +3,7 @@
 use llguidance::JsonCompileOptions;
 
 use super::super::cfg::{Cfg, Symbol};
-use super::super::regexes::{EMPTY_TEXT, Regex, Regexes};
+use super::super::regexes::{EMPTY_TEXT, NO_TEXT, Regex, Regexes};
 use super::shape::{Counts, Except};
 use super::strings::Strings;
 use crate::error::{Code, Error, Result};
@@ -13,6 +13,7 @@ use crate::params::Whitespace;
 /// Left unbounded, a weak model pads its JSON with whitespace until the length limit.
 const WHITESPACE: &str = r"\x20|\x0A[\x20\x09]{0,32}";
 const ANY_WHITESPACE: &str = r"[\x20\x09\x0A\x0D]+";
+const DELETE: &str = "\x7F";
 const ALL_ESCAPES: &str = "nrbtf\\\"u";
 
 /// What a schema's `x-guidance` lets go unenforced.
@@ -111,6 +112,11 @@ impl Spelling {
         if self.escapes_anything && strings.base.is_free() && strings.excluded.is_empty() {
             return Ok(self.with_any_escapes(strings.base.lengths, regexes));
         }
+        if strings.base.is_free() && strings.excluded.is_empty() {
+            let Counts { min, max } = strings.base.lengths;
+            let character = self.any_character(regexes);
+            return Ok(in_quotes(regexes.repeat(character, min, max), regexes));
+        }
         strings.language(regexes).map(|texts| self.quoted(texts, regexes))
     }
 
@@ -122,8 +128,8 @@ impl Spelling {
     /// Any key that does not read as one of `listed`, however it is escaped.
     pub fn other_keys(&self, listed: Vec<&str>, regexes: &mut Regexes) -> Regex {
         if listed.is_empty() && !self.escapes_anything {
-            let any_text = regexes.any_text(0, None);
-            return self.quoted(any_text, regexes);
+            let character = self.any_character(regexes);
+            return in_quotes(regexes.repeat(character, 0, None), regexes);
         }
         let mut spellings = std::collections::HashMap::new();
         let listed = regexes.spelled_words(listed, |regexes, character| {
@@ -133,9 +139,25 @@ impl Spelling {
         regexes.except(parts.0, parts.1)
     }
 
-    fn with_any_escapes(&self, lengths: Counts, regexes: &mut Regexes) -> Regex {
+    /// JSON allows U+007F as it is, where the engine would insist on an escape.
+    fn any_character(&self, regexes: &mut Regexes) -> Regex {
         let any = regexes.any_text(1, Some(1));
-        let mut character = vec![regexes.escaped(any, &self.escapes)];
+        let spellings = [regexes.escaped(any, &self.escapes), regexes.literal(DELETE)];
+        regexes.any_of(&spellings)
+    }
+
+    /// Any of some texts, such as those of an `enum`.
+    pub fn texts(&self, texts: Vec<&str>, regexes: &mut Regexes) -> Regex {
+        let raw = texts.iter().filter(|text| text.contains(DELETE));
+        let raw: Vec<String> = raw.map(|&text| serde_json::Value::from(text).to_string()).collect();
+        let words = regexes.words(texts);
+        let spellings =
+            [self.quoted(words, regexes), regexes.words(raw.iter().map(String::as_str).collect())];
+        regexes.any_of(&spellings)
+    }
+
+    fn with_any_escapes(&self, lengths: Counts, regexes: &mut Regexes) -> Regex {
+        let mut character = vec![self.any_character(regexes)];
         if self.escapes.contains('u') {
             let [unit, surrogate, pair] = [
                 r"\\u(?i-u:[0-9a-f]{4})",
@@ -160,6 +182,7 @@ fn all_spellings(character: char, regexes: &mut Regexes) -> Regex {
     let escape = |unit: &mut u16| format!(r"\\u(?i-u:{unit:04x})");
     let by_number: String = character.encode_utf16(&mut [0; 2]).iter_mut().map(escape).collect();
     let plain = regexes.literal(character.encode_utf8(&mut [0; 4]));
-    let options = [regexes.escaped(plain, ALL_ESCAPES), regexes.known(&by_number)];
+    let raw = if DELETE.contains(character) { plain } else { NO_TEXT };
+    let options = [regexes.escaped(plain, ALL_ESCAPES), regexes.known(&by_number), raw];
     regexes.any_of(&options)
 }

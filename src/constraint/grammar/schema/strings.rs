@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::super::regexes::{NO_TEXT, Regex, Regexes};
 use super::document::Place;
 use super::formats;
-use super::pattern::Pattern;
+use super::pattern::{Pattern, check_searches};
 use super::sets::{Kind, Sets};
 use super::shape::{Counts, Except};
 use crate::error::Result;
@@ -47,12 +47,16 @@ impl<'a> Strings<'a> {
         if let Some(at) = sets.document.member(place, "pattern") {
             patterns.push(sets.pattern(sets.text(at)?, at)?);
         }
+        let mut lengths = sets.counts(place, ["minLength", "maxLength"])?;
         // The request's validation has warned of any other format.
         if let Some(at) = sets.document.member(place, "format") {
-            let format = formats::pattern(sets.text(at)?);
+            let name = sets.text(at)?;
+            if name.ends_with("hostname") {
+                lengths = lengths.and(Counts { min: 0, max: Some(formats::LONGEST_HOSTNAME) });
+            }
+            let format = formats::pattern(name);
             patterns.extend(format.map(|source| sets.pattern(&source, at)).transpose()?);
         }
-        let lengths = sets.counts(place, ["minLength", "maxLength"])?;
         Ok(Self { lengths, patterns, texts: Vec::new() })
     }
 
@@ -68,6 +72,7 @@ impl<'a> Strings<'a> {
     }
 
     fn language(&self, regexes: &mut Regexes) -> Result<Regex> {
+        check_searches(&self.patterns)?;
         let patterns = self.patterns.iter().map(|pattern| pattern.language(regexes));
         let mut demands = patterns.collect::<Result<Vec<_>>>()?;
         demands.extend(self.texts.iter().map(|text| regexes.literal(text)));

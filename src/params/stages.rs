@@ -1,0 +1,111 @@
+//! Takes a request through each stage once.
+
+use super::draft::{Draft, Origin};
+use super::fields::Field;
+use super::policy::{Policy, apps_fault};
+use super::read::{self, Context};
+use super::shorthands::LASTING_SHORTHANDS;
+use super::tools::ToolFormat;
+use super::{Dialect, Named, Params, ParseOptions, check_vocab_size, portable};
+use crate::error::{Diagnostic, Error, Result};
+use crate::json::Json;
+
+/// A request by itself, before it has met a sampler's options.
+pub(crate) struct Reading {
+    /// None if there is any error.
+    pub params: Option<Params>,
+    pub dialect: Dialect,
+    pub errors: Vec<Diagnostic>,
+    pub warnings: Vec<Diagnostic>,
+}
+
+impl Reading {
+    pub fn of(request: Result<Json>, options: &ParseOptions<'_>) -> Self {
+        let (mut draft, given) = run_stages(request, options).unwrap_or_else(|error| {
+            (Draft::failed(options.dialect.unwrap_or_default(), &error), Json::Null)
+        });
+        let (dialect, warnings) = (draft.dialect, draft.warnings.clone());
+        let errors = std::mem::take(&mut draft.errors);
+        let params = errors.is_empty().then(|| Params::from_draft(draft, given));
+        Self { params, dialect, errors, warnings }
+    }
+}
+
+/// The canonical draft, and what the request wrote.
+fn run_stages(request: Result<Json>, options: &ParseOptions<'_>) -> Result<(Draft, Json)> {
+    let unreadable = |error: Error| apps_fault(error.code(), &error.to_string());
+    let limits = options.limits.map(read::parse).transpose().map_err(unreadable)?;
+    let policy = limits.as_ref().map(Policy::read).transpose()?.unwrap_or_default();
+    options.vocab_size.map(check_vocab_size).transpose()?;
+    let context = Context {
+        vocab_size: options.vocab_size,
+        vocabulary: options.vocabulary,
+        builds_prompt: options.session.is_some(),
+    };
+    let session = options.session.unwrap_or_default();
+
+    let mut draft = read::read(&request?, options.dialect, context)?;
+    let given = draft.given();
+    draft.read_own_values();
+    let read_defaults = |json, name| {
+        let read = read::parse(json).and_then(|json| read::read(&json, None, context));
+        let mut draft =
+            read.unwrap_or_else(|error| Draft::failed(Dialect::Default, &error.blaming(name)));
+        draft.read_own_values();
+        draft
+    };
+    let mut defaults = options
+        .defaults
+        .map(|json| read_defaults(json, "defaults").into_defaults(Origin::Config, "defaults"));
+    if let Some(mut app) = session.params.map(|json| read_defaults(json, "params")) {
+        defaults.into_iter().for_each(|config| app.inherit(config));
+        app.follow_habits();
+        defaults = Some(app.into_defaults(Origin::App, "the session's params"));
+    }
+    defaults.into_iter().for_each(|defaults| draft.inherit(defaults));
+    if let Some(format) = session.tool_format
+        && !draft.is_on(Field::ToolFormat)
+        && (draft.is_on(Field::Tools) || draft.is_on(Field::ToolChoice))
+    {
+        draft.settings.tool_format = ToolFormat::named(format);
+    }
+    draft.follow_habits();
+    policy.fit(&mut draft);
+    draft.canonicalise();
+    policy.judge(&mut draft);
+    Ok((draft, given))
+}
+
+impl Draft {
+    fn failed(dialect: Dialect, error: &Error) -> Self {
+        Self { errors: error.diagnostics().to_vec(), ..Self::neutral(dialect) }
+    }
+
+    /// What the request wrote, before its dialect or any config has acted on it.
+    fn given(&self) -> Json {
+        let has_chain = self.is_written(Field::Samplers);
+        let is_from_chain =
+            |field| has_chain && matches!(field, Field::FilterOrder | Field::PenaltyOrder);
+        let fields =
+            Field::canonical().filter(|&field| !is_from_chain(field)).chain(LASTING_SHORTHANDS);
+        let member = |field: Field| {
+            let off = self.spellings_of_off.iter().find(|entry| entry.0 == field);
+            let value = match (portable(&self.settings, field), off) {
+                (value, Some((_, off))) if self.settings.slot(field).is_unset_by(&value) => {
+                    off.clone()
+                }
+                // There, an empty schema is none.
+                (Json::Object(members), _)
+                    if members.is_empty() && self.dialect == Dialect::SillyTavern =>
+                {
+                    Json::text("{}")
+                }
+                (value, _) => value,
+            };
+            (field.name().to_owned(), value)
+        };
+        let written = fields.filter(|&field| self.is_written(field));
+        let mark = ("dialect".to_owned(), Json::text(self.dialect.name()));
+        Json::Object([mark].into_iter().chain(written.map(member)).collect())
+    }
+}

@@ -1,0 +1,75 @@
+//! Everything that there is to say about a request: its own faults, and what a sampler would lack.
+
+use crate::error::{Code, Diagnostic, Error, Result};
+use crate::json::Json;
+use crate::limits;
+use crate::params::{self, Dialect, Params, ParseOptions};
+use crate::sampler::{SamplerOptions, assess};
+
+/// Everything that there is to say about a request.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Report {
+    /// The canonical parameters, if there is no error.
+    pub params: Option<Params>,
+    /// The dialect that the request was read in.
+    pub dialect: Dialect,
+    /// Every fault.
+    pub errors: Vec<Diagnostic>,
+    /// What was accepted but does nothing.
+    pub warnings: Vec<Diagnostic>,
+    /// What a sampler would need beyond the options, such as a vocabulary for `stop`.
+    pub missing: Vec<Diagnostic>,
+    /// If there is no error, the JSON of only what the request wrote: see [`Params::given`].
+    pub given: Option<String>,
+}
+
+impl Report {
+    /// The parameters, or every error.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `errors` has any. What is only `missing` is none.
+    pub fn into_result(self) -> Result<Params> {
+        Error::check(self.errors).map(|()| self.params.unwrap_or_default())
+    }
+
+    /// Adds what the constructor of a sampler would say.
+    fn with_needs(mut self, reading: &ParseOptions<'_>) -> Self {
+        let Some(params) = self.params.take() else { return self };
+        let mut options = reading.sampler.cloned().unwrap_or_else(|| SamplerOptions::new(0));
+        options.vocabulary = options.vocabulary.or(reading.vocabulary.cloned());
+        options.vocab_size = reading.vocab_size.unwrap_or(limits::VOCABULARY);
+        if reading.vocab_size.is_none() {
+            // Nothing is known to be padding.
+            options.token_count = Some(limits::VOCABULARY);
+        }
+        let (faults, warnings) = assess(&params, &options);
+        self.warnings.extend(warnings);
+        (self.missing, self.errors) =
+            faults.into_iter().partition(|fault| fault.code == Code::MissingRequirement);
+        if self.errors.is_empty() {
+            self.given = Some(params.given());
+            // Without a vocabulary, it is not yet known whether the model thinks.
+            self.params =
+                Some(if options.vocabulary.is_some() { options.fitted(&params) } else { params });
+        }
+        self
+    }
+}
+
+fn read(request: Result<Json>, options: &ParseOptions<'_>) -> Report {
+    let params::Reading { params, dialect, errors, warnings } =
+        params::Reading::of(request, options);
+    Report { params, dialect, errors, warnings, missing: Vec::new(), given: None }
+}
+
+/// Checks a request, and reports its errors, its warnings and its needs together. It never fails.
+pub fn validate_params(json: impl AsRef<[u8]>, options: &ParseOptions<'_>) -> Report {
+    read(params::parse(json.as_ref()), options).with_needs(options)
+}
+
+pub(crate) fn params(request: Result<Json>, options: &ParseOptions<'_>) -> Result<Params> {
+    let report = read(request, options);
+    if options.sampler.is_some() { report.with_needs(options) } else { report }.into_result()
+}

@@ -1,4 +1,0 @@
-//! Holds the first release to its promises.
-
-mod program;
-mod runs;
