@@ -110,5 +110,6 @@ buildSync({
   bundle: true,
   splitting: true,
   // Node prints the line that an uncaught error was thrown from, so nothing is minified.
+  keepNames: true,
   sourcemap: true,
 });

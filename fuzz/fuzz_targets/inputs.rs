@@ -1,6 +1,6 @@
 //! Feeds each parser, and then samples with whatever it accepted. The first byte says which:
-//! `p` parameters, `t` tokenizer.json, `g` GBNF, `s` a structural tag, `r` saved state, and
-//! a digit a model's reply in that tool format.
+//! `p` parameters, `t` tokenizer.json, `g` GBNF, `s` a structural tag, `r` saved state, `k` JSON
+//! with any keys, and a digit a model's reply in that tool format.
 
 #![no_main]
 
@@ -71,6 +71,20 @@ fn reply(format: &str, written: &[u8]) {
     assert!(may_think || !before.tool_calls.is_empty() || before.text == sampler.text());
 }
 
+/// A grammar for any JSON takes a text only if parsing it loses no value.
+fn keys(written: &[u8]) {
+    let params =
+        Params::builder().json_schema("{}").eos_token_id([256]).think_first(false).build().unwrap();
+    let mut sampler = Sampler::with_options(&params, &OPTIONS).unwrap();
+    let tokens: Vec<u32> = written.iter().take(200).map(|&byte| byte.into()).chain([256]).collect();
+    if sampler.reset(&tokens).is_ok() {
+        let value: logitwise::serde_json::Value = sampler.text().parse().unwrap_or_default();
+        // Outside strings, each member has one colon. So both texts have as many, but for escapes.
+        let colons = |text: &str| text.matches(':').count();
+        assert!(value.is_null() || colons(&value.to_string()) >= colons(sampler.text()));
+    }
+}
+
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let Some((kind, input)) = data.split_first() else { return };
     let (text, constrained) =
@@ -80,6 +94,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         b'g' => constrained.ebnf(&text).build().map(|params| run(&params)),
         b's' => constrained.structural_tag(&text).build().map(|params| run(&params)),
         b'r' => Sampler::restore(input, &OPTIONS).map(drop),
+        b'k' => return keys(input),
         b'0'..=b'5' => return reply(FORMATS[usize::from(kind - b'0')], input),
         _ => Params::from_json(input).map(|params| run(&params)),
     };

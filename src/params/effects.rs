@@ -146,7 +146,12 @@ impl Draft {
                 (AllowedTokenIds, self.is_on(AllowedTokenIds)),
             ],
             IgnoreEos => {
-                return settings.eos_token_id.0.iter().filter_map(|&eos| self.ban_of(eos)).collect();
+                return settings
+                    .eos_token_id
+                    .0
+                    .iter()
+                    .filter_map(|&eos| self.ban_of(eos))
+                    .collect();
             }
             Ebnf => vec![(StructuralTag, holds_grammar(&settings.json(StructuralTag), field))],
             JsonSchema | Regex => [StructuralTag, Tools, JsonSchema]

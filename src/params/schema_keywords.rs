@@ -48,8 +48,8 @@ fn probable_keyword(key: &str) -> Option<&'static str> {
             .map(|name| (name, Word::new(name)))
             .collect()
     });
-    // A key such as `x-enum`, `_format` or `$type` is some tool's own.
-    let is_extension = key.starts_with("x-") || key.starts_with(['_', '$', '@']);
+    // A key such as `x-enum`, `$type` or `//pattern` is some tool's own, or a comment.
+    let is_extension = key.starts_with("x-") || !key.starts_with(char::is_alphabetic);
     if key.len() > 64 || is_assertion(key) || is_among(NOTES, key) || is_extension {
         return None;
     }

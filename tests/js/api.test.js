@@ -6,7 +6,6 @@ import { before, test } from "node:test";
 import { runInNewContext } from "node:vm";
 import * as logitwise from "logitwise";
 import { Grammars } from "logitwise/grammar";
-import { logitProcessor } from "logitwise/webllm";
 import { loadRows } from "../../fixtures/load.js";
 
 const { BeamSearch, Gpu, init, LogitwiseError, Sampler, Vocabulary, validateParams } = logitwise;
@@ -331,17 +330,6 @@ test("2,048 choices share a prompt of 50,000 tokens", (context) => {
   context.diagnostic(`${memoryBytes} bytes`);
   assert.ok(memoryBytes < 200e6, `${memoryBytes} bytes`);
   for (const choice of choices) choice.free();
-});
-
-test("the WebLLM processor leaves one token, and ends a reply with EOS", () => {
-  const processor = logitProcessor({ ...GREEDY, presence_penalty: 2, max_new_tokens: 2, eos_token_id: 0 });
-  const turn = () => {
-    const token = processor.processLogits(row(-9, 1, 0)).findIndex(Number.isFinite);
-    processor.processSampledToken(token);
-    return token;
-  };
-  assert.deepEqual([turn(), turn(), turn(), turn()], [1, 2, 0, 1]);
-  fails(() => logitProcessor({}), "missing_requirement", "eos_token_id");
 });
 
 test("without WebGPU there is a typed error", () => assert.rejects(Gpu.create(), { code: "no_adapter" }));

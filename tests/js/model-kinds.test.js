@@ -56,7 +56,10 @@ test("generate runs an encoder-decoder model, with its choices and beams", async
   const host = await load("summarization", tiny.bart);
   const stock = await host.model.generate({ ...host.tokenizer("One day"), num_beams: 1, max_new_tokens: 6 });
   const options = { host, prompt: "One day" };
-  const { tokens } = await run({ num_beams: 1, max_new_tokens: 6, n: 2 }, options);
+  const { tokens } = await run(
+    { num_beams: 1, max_new_tokens: 6, n: 2, temperature: 0 },
+    { ...options, onWarning() {} },
+  );
   assert.deepEqual(
     tokens,
     [0, 1].flatMap(() => stock.tolist()[0].slice(1).map(Number)),

@@ -12,7 +12,7 @@ const vocabulary = Vocabulary.fromTokens(TOKENS, { special: [0] });
 const options = { vocabSize: 8, grammars: await Grammars.load(vocabulary) };
 
 test("masks are applied in each format, and forced text is whole characters", () => {
-  const sampler = new Sampler({ regex: "aé(a|b)", eos_token_id: 0 }, { ...options, dtype: "f16" });
+  const sampler = new Sampler({ regex: "aé(a|b)", eos_token_id: 0, think_first: false }, { ...options, dtype: "f16" });
   const [singles, halves, brains] = [new Float32Array(8), new Uint16Array(8), new Uint16Array(8)];
   sampler.applyMasks(singles);
   sampler.applyMasks(halves);

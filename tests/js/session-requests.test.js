@@ -131,7 +131,9 @@ test("each step's delta and reply add up to the result", async () => {
   const sum = { text: "", reasoning: "" };
   let last;
   for await (const { delta, reply } of run) {
-    for (const kind of ["text", "reasoning"]) assert.equal((sum[kind] += delta[kind]), reply[kind]);
+    sum.text += delta.text;
+    sum.reasoning += delta.reasoning;
+    assert.deepEqual([sum.text, sum.reasoning], [reply.text, reply.reasoning]);
     last = reply;
   }
   const { text, reasoning, toolCalls } = await run.result;

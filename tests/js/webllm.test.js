@@ -96,3 +96,14 @@ test("the penalties see the whole chat, of which the engine reads only the new t
   assert.ok(prompts[0].length > 0);
   assert.deepEqual(prompts[1].slice(0, prompts[0].length + reply.length), [...prompts[0], ...reply]);
 });
+
+test("the sampler's finish ends a reply with EOS, which it must be given", async () => {
+  const engine = attached({ temperature: 0, presence_penalty: 2, max_new_tokens: 2, eos_token_id: 0 }, [
+    -9,
+    -9,
+    1,
+    ...ROW.slice(3),
+  ]);
+  assert.deepEqual([await replies(engine), await replies(engine)], [["ab"], ["ab"]]);
+  assert.throws(() => logitProcessor({}), { code: "missing_requirement", field: "eos_token_id" });
+});

@@ -151,6 +151,13 @@ mod flags {
 
     #[test]
     fn defaults_are_the_dialect_s() {
+        let of_scripts = |flags| parse(flags, "{}", Dialect::TensorRtLlm).unwrap();
+        assert!(of_scripts("--temperature 0.7").greedy() && of_scripts("--top_k 0").greedy());
+        assert!(
+            !of_scripts("--top_k 5 --top_p 0").greedy()
+                && !of_scripts("--top_k 0 --top_p 0.9").greedy()
+        );
+        assert_eq!(of_scripts("--num_beams 2").length_penalty(), 1.0);
         assert_eq!(parse("", "{}", Dialect::Default).unwrap(), Params::default());
         assert_eq!(
             parse("", "{}", Dialect::TensorRtLlm).unwrap(),

@@ -89,10 +89,10 @@ export class Settings {
     return item;
   }
 
-  /** `later` are the faults that only a model or a step could find. */
-  show(later: Diagnostic[]): void {
+  /** `fromModel` are the faults that only a model or a step could find. */
+  show(fromModel: Diagnostic[]): void {
     const { errors: found, warnings } = this.#found;
-    const errors = found.length > 0 ? found : later;
+    const errors = found.length > 0 ? found : fromModel;
     this.#editor.ariaInvalid = String(errors.length > 0);
     byId("findings").replaceChildren(
       ...errors.map((error) => this.#finding("error", error)),

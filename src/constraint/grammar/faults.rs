@@ -11,7 +11,7 @@ use crate::json::excerpt;
 /// The ways in which the text so far may be read.
 pub(super) const MOST_READINGS: usize = 8192;
 const MOST_ITEMS_A_STEP: usize = 100_000;
-const MOST_LEXER_WORK_A_STEP: u64 = 1_000_000;
+const MOST_LEXER_WORK_A_STEP: u64 = 4_000_000;
 
 pub(super) fn limits() -> ParserLimits {
     ParserLimits {

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use llguidance::derivre::{ExprRef, JsonQuoteOptions, RegexAst, RegexBuilder};
-use regex_syntax::hir::{Hir, HirKind, Look};
+use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, Hir, HirKind, Look};
 
 use crate::error::{Code, Error, Result};
 
@@ -25,6 +25,8 @@ pub(super) struct Regexes {
     pub builder: RegexBuilder,
     longest_optional_run: usize,
     some_choice: Option<Regex>,
+    /// Whether the pattern that is being translated may go through [`Self::escaped`].
+    pub is_for_json: bool,
 }
 
 fn longest_run(are_optional: impl Iterator<Item = bool>) -> usize {
@@ -101,6 +103,11 @@ impl Regexes {
         let is_not = |look| move |part: &Hir| *part.kind() != HirKind::Look(look);
         Ok(match pattern.kind() {
             HirKind::Empty => EMPTY_TEXT,
+            HirKind::Class(Class::Unicode(class))
+                if self.is_for_json && is_escaped_wrongly(class) =>
+            {
+                self.with_nul_apart(class)
+            }
             HirKind::Literal(_) | HirKind::Class(_) => self.known(&pattern.to_string()),
             HirKind::Look(Look::Start) if ends.start => EMPTY_TEXT,
             HirKind::Look(Look::End) if ends.end => EMPTY_TEXT,
@@ -130,6 +137,17 @@ impl Regexes {
                 self.sequence(&parts)
             }
         })
+    }
+
+    /// The same characters, in a form that does not look like all of the control characters.
+    fn with_nul_apart(&mut self, class: &ClassUnicode) -> Regex {
+        let mut rest = class.clone();
+        rest.difference(&ClassUnicode::new([ClassUnicodeRange::new('\0', '\0')]));
+        // A plain NUL would be merged back into the class.
+        let nul = [self.known(r"\x00{1,2}"), self.known(r"[\x00\x01]")];
+        let options =
+            [self.known(&Hir::class(Class::Unicode(rest)).to_string()), self.all_of(&nul)];
+        self.any_of(&options)
     }
 
     pub fn literal(&mut self, text: &str) -> Regex {
@@ -244,6 +262,14 @@ impl Regexes {
         }
         self.any_of(&branches)
     }
+}
+
+/// derivre 0.3 gives a class with all the control characters the escapes `\"` and `\\` too, so
+/// `[^"]` would let a quote through.
+fn is_escaped_wrongly(class: &ClassUnicode) -> bool {
+    let has =
+        |c: char| class.ranges().iter().any(|range| (range.start()..=range.end()).contains(&c));
+    ('\0'..' ').all(|c| c == '\n' || has(c)) && !(has('"') && has('\\'))
 }
 
 fn nodes(regexes: &[Regex]) -> Vec<RegexAst> {

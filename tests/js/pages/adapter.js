@@ -120,13 +120,8 @@ export async function oneStoredSeedReplaysAllChoices() {
   equal((await run({ ...request, seed: [...seeds][0] })).tokens, tokens);
 }
 
-export async function aPromptPastMaxLengthIsWarnedOf() {
-  const warned = [];
-  const { steps } = await run(
-    { max_new_tokens: null, max_length: 2 },
-    { onWarning: ({ field }) => warned.push(field) },
-  );
-  equal([steps, warned], [[], ["max_length"]]);
+export async function aPromptPastMaxLengthIsRefused() {
+  equal(await failure(() => run({ max_new_tokens: null, max_length: 2 })), "limit_exceeded");
 }
 
 export async function anAbortDeliversTheTextThatWasHeld() {

@@ -19,8 +19,8 @@ use crate::error::{Code, Error, Result};
 /// The parser must hold each of them at once as a way to go on.
 const MOST_OPTIONAL_IN_A_ROW: usize = 2048;
 
-/// So many keys that `propertyNames` names one by one are treated as listed.
-const MOST_NAMED_KEYS: usize = 1024;
+/// Up to so many keys, an object whose `propertyNames` names each of them is made to end after all.
+const MOST_NAMED_KEYS: usize = 64;
 
 /// The keys that are among some strings, or those that are not.
 #[derive(Clone)]
@@ -101,13 +101,14 @@ impl<'a> Objects<'a> {
             let keys = Keys { strings: [keys].into(), are_others: false };
             objects.unlisted.push((keys, sets.schema(at)));
         }
-        let mut named_keys = Vec::new();
+        let mut most_keys = None;
         if let Some(names) = sets.subschema(place, "propertyNames") {
             let strings = sets.shapes(names)?;
-            let text =
-                |shape: &Shape<'a>| if let Shape::Text(text) = shape { Some(*text) } else { None };
-            if strings.len() <= MOST_NAMED_KEYS {
-                named_keys.extend(strings.iter().filter_map(text));
+            // Otherwise a comma after the last of them would lead only to a repeat.
+            if strings.len() <= MOST_NAMED_KEYS
+                && strings.iter().all(|shape| matches!(shape, Shape::Text(_)))
+            {
+                most_keys = Some(strings.len() as u32);
             }
             let is_free = |shape: &Shape<'a>| matches!(shape, Shape::String(all) if all.base.is_whole() && all.excluded.is_empty());
             if !strings.iter().any(is_free) {
@@ -122,11 +123,6 @@ impl<'a> Objects<'a> {
         if others != ANY_VALUE {
             objects.unlisted.push((Keys { strings: patterns.into(), are_others: true }, others));
         }
-        // Once it is listed, a key can come only once.
-        for key in named_keys {
-            let value = objects.value(key, sets);
-            objects.listed.insert(key, value);
-        }
         let has = |keyword: &&str| sets.document.member(place, keyword).is_some();
         objects.lists_properties = has(&"properties");
         objects.speaks_of_others =
@@ -137,7 +133,9 @@ impl<'a> Objects<'a> {
             let keys = sets.items(required)?.into_iter().map(|at| sets.text(at));
             objects.required = keys.collect::<Result<_>>()?;
         }
-        objects.counts = sets.counts(place, ["minProperties", "maxProperties"])?;
+        objects.counts = sets
+            .counts(place, ["minProperties", "maxProperties"])?
+            .and(Counts { min: 0, max: most_keys });
         Ok(objects)
     }
 

@@ -173,8 +173,10 @@ impl Rest {
 
 fn language(hir: &Hir, regexes: &mut Regexes) -> Result<Regex> {
     let any_text = regexes.any_text(0, None);
-    let from_match = Rest::everywhere(any_text).after(hir, regexes)?;
-    Ok(from_match.after_text(any_text, regexes).at_start)
+    regexes.is_for_json = true;
+    let from_match = Rest::everywhere(any_text).after(hir, regexes);
+    regexes.is_for_json = false;
+    Ok(from_match?.after_text(any_text, regexes).at_start)
 }
 
 impl Pattern {
