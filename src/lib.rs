@@ -51,6 +51,7 @@ mod reply;
 mod sampler;
 mod select;
 mod sort;
+mod spelling;
 mod text;
 mod validate;
 #[cfg(all(target_arch = "wasm32", any(feature = "js", feature = "js-grammar")))]

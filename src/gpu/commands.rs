@@ -4,9 +4,8 @@ use std::num::NonZeroU64;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Meter;
 use super::memory::Lease;
-use super::wgpu;
+use super::{Meter, wgpu};
 
 /// Bytes of a buffer.
 #[derive(Clone)]

@@ -6,8 +6,7 @@ use super::memory::Pool;
 use super::pipelines::Pipelines;
 use super::prepare::Buffers;
 use super::read_back::ReadBack;
-use super::wgpu;
-use super::{Gpu, released};
+use super::{Gpu, released, wgpu};
 use crate::error::{Code, Result};
 
 /// Who waits for the device. Browsers need nobody to.

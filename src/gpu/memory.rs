@@ -5,8 +5,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use wgpu::BufferUsages as Usage;
 
-use super::wgpu;
-use super::{Meter, lock};
+use super::{Meter, lock, wgpu};
 use crate::error::{Code, Error, Result};
 
 /// Small buffers are all of one size, so that any of them serves any step.

@@ -6,8 +6,7 @@ use std::sync::mpsc;
 
 use super::flight::{Flight, Waiting};
 use super::read_back::Signal;
-use super::wgpu;
-use super::{Gpu, GpuLogits, only};
+use super::{Gpu, GpuLogits, only, wgpu};
 use crate::error::Result;
 use crate::sampler::{Sampler, Step};
 

@@ -1,8 +1,7 @@
 //! The compiled shaders, each made when it is first needed.
 
-use super::Meter;
 use super::layout::{self, Mode, Pass};
-use super::wgpu;
+use super::{Meter, wgpu};
 use crate::kernels::Dtype;
 
 #[derive(Default)]

@@ -12,8 +12,7 @@ use super::logits::Memory;
 use super::memory::{Lease, Pool, Scratch};
 use super::outcomes::Answers;
 use super::pipelines::Pipelines;
-use super::wgpu;
-use super::{Gpu, Meter};
+use super::{Gpu, Meter, wgpu};
 use crate::error::Result;
 
 const VECTOR_BYTES: u64 = 16;

@@ -7,8 +7,7 @@ use std::task::{Poll, Waker};
 use super::commands::{Commands, Region};
 use super::faults::{Blame, Faults, device_lost};
 use super::memory::{Lease, Pool};
-use super::wgpu;
-use super::{Meter, lock};
+use super::{Meter, lock, wgpu};
 use crate::error::Result;
 
 /// Results share a buffer up to this size, which is well within every device's limits.

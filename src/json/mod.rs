@@ -7,6 +7,7 @@
 mod encoding;
 mod numbers;
 mod reader;
+pub(crate) mod schema;
 mod value;
 
 pub(crate) use encoding::decode;

@@ -6,6 +6,8 @@ use super::draft::Draft;
 use super::fields::{Field, Role};
 use crate::error::{Code, Diagnostic};
 use crate::filter::Filter;
+use crate::json::Json;
+use crate::json::schema::{IgnoredKey, check_schema, check_tag, check_wrapper};
 
 /// A temperature below this is greedy, and one this near to 1 is neutral.
 pub(crate) const GREEDY_BELOW: f64 = 1e-6;
@@ -387,5 +389,36 @@ impl Draft {
             false => stage,
         };
         Order(S::NAMES.iter().map(place).collect())
+    }
+}
+
+impl Draft {
+    /// Refuses the misspelled keywords in a field's schemas, and warns of other keys that do nothing.
+    pub(super) fn check_schemas(&mut self, field: Field) {
+        let source = self.settings.json(field);
+        let mut found = Vec::new();
+        match field {
+            Field::JsonSchema => {
+                check_wrapper(&source, &mut found);
+                check_schema(&source, "#", &mut found);
+            }
+            Field::StructuralTag => check_tag(&source, "#", &mut found),
+            Field::Tools => {
+                for (index, tool) in source.items().iter().enumerate() {
+                    let schema = tool.get("function").and_then(|tool| tool.get("parameters"));
+                    let path = format!("#/{index}/function/parameters");
+                    check_schema(schema.unwrap_or(&Json::Null), &path, &mut found);
+                }
+            }
+            _ => {}
+        }
+        let key = self.spelling(field).to_owned();
+        for IgnoredKey { code, path, reason, meant } in found {
+            let fault = Diagnostic::new(code, &key, format!("{key}: at {path}: {reason}"));
+            match meant {
+                Some(_) => self.refuse_unless_stored(fault.suggesting(meant)),
+                None => self.note(fault),
+            }
+        }
     }
 }

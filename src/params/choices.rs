@@ -2,9 +2,9 @@
 
 use super::fields::Field;
 use super::setting::{Criteria, Fault, Read, Setting, number};
-use super::spelling::same_key;
 use crate::error::Code;
 use crate::json::Json;
+use crate::spelling::same_key;
 
 pub(crate) trait Named: Copy + PartialEq + 'static {
     /// Every value with its name. For stages, this is the default order.

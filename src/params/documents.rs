@@ -3,8 +3,8 @@
 use super::fields::Field;
 use super::keys::is_listed;
 use super::setting::{Criteria, Fault, Read, Setting};
-use super::spelling::same_key;
 use crate::json::{self, Json};
+use crate::spelling::same_key;
 
 fn finite(json: Json) -> Read<Json> {
     if json.has_non_finite() {

@@ -4,9 +4,9 @@ use std::sync::LazyLock;
 
 use super::fields::Field;
 use super::setting::{amount, flag};
-use super::spelling::{Word, same_key};
 use crate::json::Json;
 use crate::sort::sort_by;
+use crate::spelling::{Word, same_key};
 
 #[derive(Clone, Copy)]
 pub(super) enum Key {

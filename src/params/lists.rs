@@ -3,11 +3,11 @@
 //! Where order has no meaning they are kept sorted, so that equivalent inputs are equal.
 
 use super::setting::{Criteria, Fault, Read, Setting, number, token_id};
-use super::spelling::same_key;
 use crate::error::Code;
 use crate::json::{Json, parse_float};
 use crate::limits;
 use crate::sort::{sort_by, sorted_set};
+use crate::spelling::same_key;
 
 fn write_ids(ids: &[u32]) -> Json {
     Json::List(ids.iter().map(|&id| Json::Integer(id.into())).collect())

@@ -3,10 +3,10 @@
 use super::documents::unquoted;
 use super::range::Range;
 use super::setting::{Criteria, Fault, Read, Setting};
-use super::spelling::same_key;
 use crate::error::Code;
 use crate::json::Json;
 use crate::limits;
+use crate::spelling::same_key;
 
 /// Which loops end a sequence with [`FinishReason::Repetition`](crate::FinishReason::Repetition).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

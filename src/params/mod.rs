@@ -28,14 +28,12 @@ mod read;
 #[cfg(all(test, not(target_arch = "wasm32")))]
 mod reference;
 mod samplers;
-pub(crate) mod schema_keywords;
 #[cfg(feature = "serde")]
 mod serialized;
 mod setting;
 #[cfg(all(test, not(target_arch = "wasm32")))]
 mod shape;
 mod shorthands;
-mod spelling;
 mod stages;
 mod template;
 mod tools;

@@ -10,10 +10,10 @@ use super::fields::{Field, NEUTRAL, Role};
 use super::keys::{self, Key};
 use super::range::Range;
 use super::setting::{Criteria, amount, flag};
-use super::spelling::same_key;
 use crate::error::{Code, Diagnostic, Error, Result};
 use crate::json::Json;
 use crate::sort::sort_by_key;
+use crate::spelling::same_key;
 
 #[derive(Clone, Copy)]
 pub(super) enum Limit {

@@ -3,10 +3,10 @@
 use super::choices::{Named, Penalty, repeated};
 use super::keys::is_listed;
 use super::setting::{Criteria, Fault, Read, Setting};
-use super::spelling::same_key;
 use crate::error::Code;
 use crate::filter::Filter;
 use crate::json::Json;
+use crate::spelling::same_key;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Link {

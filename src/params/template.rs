@@ -5,9 +5,9 @@ use super::draft::Draft;
 use super::fields::Field;
 use super::keys::is_listed;
 use super::setting::{Criteria, Fault, Read, Setting, flag};
-use super::spelling::same_key;
 use crate::error::Code;
 use crate::json::Json;
+use crate::spelling::same_key;
 
 /// Through these names a request could replace the app's prompt, template or special tokens.
 const RESERVED: &str = "messages conversation chat_template tools custom_tools xml_tools \

@@ -5,13 +5,13 @@ use super::draft::Draft;
 use super::fields::Field;
 use super::keys::{Key, classify, is_listed, member};
 use super::setting::{Criteria, Fault, Read, Setting, flag};
-use super::spelling::{Word, same_key};
 use crate::error::{Code, Diagnostic};
 use crate::json::Json;
 use crate::reply::Tool;
 use crate::reply::format::{Format, is_in_bare_name};
 use crate::reply::formats::FORMATS;
 use crate::sort::sort_by;
+use crate::spelling::{Word, same_key};
 
 const MOST_TOOLS: usize = 1024;
 

@@ -13,8 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 pub use ids::GpuIds;
 pub(crate) use queue::Queue;
 
-use super::wgpu;
-use super::{Gpu, GpuLogits, Waiting, lock};
+use super::{Gpu, GpuLogits, Waiting, lock, wgpu};
 use crate::error::{Code, Error, Result};
 use crate::sampler::{Sampler, Step};
 

@@ -7,8 +7,8 @@ use crate::params::fields::Field;
 use crate::params::keys::{Key, Off, is_listed, member};
 use crate::params::lists::without_blanks;
 use crate::params::setting::flag;
-use crate::params::spelling::{Word, same_key};
 use crate::reply::formats::THINKING;
+use crate::spelling::{Word, same_key};
 use crate::text::Vocabulary;
 
 /// Of the form with `inference_params`, and of the top level of the form with `operation`.

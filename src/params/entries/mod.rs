@@ -13,10 +13,10 @@ use super::keys::{self, Key, Off, is_listed, member};
 use super::lists::without_blanks;
 use super::read::Context;
 use super::setting::amount;
-use super::spelling::same_key;
 use crate::error::{Code, Diagnostic, Error, Result};
 use crate::json::Json;
 use crate::limits;
+use crate::spelling::same_key;
 
 /// No real request comes near this.
 const MOST_KEYS: usize = 1024;

@@ -18,7 +18,7 @@ const JSON_POINTER: &str = "(/([^~/]|~[01])*)*";
 /// The most characters of a host's name.
 pub(super) const LONGEST_HOSTNAME: u32 = 253;
 
-/// For each of `params::schema_keywords::STRING_FORMATS`.
+/// For each of `json::schema::STRING_FORMATS`.
 pub(super) fn pattern(format: &str) -> Option<String> {
     // Python has no leap seconds.
     let time = format!(r"{HOUR_AND_MINUTE}:[0-5][0-9](\.[0-9]+)?([zZ]|[+-]{HOUR_AND_MINUTE})");
@@ -137,7 +137,7 @@ fn regex() -> String {
 
 #[test]
 fn every_format_that_passes_without_a_warning_has_a_pattern() {
-    for format in crate::params::schema_keywords::STRING_FORMATS.split(' ') {
+    for format in crate::json::schema::STRING_FORMATS.split(' ') {
         assert!(super::pattern::Pattern::new(&pattern(format).unwrap()).is_ok(), "{format}");
     }
 }

@@ -12,7 +12,7 @@ use super::spelling::Leniency;
 use super::strings::Strings;
 use crate::error::{Code, Error, Result};
 use crate::json::Json;
-use crate::params::schema_keywords::is_assertion;
+use crate::json::schema::is_assertion;
 
 const TYPES: [&str; 7] = ["null", "boolean", "integer", "number", "string", "array", "object"];
 /// Keywords whose meaning depends on how a validator came to them.

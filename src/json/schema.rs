@@ -1,15 +1,13 @@
-//! What a JSON Schema may say, and what it says in vain.
+//! The keywords of JSON Schema, and a search for keys that a validator would silently ignore.
 //!
 //! A keyword that cannot be enforced is an error when the grammar is compiled. The checks here are
 //! for what the standard lets a validator ignore, and need no grammar engine.
 
 use std::sync::LazyLock;
 
-use super::draft::Draft;
-use super::fields::Field;
-use super::spelling::Word;
-use crate::error::{Code, Diagnostic};
-use crate::json::{Json, pointer_to};
+use super::{Json, pointer_to};
+use crate::error::Code;
+use crate::spelling::Word;
 
 /// The formats of the standard, and the common ones of OpenAPI and pydantic.
 pub(crate) const STRING_FORMATS: &str = "date time date-time duration email idn-email hostname \
@@ -56,53 +54,15 @@ fn probable_keyword(key: &str) -> Option<&'static str> {
     Word::new(key).nearest(KEYWORDS.iter().map(|(name, word)| (*name, word)))
 }
 
-impl Draft {
-    pub(super) fn check_schemas(&mut self, field: Field) {
-        let (source, key) = (self.settings.json(field), self.spelling(field).to_owned());
-        let mut warn = |code, path: &str, what: &str, meant: Option<&str>| {
-            let fault = Diagnostic::new(code, &key, format!("{key}: at {path}: {what}"));
-            match meant {
-                Some(_) => self.refuse_unless_stored(fault.suggesting(meant)),
-                None => self.note(fault),
-            }
-        };
-        match field {
-            Field::JsonSchema => {
-                // The wrapper `{ name, schema }` with a slip in it would be a schema that allows anything.
-                let schema = Word::new("schema");
-                let is_slip = |key: &str| {
-                    !key.starts_with('$')
-                        && Word::new(key).nearest([("schema", &schema)].into_iter()).is_some()
-                };
-                let members = source.members();
-                if let Some((key, _)) = members.iter().find(|(key, _)| is_slip(key))
-                    && !members.iter().any(|(key, _)| is_assertion(key))
-                {
-                    let what =
-                        "a schema's wrapper has only the keys name, description, strict and schema";
-                    warn(Code::UnknownField, &pointer_to("#", key), what, Some("schema"));
-                }
-                check_schema(&source, "#", &mut warn);
-            }
-            Field::StructuralTag => check_tag(&source, "#", &mut warn),
-            _ => {
-                for (index, tool) in
-                    source.items().iter().enumerate().filter(|_| field == Field::Tools)
-                {
-                    let parameters =
-                        tool.get("function").and_then(|function| function.get("parameters"));
-                    check_schema(
-                        parameters.unwrap_or(&Json::Null),
-                        &format!("#/{index}/function/parameters"),
-                        &mut warn,
-                    );
-                }
-            }
-        }
-    }
+/// A key of a schema that a validator would ignore, though its author probably meant it to count.
+pub(crate) struct IgnoredKey {
+    pub code: Code,
+    /// A JSON pointer to the key.
+    pub path: String,
+    pub reason: String,
+    /// The keyword that this key seems to be a misspelling of.
+    pub meant: Option<&'static str>,
 }
-
-type Warn<'a> = dyn FnMut(Code, &str, &str, Option<&str>) + 'a;
 
 /// The members or the items of a value, each with its key or index.
 fn children(value: &Json) -> impl Iterator<Item = (String, &Json)> {
@@ -111,47 +71,68 @@ fn children(value: &Json) -> impl Iterator<Item = (String, &Json)> {
     members.chain(items.iter().enumerate().map(|(index, item)| (index.to_string(), item)))
 }
 
-fn check_tag(node: &Json, path: &str, warn: &mut Warn<'_>) {
-    for (key, child) in children(node) {
-        let check = if key == "schema" || key == "json_schema" { check_schema } else { check_tag };
-        check(child, &pointer_to(path, &key), warn);
+/// Finds a misspelled `schema` in OpenAI's wrapper `{ name, schema }`. Read as a schema itself, such
+/// a wrapper would allow any value.
+pub(crate) fn check_wrapper(schema: &Json, found: &mut Vec<IgnoredKey>) {
+    let word = Word::new("schema");
+    let is_misspelled = |key: &str| {
+        !key.starts_with('$') && Word::new(key).nearest([("schema", &word)].into_iter()).is_some()
+    };
+    let members = schema.members();
+    if let Some((key, _)) = members.iter().find(|(key, _)| is_misspelled(key))
+        && !members.iter().any(|(key, _)| is_assertion(key))
+    {
+        found.push(IgnoredKey {
+            code: Code::UnknownField,
+            path: pointer_to("#", key),
+            reason: "a schema's wrapper has only the keys name, description, strict and schema"
+                .into(),
+            meant: Some("schema"),
+        });
     }
 }
 
-fn check_schema(schema: &Json, path: &str, warn: &mut Warn<'_>) {
+/// Finds the ignored keys of every schema inside a structural tag.
+pub(crate) fn check_tag(node: &Json, path: &str, found: &mut Vec<IgnoredKey>) {
+    for (key, child) in children(node) {
+        let check = if key == "schema" || key == "json_schema" { check_schema } else { check_tag };
+        check(child, &pointer_to(path, &key), found);
+    }
+}
+
+/// Finds the ignored keys of the schema at `path`, and of the schemas inside it.
+pub(crate) fn check_schema(schema: &Json, path: &str, found: &mut Vec<IgnoredKey>) {
     for (key, value) in schema.members() {
         let path = pointer_to(path, key);
         let has_several = is_among(MAP_TO_SCHEMAS, key)
             || is_among(DEFINITIONS, key)
             || (is_among(HOLD_SCHEMAS, key) && matches!(value, Json::List(_)));
         if has_several {
-            children(value)
-                .for_each(|(key, one)| check_schema(one, &pointer_to(&path, &key), warn));
+            for (key, inner) in children(value) {
+                check_schema(inner, &pointer_to(&path, &key), found);
+            }
         } else if is_among(HOLD_SCHEMAS, key) {
-            check_schema(value, &path, warn);
+            check_schema(value, &path, found);
         } else if key == "format" {
             let is_enforced = value.as_str().is_none_or(|format| {
                 is_among(STRING_FORMATS, format) || is_among(NUMBER_FORMATS, format)
             });
             if !is_enforced && schema.get("pattern").is_none() {
-                let what = format!(
-                    "the format {} is no standard's, so it is only a note; a pattern is enforced",
-                    value.quoted()
+                let format = value.quoted();
+                let reason = format!(
+                    "the format {format} is no standard's, so it is only a note; a pattern is enforced"
                 );
-                warn(Code::Unsupported, &path, &what, None);
+                found.push(IgnoredKey { code: Code::Unsupported, path, reason, meant: None });
             }
         } else if key == "x-guidance" {
             let is_on = |option: &&str| value.get(option) == Some(&Json::Bool(true));
             if let Some(option) = ["lenient", "coerce_one_of"].into_iter().find(is_on) {
-                warn(
-                    Code::Unsupported,
-                    &path,
-                    &format!("{option} lets keywords go unenforced"),
-                    None,
-                );
+                let reason = format!("{option} lets keywords go unenforced");
+                found.push(IgnoredKey { code: Code::Unsupported, path, reason, meant: None });
             }
-        } else if let Some(meant) = probable_keyword(key) {
-            warn(Code::UnknownField, &path, "this is no keyword", Some(meant));
+        } else if let meant @ Some(_) = probable_keyword(key) {
+            let reason = "this is no keyword".into();
+            found.push(IgnoredKey { code: Code::UnknownField, path, reason, meant });
         }
     }
 }

@@ -6,11 +6,11 @@ fn folded(key: &str) -> impl Iterator<Item = u8> {
 }
 
 /// Whether two keys differ only in letter case and word separators.
-pub(super) fn same_key(a: &str, b: &str) -> bool {
+pub(crate) fn same_key(a: &str, b: &str) -> bool {
     folded(a).eq(folded(b))
 }
 
-pub(super) struct Word {
+pub(crate) struct Word {
     /// Without letter case and word separators.
     pub folded: String,
     length: usize,
