@@ -38,6 +38,8 @@ mod batch;
 mod beam;
 mod checksum;
 mod clamp;
+#[cfg(all(test, not(target_arch = "wasm32")))]
+mod codegen;
 mod constraint;
 mod error;
 mod filter;

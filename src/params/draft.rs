@@ -22,9 +22,9 @@ pub(crate) enum Origin {
 }
 
 /// Past this many errors or warnings, more would help nobody and only cost time.
-pub(super) const MOST_DIAGNOSTICS: usize = 256;
+pub(crate) const MOST_DIAGNOSTICS: usize = 256;
 
-pub(super) struct Draft {
+pub(crate) struct Draft {
     pub dialect: Dialect,
     pub settings: Settings,
     /// The dialect's defaults.

@@ -99,9 +99,9 @@ macro_rules! fields {
             }
 
             #[cfg(all(test, not(target_arch = "wasm32")))]
-            pub fn shape(self) -> super::shape::Shape {
+            pub fn type_id(self) -> std::any::TypeId {
                 match self {
-                    $(Field::$variant => <$type $(<$inner>)? as super::shape::Shaped>::shape(),)+
+                    $(Field::$variant => std::any::TypeId::of::<$type $(<$inner>)?>(),)+
                 }
             }
         }

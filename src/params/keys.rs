@@ -9,7 +9,7 @@ use crate::sort::sort_by;
 use crate::spelling::{Word, same_key};
 
 #[derive(Clone, Copy)]
-pub(super) enum Key {
+pub(crate) enum Key {
     Setting(Field),
     Dialect,
     /// An object that holds more settings.
@@ -27,24 +27,24 @@ pub(super) enum Key {
 
 /// What turns a missing sampler off, beside an empty value.
 #[derive(Clone, Copy)]
-pub(super) enum Off {
+pub(crate) enum Off {
     False,
     At(i8),
     /// Any negative number does too.
     AtMost(i8),
 }
 
-pub(super) const PROMPT: [(&str, &str); 4] = [
+pub(crate) const PROMPT: [(&str, &str); 4] = [
     ("system instructions", "put its text in a message with the role \"system\""),
     ("documents", "put them in a message, or in the option chatTemplate"),
     ("template chat_template", "give a chat_template in the option chatTemplate"),
     ("suffix raw context images image_data audio negative_prompt lora lora_path", "remove it"),
 ];
 
-pub(super) const WRAPPERS: &str = "options sampling_params parameters generation_config \
+pub(crate) const WRAPPERS: &str = "options sampling_params parameters generation_config \
     sampling_config inference_params extra_body structured_outputs guided_decoding";
 
-pub(super) const ENVELOPE: &str = "$schema model messages prompt input inputs input_ids text \
+pub(crate) const ENVELOPE: &str = "$schema model messages prompt input inputs input_ids text \
     stream stream_options user metadata store modalities prediction reasoning verbosity \
     service_tier safety_identifier moderation prompt_cache_key prompt_cache_options \
     prompt_cache_retention web_search_options bos_token_id pad_token_id pad_id \
@@ -61,7 +61,7 @@ pub(super) const ENVELOPE: &str = "$schema model messages prompt input inputs in
     return_text_in_logprobs return_token_ids smoothing_curve top_p_min top_p_reset_ids truncate \
     shift draft_num_predict";
 
-pub(super) const MISSING: &[(&str, Off)] = &[
+pub(crate) const MISSING: &[(&str, Off)] = &[
     ("tfs_z", Off::At(1)),
     ("tfs", Off::At(1)),
     ("top_a", Off::At(0)),
@@ -130,12 +130,12 @@ impl Off {
 }
 
 /// The member of an object that is `name` in any spelling, unless it is null.
-pub(super) fn member<'a>(object: &'a Json, name: &str) -> Option<&'a Json> {
+pub(crate) fn member<'a>(object: &'a Json, name: &str) -> Option<&'a Json> {
     let is_it = |(key, value): &&(String, Json)| same_key(key, name) && *value != Json::Null;
     object.members().iter().find(is_it).map(|entry| &entry.1)
 }
 
-pub(super) fn is_listed(names: &str, key: &str) -> bool {
+pub(crate) fn is_listed(names: &str, key: &str) -> bool {
     names.split(' ').any(|name| same_key(name, key))
 }
 
@@ -177,7 +177,7 @@ static BY_SPELLING: LazyLock<Vec<&Known>> = LazyLock::new(|| {
     sorted
 });
 
-pub(super) fn classify(key: &str) -> Key {
+pub(crate) fn classify(key: &str) -> Key {
     const LONGEST_KEY: usize = 64;
     if key.len() > LONGEST_KEY {
         return Key::Unknown;

@@ -8,35 +8,31 @@
 mod args;
 mod builder;
 mod canonical;
-mod choices;
+pub(crate) mod choices;
 mod config;
 mod dialect;
-mod documents;
-mod draft;
+pub(crate) mod documents;
+pub(crate) mod draft;
 mod effects;
-mod entries;
-mod fields;
+pub(crate) mod entries;
+pub(crate) mod fields;
 mod getters;
 mod habits;
-mod keys;
-mod lists;
-mod loops;
+pub(crate) mod keys;
+pub(crate) mod lists;
+pub(crate) mod loops;
 mod options;
 mod policy;
-mod range;
-mod read;
-#[cfg(all(test, not(target_arch = "wasm32")))]
-mod reference;
-mod samplers;
+pub(crate) mod range;
+pub(crate) mod read;
+pub(crate) mod samplers;
 #[cfg(feature = "serde")]
 mod serialized;
-mod setting;
-#[cfg(all(test, not(target_arch = "wasm32")))]
-mod shape;
+pub(crate) mod setting;
 mod shorthands;
 mod stages;
-mod template;
-mod tools;
+pub(crate) mod template;
+pub(crate) mod tools;
 
 use std::sync::Arc;
 

@@ -14,7 +14,7 @@ use crate::text::Vocabulary;
 
 /// What is known of the model.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Context<'a> {
+pub(crate) struct Context<'a> {
     pub vocab_size: Option<usize>,
     pub vocabulary: Option<&'a Vocabulary>,
     /// Whether logitwise builds the prompt, so that nobody else would read a part of it.
@@ -28,7 +28,7 @@ pub(crate) fn parse(bytes: &[u8]) -> Result<Json> {
 
 /// Reads a request over its dialect's defaults, and expands its shorthands.
 /// Fails only if no key could be looked at.
-pub(super) fn read(request: &Json, asked: Option<Dialect>, context: Context<'_>) -> Result<Draft> {
+pub(crate) fn read(request: &Json, asked: Option<Dialect>, context: Context<'_>) -> Result<Draft> {
     let mut entries = Entries::of(request)?;
     let dialect = entries.dialect(asked)?;
     entries.translate(dialect, context);
@@ -56,7 +56,7 @@ fn setting_in(object: &Json) -> Option<&str> {
 
 impl Draft {
     /// The request `{}`.
-    pub(super) fn of_dialect(dialect: Dialect) -> Result<Self> {
+    pub(crate) fn of_dialect(dialect: Dialect) -> Result<Self> {
         let mut draft = Self::neutral(dialect);
         draft.settings.think_first = dialect != Dialect::Canonical;
         let defaults = json::parse(dialect.profile().defaults)?;

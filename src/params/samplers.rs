@@ -17,7 +17,7 @@ pub(crate) enum Link {
 }
 
 /// Each link's letter in a compact sequence such as "edskypmxt", and its names.
-pub(super) fn links() -> impl Iterator<Item = (Link, char, &'static [&'static str])> {
+pub(crate) fn links() -> impl Iterator<Item = (Link, char, &'static [&'static str])> {
     let filters = Filter::ALL.iter().filter_map(|&filter| {
         filter.unit().link.map(|(letter, names)| (Link::Filter(filter), letter, names))
     });

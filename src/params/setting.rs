@@ -101,7 +101,7 @@ impl<T: Setting> Slot for T {
 }
 
 /// A flag as people write it, or None.
-pub(super) fn flag(json: &Json) -> Option<bool> {
+pub(crate) fn flag(json: &Json) -> Option<bool> {
     let word = json.as_str().map(|text| text.trim().to_ascii_lowercase());
     match (json, word.as_deref()) {
         (Json::Bool(value), _) => Some(*value),
@@ -112,12 +112,12 @@ pub(super) fn flag(json: &Json) -> Option<bool> {
 }
 
 /// A number as people write it, or None.
-pub(super) fn amount(json: &Json) -> Option<f64> {
+pub(crate) fn amount(json: &Json) -> Option<f64> {
     number(json, &String::new).ok()
 }
 
 /// Any number, finite or not, also when it is written as text.
-pub(super) fn number(json: &Json, allowed: &dyn Fn() -> String) -> Read<f64> {
+pub(crate) fn number(json: &Json, allowed: &dyn Fn() -> String) -> Read<f64> {
     let parsed = match json {
         Json::Integer(value) => Some(*value as f64),
         Json::Float(value) => Some(*value),
@@ -143,7 +143,7 @@ fn ranged(json: &Json, range: Range, whole: bool) -> Read<f64> {
     }
 }
 
-pub(super) fn token_id(json: &Json, criteria: &Criteria<'_>) -> Read<u32> {
+pub(crate) fn token_id(json: &Json, criteria: &Criteria<'_>) -> Read<u32> {
     let last = criteria.vocab_size.unwrap_or(limits::VOCABULARY) - 1;
     let allowed = || format!("given token ids from 0 to {last}");
     if json.as_str().is_some_and(|text| text.contains([',', '['])) {

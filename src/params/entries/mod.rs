@@ -1,7 +1,7 @@
 //! Lists the keys of a request, from wherever its engine keeps them.
 
-pub(super) mod lm_studio;
-pub(super) mod sillytavern;
+pub(crate) mod lm_studio;
+pub(crate) mod sillytavern;
 
 use std::borrow::Cow;
 
@@ -23,7 +23,7 @@ const MOST_KEYS: usize = 1024;
 
 const ONLY_IN_OLLAMA: &str = "keep_alive num_ctx num_predict num_keep num_batch num_gpu num_thread";
 
-pub(super) struct Entry<'a> {
+pub(crate) struct Entry<'a> {
     /// As it was written.
     pub key: Cow<'a, str>,
     pub kind: Key,
@@ -31,7 +31,7 @@ pub(super) struct Entry<'a> {
 }
 
 #[derive(Default)]
-pub(super) struct Entries<'a> {
+pub(crate) struct Entries<'a> {
     pub list: Vec<Entry<'a>>,
     pub warnings: Vec<Diagnostic>,
     pub errors: Vec<Diagnostic>,

@@ -1,22 +1,24 @@
 //! Writes the TypeScript types, the JSON Schema and the reference tables from the declarations,
 //! and checks that the committed ones are current. `LOGITWISE_UPDATE=1 cargo test` rewrites them.
 
+mod shape;
+
 use serde_json::{Value, json};
 
-use super::choices::Named;
-use super::fields::{CONTROLS, Field, Role, Settings};
-use super::range::Range;
-use super::shape::Type;
-use super::{Dialect, keys};
 use crate::error::Code;
 use crate::json::Json;
+use crate::params::choices::Named;
+use crate::params::fields::{CONTROLS, Field, Role, Settings};
+use crate::params::range::Range;
+use crate::params::{Dialect, keys};
+use shape::{Type, shape};
 
 fn quoted(names: impl IntoIterator<Item = &'static str>, separator: &str) -> String {
     names.into_iter().map(|name| format!("\"{name}\"")).collect::<Vec<_>>().join(separator)
 }
 
 fn defaults() -> Settings {
-    super::draft::Draft::of_dialect(Dialect::Default).unwrap().settings
+    crate::params::draft::Draft::of_dialect(Dialect::Default).unwrap().settings
 }
 
 fn plain(json: &Json) -> Value {
@@ -121,14 +123,14 @@ fn types_file() -> String {
     out += "/** A request, in its usual spelling. Aliases, other letter case and other engines' keys are read too. */\n";
     out += "export interface SamplingParams {\n  dialect?: Dialect | null | undefined;\n";
     for &field in Field::ALL {
-        let input = typescript(&field.shape().input, true);
+        let input = typescript(&shape(field).input, true);
         let absent = if input == "unknown" { "" } else { " | null | undefined" };
         out += &format!("  /** {} */\n  {}?: {input}{absent};\n", field.help(), field.name());
     }
     out += "}\n\n/** A valid request in its one canonical form, which is safe to store. */\n";
     out += "export interface CanonicalParams {\n  dialect: \"canonical\";\n";
     for &field in Field::ALL.iter().filter(|field| field.declaration().role != Role::Shorthand) {
-        let canonical = typescript(&field.shape().canonical, false);
+        let canonical = typescript(&shape(field).canonical, false);
         let null = if neutral.json(field) == Json::Null && canonical != "unknown" {
             " | null"
         } else {
@@ -154,7 +156,7 @@ fn schema_file() -> String {
     );
     for &field in Field::ALL {
         let options =
-            [schema(&field.shape().input, field.declaration().range), json!({ "type": "null" })];
+            [schema(&shape(field).input, field.declaration().range), json!({ "type": "null" })];
         let aliases = field.declaration().aliases;
         let (title, slider) = CONTROLS[field as usize];
         let group =
@@ -200,7 +202,7 @@ fn tables() -> String {
         };
         let declaration = field.declaration();
         let (takes, aliases) = (
-            words(&field.shape().input, declaration.range),
+            words(&shape(field).input, declaration.range),
             code(&mut declaration.aliases.iter().copied()),
         );
         out += &format!(
@@ -253,9 +255,13 @@ fn generated_files_are_current() {
 #[test]
 fn the_schema_and_the_validator_agree() {
     let schema = jsonschema::validator_for(&serde_json::from_str(&schema_file()).unwrap()).unwrap();
-    assert!(schema.is_valid(&serde_json::from_str(&super::Params::default().to_json()).unwrap()));
-    let numeric =
-        Field::ALL.iter().filter(|field| matches!(field.shape().input, Type::Number | Type::Whole));
+    assert!(
+        schema
+            .is_valid(&serde_json::from_str(&crate::params::Params::default().to_json()).unwrap())
+    );
+    let numeric = Field::ALL
+        .iter()
+        .filter(|&&field| matches!(shape(field).input, Type::Number | Type::Whole));
     for field in numeric {
         let [[min, max, _]] = CONTROLS[*field as usize].1 else {
             panic!("{field:?} has no slider")
@@ -266,7 +272,7 @@ fn the_schema_and_the_validator_agree() {
         );
         for value in [-3.0, -2.0, -1.0, 0.0, 0.5, 1.0, 2.0, 2.5, 4096.0, 4097.0] {
             let request = json!({ field.name(): value });
-            let is_valid = super::Params::from_json(request.to_string()).is_ok();
+            let is_valid = crate::params::Params::from_json(request.to_string()).is_ok();
             assert_eq!(schema.is_valid(&request), is_valid, "{request}");
         }
     }

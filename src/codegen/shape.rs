@@ -1,17 +1,21 @@
 //! The JSON type of each setting, for the generated types, schema and reference page.
 
-use super::choices::{
-    ClosedObjects, EarlyStopping, LogprobsMode, Named, Order, Scope, Stage, StopScope, Whitespace,
+use std::any::TypeId;
+
+use crate::filter::Filter;
+use crate::params::Field;
+use crate::params::choices::{
+    ClosedObjects, EarlyStopping, LogprobsMode, Named, Order, Penalty, Scope, StopScope, Whitespace,
 };
-use super::documents::{AnyJson, Document, ResponseFormat};
-use super::lists::{
+use crate::params::documents::{AnyJson, Document, ResponseFormat};
+use crate::params::lists::{
     Allowed, Bias, Breakers, Choices, Sequence, SequenceBias, Sequences, Stops, TokenSet, Words,
 };
-use super::loops::RepetitionDetection;
-use super::samplers::{Samplers, links};
-use super::setting::{Logprobs, Seed, Token};
-use super::template::{Effort, TemplateArguments};
-use super::tools::{ToolChoice, ToolFormat, Tools};
+use crate::params::loops::RepetitionDetection;
+use crate::params::samplers::{Samplers, links};
+use crate::params::setting::{Logprobs, Seed, Token};
+use crate::params::template::{Effort, TemplateArguments};
+use crate::params::tools::{ToolChoice, ToolFormat, Tools};
 use Type::{Any, Boolean, Either, Integer64, Map, Names, Number, Object, Text, Whole};
 
 #[derive(Clone)]
@@ -41,10 +45,6 @@ pub(crate) struct Shape {
     pub canonical: Type,
 }
 
-pub(crate) trait Shaped {
-    fn shape() -> Shape;
-}
-
 fn list(item: Type) -> Type {
     Type::List(item.into())
 }
@@ -65,20 +65,17 @@ fn pairs(key: Type) -> Type {
     list(Type::Pair(key.into(), bias().into()))
 }
 
+/// Each row lists Rust types, then their canonical shape, then the shape of their input if it differs.
 macro_rules! shapes {
-    ($($($type:ty),+ => $canonical:expr $(, from $input:expr)?;)+) => {$(
-        shapes!(@each [$($type),+] Shape {
-            input: vec![$($input,)? $canonical].swap_remove(0),
-            canonical: $canonical,
-        });
-    )+};
-    (@each [$($type:ty),+] $shape:expr) => {$(
-        impl Shaped for $type {
-            fn shape() -> Shape {
-                $shape
-            }
+    ($($($type:ty),+ => $canonical:expr $(, from $input:expr)?;)+) => {
+        pub(super) fn shape(field: Field) -> Shape {
+            $(if [$(TypeId::of::<$type>()),+].contains(&field.type_id()) {
+                let input = vec![$($input,)? $canonical].swap_remove(0);
+                return Shape { input, canonical: $canonical };
+            })+
+            panic!("the type of {} needs a row in src/codegen/shape.rs", field.name())
         }
-    )+};
+    };
 }
 
 shapes! {
@@ -110,10 +107,6 @@ shapes! {
     ToolChoice => Either(vec![Names(vec!["auto", "none", "required"]), Object]), from Any;
     ResponseFormat => Either(vec![Object, Text]);
     Samplers => Either(vec![list(Names(links().flat_map(|link| link.2).copied().collect())), Text]);
-}
-
-impl<S: Stage> Shaped for Order<S> {
-    fn shape() -> Shape {
-        Shape { input: list(names::<S>()), canonical: list(names::<S>()) }
-    }
+    Order<Filter> => list(names::<Filter>());
+    Order<Penalty> => list(names::<Penalty>());
 }
