@@ -75,16 +75,16 @@ pub use half;
 pub use kernels::{Dtype, Logit, simd_level};
 pub use ndarray;
 pub use params::RepetitionDetection;
-#[cfg(feature = "clap")]
-pub use params::SamplingArgs;
-pub use params::{Dialect, Params, ParamsBuilder, ParseOptions};
+pub use params::{Dialect, Params, ParamsBuilder};
 pub use reply::{Reply, ToolCall};
 pub use sampler::{Explanation, FinishReason, Processor, ProcessorContext, Sampler};
 pub use sampler::{SamplerOptions, StageReport, Step, StopReason, Text};
 pub use select::TokenLogprob;
 pub use serde_json;
 pub use text::Vocabulary;
-pub use validate::{Report, validate_params};
+#[cfg(feature = "clap")]
+pub use validate::SamplingArgs;
+pub use validate::{ParseOptions, Report, validate_params};
 #[cfg(feature = "gpu")]
 pub use wgpu31::{Gpu, GpuIds, GpuLogits, GpuStats, RunAhead, wgpu};
 

@@ -4,11 +4,10 @@ use std::borrow::Borrow;
 use std::fmt::Display;
 
 use super::fields::Field;
-use super::{Params, ParseOptions};
 use crate::error::{Error, Result};
 use crate::json::{self, Json};
 
-/// Builds [`Params`] in code. Each method sets the field of its name, and
+/// Builds [`Params`](super::Params) in code. Each method sets the field of its name, and
 /// [`build`](Self::build) validates them exactly as it would JSON.
 ///
 /// A method for JSON takes its text or a [`serde_json::Value`]. A value's keys are sorted, unless
@@ -32,21 +31,8 @@ impl ParamsBuilder {
         self
     }
 
-    /// Validates the fields in the default dialect.
-    ///
-    /// # Errors
-    ///
-    /// Fails with every fault of the request at once.
-    pub fn build(&self) -> Result<Params> {
-        self.build_with(&ParseOptions::new())
-    }
-
-    /// Validates the fields in another dialect, or over a model's config.
-    ///
-    /// # Errors
-    ///
-    /// Fails with every fault of the request at once.
-    pub fn build_with(&self, options: &ParseOptions<'_>) -> Result<Params> {
+    /// The request, as if it had been written in JSON.
+    pub(crate) fn request(&self) -> Result<Json> {
         let member = |(field, value): &(Field, Json)| {
             let value = match (field, value) {
                 // Here text is a value in its own right, so it is parsed on the caller's behalf.
@@ -57,8 +43,7 @@ impl ParamsBuilder {
             };
             Ok::<_, Error>((field.name().to_owned(), value))
         };
-        let request = self.entries.iter().map(member).collect::<Result<_>>();
-        crate::validate::params(request.map(Json::Object), options)
+        self.entries.iter().map(member).collect::<Result<_>>().map(Json::Object)
     }
 }
 

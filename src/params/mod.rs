@@ -4,8 +4,6 @@
 //! config (`config`), given its engine's meaning (`habits`), checked as a whole and made canonical
 //! (`canonical`), and held to the app's limits (`policy`). `stages` runs these in turn.
 
-#[cfg(feature = "clap")]
-mod args;
 mod builder;
 mod canonical;
 pub(crate) mod choices;
@@ -21,13 +19,10 @@ mod habits;
 pub(crate) mod keys;
 pub(crate) mod lists;
 pub(crate) mod loops;
-mod options;
 mod policy;
 pub(crate) mod range;
 pub(crate) mod read;
 pub(crate) mod samplers;
-#[cfg(feature = "serde")]
-mod serialized;
 pub(crate) mod setting;
 mod shorthands;
 mod stages;
@@ -36,8 +31,6 @@ pub(crate) mod tools;
 
 use std::sync::Arc;
 
-#[cfg(feature = "clap")]
-pub use args::SamplingArgs;
 pub use builder::ParamsBuilder;
 pub(crate) use canonical::GREEDY_BELOW;
 pub(crate) use choices::{
@@ -50,11 +43,10 @@ pub(crate) use fields::{Field, Settings};
 #[cfg(all(target_arch = "wasm32", feature = "js"))]
 pub(crate) use keys::is_read;
 pub use loops::RepetitionDetection;
-pub use options::ParseOptions;
-#[cfg(all(target_arch = "wasm32", feature = "js"))]
-pub(crate) use options::SessionDefaults;
 pub(crate) use read::parse;
-pub(crate) use stages::Reading;
+#[cfg(all(target_arch = "wasm32", feature = "js"))]
+pub(crate) use stages::SessionDefaults;
+pub(crate) use stages::{ReadOptions, Reading};
 pub(crate) use tools::ToolChoice;
 #[cfg(all(target_arch = "wasm32", any(feature = "js", feature = "js-grammar")))]
 pub(crate) use tools::{ToolFormat, Tools};
@@ -93,24 +85,6 @@ struct Validated {
 }
 
 impl Params {
-    /// Reads a request from JSON in UTF-8 or UTF-16.
-    ///
-    /// # Errors
-    ///
-    /// Fails with every fault of the request at once.
-    pub fn from_json(json: impl AsRef<[u8]>) -> Result<Self> {
-        Self::from_json_with(json, &ParseOptions::new())
-    }
-
-    /// Reads a request in a dialect, over a model's config, or against a vocabulary.
-    ///
-    /// # Errors
-    ///
-    /// Fails with every fault of the request at once.
-    pub fn from_json_with(json: impl AsRef<[u8]>, options: &ParseOptions<'_>) -> Result<Self> {
-        crate::validate::params(read::parse(json.as_ref()), options)
-    }
-
     /// Starts a request in code.
     pub fn builder() -> ParamsBuilder {
         ParamsBuilder::default()
@@ -170,8 +144,8 @@ impl Params {
         let members =
             Field::canonical().filter_map(|field| Some((field, layer(field)?.0.settings())));
         let defaults = marked_canonical(members).to_string();
-        let options = ParseOptions::new().defaults(&defaults);
-        let mut laid = crate::validate::params(Ok(self.0.given.clone()), &options)?;
+        let options = ReadOptions { defaults: Some(defaults.as_bytes()), ..ReadOptions::default() };
+        let mut laid = Reading::of(Ok(self.0.given.clone()), &options).into_result()?;
         let warnings = &mut Arc::make_mut(&mut laid.0).warnings;
         let is_new = |warning: &Diagnostic| {
             !self

@@ -6,9 +6,30 @@ use super::policy::{Policy, apps_fault};
 use super::read::{self, Context};
 use super::shorthands::LASTING_SHORTHANDS;
 use super::tools::ToolFormat;
-use super::{Dialect, Named, Params, ParseOptions, check_vocab_size, portable};
+use super::{Dialect, Named, Params, check_vocab_size, portable};
 use crate::error::{Diagnostic, Error, Result};
 use crate::json::Json;
+use crate::text::Vocabulary;
+
+/// What a request is read with. The public `ParseOptions` documents each member.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct ReadOptions<'a> {
+    pub dialect: Option<Dialect>,
+    pub defaults: Option<&'a [u8]>,
+    pub vocab_size: Option<usize>,
+    pub vocabulary: Option<&'a Vocabulary>,
+    pub limits: Option<&'a [u8]>,
+    pub session: Option<SessionDefaults<'a>>,
+}
+
+/// What a session, which builds the prompt itself, adds to the reading of its requests.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct SessionDefaults<'a> {
+    /// The app's parameters, which lie between the model's config and the request.
+    pub params: Option<&'a [u8]>,
+    /// The chat template's format, for a request with tools that names none.
+    pub tool_format: Option<&'a str>,
+}
 
 /// A request by itself, before it has met a sampler's options.
 pub(crate) struct Reading {
@@ -20,7 +41,7 @@ pub(crate) struct Reading {
 }
 
 impl Reading {
-    pub fn of(request: Result<Json>, options: &ParseOptions<'_>) -> Self {
+    pub fn of(request: Result<Json>, options: &ReadOptions<'_>) -> Self {
         let (mut draft, given) = run_stages(request, options).unwrap_or_else(|error| {
             (Draft::failed(options.dialect.unwrap_or_default(), &error), Json::Null)
         });
@@ -29,10 +50,14 @@ impl Reading {
         let params = errors.is_empty().then(|| Params::from_draft(draft, given));
         Self { params, dialect, errors, warnings }
     }
+
+    pub fn into_result(self) -> Result<Params> {
+        Error::check(self.errors).map(|()| self.params.unwrap_or_default())
+    }
 }
 
 /// The canonical draft, and what the request wrote.
-fn run_stages(request: Result<Json>, options: &ParseOptions<'_>) -> Result<(Draft, Json)> {
+fn run_stages(request: Result<Json>, options: &ReadOptions<'_>) -> Result<(Draft, Json)> {
     let unreadable = |error: Error| apps_fault(error.code(), &error.to_string());
     let limits = options.limits.map(read::parse).transpose().map_err(unreadable)?;
     let policy = limits.as_ref().map(Policy::read).transpose()?.unwrap_or_default();

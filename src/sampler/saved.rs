@@ -11,7 +11,7 @@ use crate::filter::Memory;
 use crate::json::{self, Json};
 use crate::limits;
 use crate::names::VOCAB_SIZE;
-use crate::params::{Params, ParseOptions};
+use crate::params::{self, Params, ReadOptions, Reading};
 
 const FORMAT: &str = "logitwise sampler";
 const VERSION: u32 = 1;
@@ -85,9 +85,11 @@ impl Saved {
         self.member("vocabSize", whole).map(|size| size as usize)
     }
 
-    pub fn params(&self, options: &ParseOptions<'_>) -> Result<Params> {
+    pub fn params(&self, limits: Option<&[u8]>) -> Result<Params> {
         let blamed = |error: Error| error.within(format_args!("saved"));
-        Params::from_json_with(self.member("params", Json::as_str)?, options).map_err(blamed)
+        let request = params::parse(self.member("params", Json::as_str)?.as_bytes());
+        let options = ReadOptions { limits, ..ReadOptions::default() };
+        Reading::of(request, &options).into_result().map_err(blamed)
     }
 
     /// Refuses options with which the sampler would go on differently.
@@ -217,6 +219,6 @@ impl Sampler {
     /// `options` lacks something that the saved sampler had.
     pub fn restore(saved: impl AsRef<[u8]>, options: &SamplerOptions) -> Result<Self> {
         let saved = Saved::read(saved.as_ref())?;
-        saved.restore(&saved.params(&ParseOptions::new())?, options)
+        saved.restore(&saved.params(None)?, options)
     }
 }

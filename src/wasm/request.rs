@@ -9,7 +9,7 @@ use super::callbacks::{Foreign, JsConstraint, JsProcessor, OwnCopy, caught};
 use super::sampler::{BeamHandle, SamplerHandle};
 use super::vocabulary::VocabularyHandle;
 use crate::json::Json;
-use crate::params::SessionDefaults;
+use crate::params::{ReadOptions, SessionDefaults};
 use crate::sampler::{GrammarEngine, Saved};
 use crate::{BeamSearch, Params, ParseOptions, Result, Sampler, SamplerOptions, validate_params};
 
@@ -90,18 +90,18 @@ impl Request {
     }
 
     fn parse_options(&self) -> Result<ParseOptions<'_>> {
-        Ok(ParseOptions {
+        let read = ReadOptions {
             dialect: self.dialect.as_deref().map(str::parse).transpose()?,
             defaults: self.defaults.as_deref(),
             vocab_size: self.vocab_size,
             vocabulary: self.options.vocabulary.as_ref(),
             limits: self.limits.as_deref(),
-            sampler: None,
             session: self.session.as_ref().map(|(params, tool_format)| SessionDefaults {
                 params: params.as_deref(),
                 tool_format: tool_format.as_deref(),
             }),
-        })
+        };
+        Ok(ParseOptions { read, sampler: None })
     }
 
     fn params(&self) -> Result<Params> {
@@ -144,8 +144,7 @@ impl Request {
 
     pub fn restore(&self, saved: &[u8]) -> Result<SamplerHandle> {
         let saved = Saved::read(saved)?;
-        let params = saved
-            .params(&ParseOptions { limits: self.limits.as_deref(), ..ParseOptions::new() })?;
+        let params = saved.params(self.limits.as_deref())?;
         let vocab_size = self.vocab_size.map_or_else(|| saved.vocab_size(), Ok)?;
         let options = SamplerOptions { vocab_size, ..self.options_for(&params) };
         saved.restore(&params, &options).map(SamplerHandle::new)

@@ -123,11 +123,11 @@ impl<'a> Objects<'a> {
         if others != ANY_VALUE {
             objects.unlisted.push((Keys { strings: patterns.into(), are_others: true }, others));
         }
-        let has = |keyword: &&str| sets.document.member(place, keyword).is_some();
-        objects.lists_properties = has(&"properties");
+        let has = |keyword: &str| sets.document.member(place, keyword).is_some();
+        objects.lists_properties = has("properties");
         objects.speaks_of_others =
             ["additionalProperties", "unevaluatedProperties", "patternProperties", "propertyNames"]
-                .iter()
+                .into_iter()
                 .any(has);
         if let Some(required) = sets.document.member(place, "required") {
             let keys = sets.items(required)?.into_iter().map(|at| sets.text(at));

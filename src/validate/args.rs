@@ -2,13 +2,14 @@
 
 use clap::{Arg, ArgMatches, Command};
 
-use super::entries::Entries;
-use super::fields::Field;
-use super::keys::{self, Key};
-use super::setting::amount;
-use super::{Dialect, Params, ParseOptions, read};
+use super::ParseOptions;
 use crate::error::Result;
 use crate::json::Json;
+use crate::params::entries::Entries;
+use crate::params::fields::Field;
+use crate::params::keys::{self, Key};
+use crate::params::setting::amount;
+use crate::params::{Dialect, Params, read};
 
 const FLAGS: [Field; 12] = [
     Field::NumBeams,
@@ -84,17 +85,18 @@ impl SamplingArgs {
             add_script_defaults(&mut request, options);
             request
         });
-        crate::validate::params(request, options)
+        super::validated(request, options)
     }
 }
 
 /// TensorRT-LLM's scripts have other defaults than its `SamplingParams`, which the dialect follows.
 fn add_script_defaults(request: &mut Json, options: &ParseOptions<'_>) {
     let Ok(entries) = Entries::of(request) else { return };
-    if entries.dialect(options.dialect).ok() != Some(Dialect::TensorRtLlm) {
+    if entries.dialect(options.read.dialect).ok() != Some(Dialect::TensorRtLlm) {
         return;
     }
-    let config = options.defaults.and_then(|json| read::parse(json).ok()).unwrap_or(Json::Null);
+    let config =
+        options.read.defaults.and_then(|json| read::parse(json).ok()).unwrap_or(Json::Null);
     let config = Entries::of(&config).unwrap_or_default();
     let value = |field| entries.value_of(field).or(config.value_of(field)).and_then(amount);
     let (top_k, top_p) = (value(Field::TopK), value(Field::TopP).unwrap_or(0.0));

@@ -5,9 +5,10 @@ use std::fmt;
 use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Dialect, Params, ParseOptions};
+use super::ParseOptions;
 use crate::json::Json;
 use crate::limits;
+use crate::params::{Dialect, Params};
 
 impl Serialize for Json {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
@@ -117,7 +118,7 @@ impl<'de> Deserialize<'de> for Params {
         };
         match request {
             Json::Text(text) => Self::from_json(text),
-            request => crate::validate::params(Ok(request), &ParseOptions::new()),
+            request => super::validated(Ok(request), &ParseOptions::new()),
         }
         .map_err(de::Error::custom)
     }

@@ -1,9 +1,21 @@
-//! Everything that there is to say about a request: its own faults, and what a sampler would lack.
+//! The public ways to validate a request: JSON, the builder, command-line flags and serde.
+//!
+//! `params` finds a request's own faults. This module adds what a sampler would lack to serve it.
+
+#[cfg(feature = "clap")]
+mod args;
+mod options;
+#[cfg(feature = "serde")]
+mod serialized;
+
+#[cfg(feature = "clap")]
+pub use args::SamplingArgs;
+pub use options::ParseOptions;
 
 use crate::error::{Code, Diagnostic, Error, Result};
 use crate::json::Json;
 use crate::limits;
-use crate::params::{self, Dialect, Params, ParseOptions};
+use crate::params::{self, Dialect, Params, ParamsBuilder};
 use crate::sampler::{SamplerOptions, assess};
 
 /// Everything that there is to say about a request.
@@ -38,9 +50,9 @@ impl Report {
     fn with_needs(mut self, reading: &ParseOptions<'_>) -> Self {
         let Some(params) = self.params.take() else { return self };
         let mut options = reading.sampler.cloned().unwrap_or_else(|| SamplerOptions::new(0));
-        options.vocabulary = options.vocabulary.or(reading.vocabulary.cloned());
-        options.vocab_size = reading.vocab_size.unwrap_or(limits::VOCABULARY);
-        if reading.vocab_size.is_none() {
+        options.vocabulary = options.vocabulary.or(reading.read.vocabulary.cloned());
+        options.vocab_size = reading.read.vocab_size.unwrap_or(limits::VOCABULARY);
+        if reading.read.vocab_size.is_none() {
             // Nothing is known to be padding.
             options.token_count = Some(limits::VOCABULARY);
         }
@@ -60,7 +72,7 @@ impl Report {
 
 fn read(request: Result<Json>, options: &ParseOptions<'_>) -> Report {
     let params::Reading { params, dialect, errors, warnings } =
-        params::Reading::of(request, options);
+        params::Reading::of(request, &options.read);
     Report { params, dialect, errors, warnings, missing: Vec::new(), given: None }
 }
 
@@ -69,7 +81,47 @@ pub fn validate_params(json: impl AsRef<[u8]>, options: &ParseOptions<'_>) -> Re
     read(params::parse(json.as_ref()), options).with_needs(options)
 }
 
-pub(crate) fn params(request: Result<Json>, options: &ParseOptions<'_>) -> Result<Params> {
+fn validated(request: Result<Json>, options: &ParseOptions<'_>) -> Result<Params> {
     let report = read(request, options);
     if options.sampler.is_some() { report.with_needs(options) } else { report }.into_result()
+}
+
+impl Params {
+    /// Reads a request from JSON in UTF-8 or UTF-16.
+    ///
+    /// # Errors
+    ///
+    /// Fails with every fault of the request at once.
+    pub fn from_json(json: impl AsRef<[u8]>) -> Result<Self> {
+        Self::from_json_with(json, &ParseOptions::new())
+    }
+
+    /// Reads a request in a dialect, over a model's config, or against a vocabulary.
+    ///
+    /// # Errors
+    ///
+    /// Fails with every fault of the request at once.
+    pub fn from_json_with(json: impl AsRef<[u8]>, options: &ParseOptions<'_>) -> Result<Self> {
+        validated(params::parse(json.as_ref()), options)
+    }
+}
+
+impl ParamsBuilder {
+    /// Validates the fields in the default dialect.
+    ///
+    /// # Errors
+    ///
+    /// Fails with every fault of the request at once.
+    pub fn build(&self) -> Result<Params> {
+        self.build_with(&ParseOptions::new())
+    }
+
+    /// Validates the fields in another dialect, or over a model's config.
+    ///
+    /// # Errors
+    ///
+    /// Fails with every fault of the request at once.
+    pub fn build_with(&self, options: &ParseOptions<'_>) -> Result<Params> {
+        validated(self.request(), options)
+    }
 }
