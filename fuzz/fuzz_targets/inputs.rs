@@ -35,7 +35,7 @@ fn run(params: &Params) {
 }
 
 fn stream(vocabulary: &Vocabulary) {
-    let params = Params::builder().skip_special_tokens(false).stop(&["é "]).build().unwrap();
+    let params = Params::builder().skip_special_tokens(false).stop(["é "]).build().unwrap();
     let mut sampler = Sampler::with_options(
         &params,
         &SamplerOptions::new(vocabulary.size()).vocabulary(vocabulary),
@@ -88,7 +88,7 @@ fn keys(written: &[u8]) {
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let Some((kind, input)) = data.split_first() else { return };
     let (text, constrained) =
-        (String::from_utf8_lossy(input), Params::builder().eos_token_id(&[256]).seed(1));
+        (String::from_utf8_lossy(input), Params::builder().eos_token_id([256]).seed(1));
     let _ = match kind {
         b't' => Vocabulary::from_tokenizer_json(input).map(|vocabulary| stream(&vocabulary)),
         b'g' => constrained.ebnf(&text).build().map(|params| run(&params)),

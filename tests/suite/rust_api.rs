@@ -64,6 +64,7 @@ fn a_processor_s_own_error_is_the_source() {
 }
 
 #[test]
+#[expect(clippy::needless_borrows_for_generic_args, reason = "references must work too")]
 fn the_builder_takes_iterators_and_values() {
     let built = Params::builder()
         .stop(vec!["a".to_owned()])
