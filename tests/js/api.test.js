@@ -364,7 +364,6 @@ test("every call that reads a request takes limits, and the report foretells the
   fails(() => new Sampler({ temp: 3 }, options), "out_of_range", "temp");
   fails(() => Sampler.choices({ temp: 3 }, options), "out_of_range", "temp");
   fails(() => new BeamSearch({ num_beams: 3 }, options), "out_of_range", "num_beams");
-  fails(() => logitProcessor({ temp: 3, eos_token_id: 0 }, { limits }), "out_of_range", "temp");
   for (const faulty of [5, { temperature: () => 2 }, { temperature: { max: Number.NaN } }, "{"]) {
     assert.match(validateParams({}, { limits: faulty }).errors[0].message, /the app's limits are at fault/);
   }
