@@ -26,7 +26,8 @@ impl TemplateArguments {
     }
 
     fn of(mut members: Vec<(String, Json)>) -> Self {
-        crate::sort::sort_by(&mut members, |a, b| a.0.cmp(&b.0));
+        // The sort is stable, so that of two equal keys the first is kept.
+        members.sort_by(|a, b| a.0.cmp(&b.0));
         members.dedup_by(|second, first| second.0 == first.0);
         Self((!members.is_empty()).then_some(Json::Object(members)))
     }
