@@ -123,12 +123,11 @@ impl<'a> Objects<'a> {
         if others != ANY_VALUE {
             objects.unlisted.push((Keys { strings: patterns.into(), are_others: true }, others));
         }
-        let has = |keyword: &str| sets.document.member(place, keyword).is_some();
-        objects.lists_properties = has("properties");
+        objects.lists_properties = sets.document.member(place, "properties").is_some();
         objects.speaks_of_others =
             ["additionalProperties", "unevaluatedProperties", "patternProperties", "propertyNames"]
                 .into_iter()
-                .any(has);
+                .any(|keyword| sets.document.member(place, keyword).is_some());
         if let Some(required) = sets.document.member(place, "required") {
             let keys = sets.items(required)?.into_iter().map(|at| sets.text(at));
             objects.required = keys.collect::<Result<_>>()?;
