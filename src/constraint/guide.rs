@@ -1,7 +1,8 @@
 //! Leads a sequence through an optional thinking block, then its constraint, then EOS.
 
-use super::{Constraint, TokenMask};
+use super::Constraint;
 use crate::error::{Code, Error, Result};
+use crate::mask::TokenMask;
 use crate::params::Settings;
 
 /// Where a sequence stands, as far as its constraint cares.

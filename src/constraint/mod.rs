@@ -3,11 +3,9 @@
 #[cfg(feature = "grammar")]
 pub(crate) mod grammar;
 mod guide;
-mod mask;
 mod spec;
 
 pub(crate) use guide::{Guidance, Guide, Situation};
-pub use mask::TokenMask;
 #[cfg(feature = "grammar")]
 use spec::Calls;
 pub(crate) use spec::GrammarSpec;

@@ -2,8 +2,8 @@
 
 use super::steer::situation;
 use super::{Sampler, Setup};
-use crate::constraint::TokenMask;
 use crate::error::{Code, Error, Result};
+use crate::mask::TokenMask;
 use crate::text::{Start, Vocabulary};
 
 impl Setup {

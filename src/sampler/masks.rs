@@ -2,9 +2,9 @@
 
 use super::Sampler;
 use super::cpu::with_workspace;
-use crate::constraint::TokenMask;
 use crate::error::Result;
 use crate::kernels::{self, Logit, MASKED};
+use crate::mask::TokenMask;
 use crate::select::no_token_left;
 
 impl Sampler {

@@ -2,8 +2,9 @@
 
 use super::phase::{Phase, Phases};
 use super::{Sampler, Setup};
-use crate::constraint::{Guidance, Situation, TokenMask};
+use crate::constraint::{Guidance, Situation};
 use crate::error::Result;
+use crate::mask::TokenMask;
 use crate::params::Field;
 use crate::penalty::History;
 

@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 
 use super::stops::Stops;
 use super::vocabulary::{Kind, Vocabulary};
-use crate::constraint::TokenMask;
+use crate::mask::TokenMask;
 use crate::params::Params;
 
 pub(crate) struct BadWords {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::bad_words::BadWords;
 use super::stops::Stops;
 use super::vocabulary::{Kind, Vocabulary};
-use crate::constraint::TokenMask;
+use crate::mask::TokenMask;
 use crate::params::{Params, StopScope, count};
 use crate::reply::spelled::SpelledThought;
 
