@@ -34,6 +34,7 @@
 //! | `clap` | `SamplingArgs`, the sampling flags of a command line |
 //! | `serde` | `Serialize` and `Deserialize` for [`Params`], [`Step`], [`Diagnostic`] and their parts |
 
+mod automaton;
 mod batch;
 mod beam;
 mod checksum;
@@ -57,6 +58,7 @@ mod sort;
 mod spelling;
 mod text;
 mod validate;
+mod vocabulary;
 #[cfg(all(target_arch = "wasm32", any(feature = "js", feature = "js-grammar")))]
 mod wasm;
 // Its examples are those of `gpu`.
@@ -83,10 +85,10 @@ pub use sampler::{Explanation, FinishReason, Processor, ProcessorContext, Sample
 pub use sampler::{SamplerOptions, StageReport, Step, StopReason, Text};
 pub use select::TokenLogprob;
 pub use serde_json;
-pub use text::Vocabulary;
 #[cfg(feature = "clap")]
 pub use validate::SamplingArgs;
 pub use validate::{ParseOptions, Report, validate_params};
+pub use vocabulary::Vocabulary;
 #[cfg(feature = "gpu")]
 pub use wgpu31::{Gpu, GpuIds, GpuLogits, GpuStats, RunAhead, wgpu};
 

@@ -10,7 +10,7 @@ use super::setting::{Criteria, amount, flag};
 use crate::error::{Code, Diagnostic, Result};
 use crate::json::{self, Json, excerpt};
 use crate::limits;
-use crate::text::Vocabulary;
+use crate::vocabulary::Vocabulary;
 
 /// What is known of the model.
 #[derive(Clone, Copy, Default)]

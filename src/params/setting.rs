@@ -6,7 +6,7 @@ use super::range::Range;
 use crate::error::Code;
 use crate::json::{Json, parse_float, parse_integer};
 use crate::limits;
-use crate::text::Vocabulary;
+use crate::vocabulary::Vocabulary;
 
 /// What a value is checked against.
 #[derive(Clone, Copy)]

@@ -9,7 +9,7 @@ use super::tools::ToolFormat;
 use super::{Dialect, Named, Params, check_vocab_size, portable};
 use crate::error::{Diagnostic, Error, Result};
 use crate::json::Json;
-use crate::text::Vocabulary;
+use crate::vocabulary::Vocabulary;
 
 /// What a request is read with. The public `ParseOptions` documents each member.
 #[derive(Clone, Copy, Debug, Default)]

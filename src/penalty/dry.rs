@@ -4,7 +4,7 @@ use super::edits::{Adjustment, settle};
 use super::history::{Joined, Tokens};
 use super::repeats::for_each_repeat;
 use crate::params::{Scope, Settings, count};
-use crate::text::Vocabulary;
+use crate::vocabulary::Vocabulary;
 
 /// What the sequence breakers make of one token of the history.
 #[derive(Clone, Copy, Default)]

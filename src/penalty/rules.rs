@@ -7,7 +7,7 @@ use super::tally::Count;
 use crate::kernels::{MASKED, ordered};
 use crate::params::{Field, Params, Scope};
 use crate::sort::sort_by_key;
-use crate::text::Vocabulary;
+use crate::vocabulary::Vocabulary;
 
 /// An adjustment that applies when the history ends with `context`.
 struct Conditional {

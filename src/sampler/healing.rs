@@ -4,7 +4,8 @@ use super::steer::situation;
 use super::{Sampler, Setup};
 use crate::error::{Code, Error, Result};
 use crate::mask::TokenMask;
-use crate::text::{Start, Vocabulary};
+use crate::text::Start;
+use crate::vocabulary::Vocabulary;
 
 impl Setup {
     /// The prompt that the model reads, and the token that healing has taken off it.

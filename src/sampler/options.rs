@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::processor::{HostValue, Processor};
 use crate::constraint::{Constraint, GrammarSpec};
 use crate::error::Result;
-use crate::text::Vocabulary;
+use crate::vocabulary::Vocabulary;
 
 /// Makes the constraint for a request's grammar.
 pub(crate) type GrammarEngine =

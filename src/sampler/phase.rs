@@ -7,7 +7,7 @@ use crate::params::{Field, Params, count};
 use crate::penalty::Tokens;
 use crate::reply::format::Thinking;
 use crate::reply::formats::THINKING;
-use crate::text::Vocabulary;
+use crate::vocabulary::Vocabulary;
 
 /// Models put a line or two between their thoughts and their answer.
 const MOST_BLANKS: u8 = 3;

@@ -7,7 +7,7 @@ use crate::reply::calls::{ID_LENGTH, Parser, Unsettled};
 use crate::reply::spelled::SpelledThought;
 use crate::reply::{Parts, Reply};
 use crate::select::{Dice, Stream};
-use crate::text::Vocabulary;
+use crate::vocabulary::Vocabulary;
 
 /// How far a reply has been read. It serves only while the output grows.
 #[derive(Clone, Default)]

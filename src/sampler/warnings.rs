@@ -4,7 +4,7 @@ use super::options::SamplerOptions;
 use crate::error::{Code, Diagnostic};
 use crate::names::{TOKEN_COUNT, VOCAB_SIZE};
 use crate::params::{Field, Params};
-use crate::text::Vocabulary;
+use crate::vocabulary::Vocabulary;
 
 /// The request's own warnings, and one for each setting that nothing here would act on.
 pub(super) fn warnings(

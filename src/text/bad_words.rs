@@ -7,15 +7,15 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use super::stops::Stops;
-use super::vocabulary::{Kind, Vocabulary};
+use crate::automaton::Automaton;
 use crate::mask::TokenMask;
 use crate::params::Params;
+use crate::vocabulary::{Kind, Vocabulary};
 
 pub(crate) struct BadWords {
     /// Sorted.
     words: Vec<String>,
-    pub(super) automaton: Stops,
+    pub(super) automaton: Automaton,
     vocabulary: Vocabulary,
     /// The tokens that hold no whole word.
     clean: TokenMask,
@@ -33,7 +33,7 @@ impl BadWords {
         mask_length: usize,
     ) -> Self {
         let (settings, words) = (params.settings(), params.bad_words());
-        let automaton = Stops::new(words);
+        let automaton = Automaton::new(words);
         let (mut clean, mut silent) = (TokenMask::none(mask_length), Vec::new());
         clean.allow_below(mask_length);
         for token in 0..vocabulary.size() as u32 {

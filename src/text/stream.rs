@@ -3,20 +3,20 @@
 use std::ops::Range;
 
 use super::bad_words::BadWords;
-use super::stops::Stops;
-use super::vocabulary::{Kind, Vocabulary};
+use crate::automaton::Automaton;
 use crate::mask::TokenMask;
 use crate::params::{Params, StopScope, count};
 use crate::reply::spelled::SpelledThought;
+use crate::vocabulary::{Kind, Vocabulary};
 
 /// How one request's text is made.
 pub(crate) struct TextRules {
     pub vocabulary: Vocabulary,
     params: Params,
-    stops: Option<Stops>,
+    stops: Option<Automaton>,
     /// The stops that hold a special token's name. They are also looked for in the text as it
     /// would be if such tokens were not skipped.
-    marked_stops: Option<Stops>,
+    marked_stops: Option<Automaton>,
     pub bad_words: Option<BadWords>,
     /// A grammar has fixed every byte, so the first token keeps its space too.
     is_verbatim: bool,
@@ -33,7 +33,7 @@ impl TextRules {
         bad_words: Option<BadWords>,
     ) -> Self {
         let settings = params.settings();
-        let automaton = |stops: &[String]| (!stops.is_empty()).then(|| Stops::new(stops));
+        let automaton = |stops: &[String]| (!stops.is_empty()).then(|| Automaton::new(stops));
         let is_marked =
             |stop: &&String| settings.skip_special_tokens && vocabulary.names_a_special_token(stop);
         let marked: Vec<String> = settings.stop.0.iter().filter(is_marked).cloned().collect();

@@ -2,7 +2,7 @@
 
 use crate::params::{Dialect, ReadOptions};
 use crate::sampler::SamplerOptions;
-use crate::text::Vocabulary;
+use crate::vocabulary::Vocabulary;
 
 /// How a request is read.
 #[derive(Clone, Copy, Debug, Default)]

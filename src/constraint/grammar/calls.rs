@@ -8,7 +8,7 @@ use crate::json::Json;
 use crate::params::Field;
 use crate::reply::calls::ID_LENGTH;
 use crate::reply::format::{Layout, Part};
-use crate::text::Vocabulary;
+use crate::vocabulary::Vocabulary;
 
 /// Before, between and after calls. Left unbounded, a weak model would never get to the call.
 const GAP: &str = r"[ \t\r\n]{0,4}";

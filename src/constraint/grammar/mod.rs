@@ -31,7 +31,7 @@ use crate::json::Json;
 use crate::limits;
 use crate::params::{ClosedObjects, Field};
 use crate::sampler::{GrammarEngine, SamplerOptions};
-use crate::text::Vocabulary;
+use crate::vocabulary::Vocabulary;
 
 const MOST_LABELS: usize = 65_536;
 const CACHED_GRAMMARS: usize = 32;

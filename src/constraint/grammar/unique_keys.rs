@@ -9,7 +9,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::json::{self, Json};
-use crate::text::Vocabulary;
+use crate::vocabulary::Vocabulary;
 
 /// The keys that a grammar's objects take beside those that they list.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -9,7 +9,7 @@ use crate::params::lists::without_blanks;
 use crate::params::setting::flag;
 use crate::reply::formats::THINKING;
 use crate::spelling::{Word, same_key};
-use crate::text::Vocabulary;
+use crate::vocabulary::Vocabulary;
 
 /// Of the form with `inference_params`, and of the top level of the form with `operation`.
 pub(in crate::params) const ENVELOPE: &str = "name identifier changed importedTimeStamp n_threads \

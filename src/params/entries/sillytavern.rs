@@ -13,7 +13,7 @@ use crate::params::keys::{Key, Off, is_listed, member};
 use crate::params::lists::without_blanks;
 use crate::params::setting::{amount, flag};
 use crate::sort::sort_by;
-use crate::text::Vocabulary;
+use crate::vocabulary::Vocabulary;
 
 pub(in crate::params) const ENVELOPE: &str = "add_bos_token rep_pen_size speculative_ngram \
     max_tokens_second streaming extensions custom_model generic_model bypass_status_check \

@@ -19,7 +19,7 @@ use reading::{Lexemes, read};
 use super::Piece;
 use super::cfg::{Cfg, Greed, Symbol};
 use crate::error::Result;
-use crate::text::Vocabulary;
+use crate::vocabulary::Vocabulary;
 
 /// How often the lexemes that swallow are taken apart, before all are.
 const MOST_ATTEMPTS: usize = 24;

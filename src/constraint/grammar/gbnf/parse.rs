@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::error::{Code, Error, Result};
 use crate::json::excerpt;
-use crate::text::Vocabulary;
+use crate::vocabulary::Vocabulary;
 
 #[derive(Clone)]
 pub(super) enum Expr {

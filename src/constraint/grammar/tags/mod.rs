@@ -12,7 +12,7 @@ use super::regexes::Regex;
 use super::{Piece, gbnf, schema};
 use crate::error::{Code, Result};
 use crate::json::Json;
-use crate::text::Vocabulary;
+use crate::vocabulary::Vocabulary;
 
 /// Nodes are translated once for each way in which they can end, which could multiply.
 const MOST_NODES: usize = 16_384;

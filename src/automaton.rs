@@ -19,14 +19,14 @@ struct Node {
     fallback: u32,
 }
 
-pub(super) struct Stops {
+pub(crate) struct Automaton {
     /// The root's step for each byte. Most of a text is read there.
     first_steps: Box<[u32; 256]>,
     /// In breadth-first order, with the root first.
     nodes: Vec<Node>,
 }
 
-impl Stops {
+impl Automaton {
     /// `stops` are sorted, distinct and not empty.
     pub fn new(stops: &[String]) -> Self {
         let mut automaton = Self { nodes: vec![Node::default()], first_steps: Box::new([0; 256]) };

@@ -1,10 +1,13 @@
 //! The bytes that each token stands for.
 
+mod decoder;
+mod tokenizer_json;
+
 use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use super::stops::Stops;
+use crate::automaton::Automaton;
 use crate::checksum::CRC_32;
 use crate::error::{Code, Error, Result};
 use crate::limits;
@@ -12,7 +15,7 @@ use crate::sort::{sort_by, sort_by_key};
 
 /// Byte strings by id, in one allocation.
 #[derive(Default, PartialEq)]
-pub(super) struct Pieces {
+pub(crate) struct Pieces {
     pub bytes: Vec<u8>,
     ends: Vec<u32>,
 }
@@ -34,7 +37,7 @@ impl Pieces {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Text,
     Special,
     /// An id that the tokenizer skips.
@@ -60,7 +63,7 @@ struct Groups {
     continuations: Vec<u32>,
     /// Those of the form `<name>` or `[name]`.
     tags: Vec<u32>,
-    special_names: Stops,
+    special_names: Automaton,
 }
 
 /// The text of each token, for streaming, stop strings and grammars. Cheap to clone.
@@ -88,7 +91,7 @@ impl Vocabulary {
     /// Fails, naming the place, if the file is malformed or too large, or if its decoder cannot
     /// work one token at a time.
     pub fn from_tokenizer_json(json: impl AsRef<[u8]>) -> Result<Self> {
-        super::tokenizer_json::read(json.as_ref())
+        crate::vocabulary::tokenizer_json::read(json.as_ref())
     }
 
     /// Takes each token's literal text or bytes, in order of id, and the ids of special tokens.
@@ -116,7 +119,7 @@ impl Vocabulary {
         Self::new(pieces, None, kinds, Vec::new())
     }
 
-    pub(super) fn new(
+    pub(crate) fn new(
         pieces: Pieces,
         openings: Option<Pieces>,
         kinds: Vec<Kind>,
@@ -170,7 +173,7 @@ impl Vocabulary {
         })
     }
 
-    pub(super) fn kind(&self, token: u32) -> Kind {
+    pub(crate) fn kind(&self, token: u32) -> Kind {
         self.0.kinds.get(token as usize).copied().unwrap_or(Kind::Missing)
     }
 
@@ -178,15 +181,15 @@ impl Vocabulary {
         self.0.pieces.get(token).unwrap_or_default()
     }
 
-    pub(super) fn opening(&self, token: u32) -> &[u8] {
+    pub(crate) fn opening(&self, token: u32) -> &[u8] {
         self.0.openings.as_ref().unwrap_or(&self.0.pieces).get(token).unwrap_or_default()
     }
 
-    pub(super) fn has_openings(&self) -> bool {
+    pub(crate) fn has_openings(&self) -> bool {
         self.0.openings.is_some()
     }
 
-    pub(super) fn replacements(&self) -> &[(String, String)] {
+    pub(crate) fn replacements(&self) -> &[(String, String)] {
         &self.0.replacements
     }
 
@@ -210,7 +213,7 @@ impl Vocabulary {
                 tags: those(|piece| {
                     matches!(piece.trim_ascii_start(), [b'<', .., b'>'] | [b'[', .., b']'])
                 }),
-                special_names: Stops::new(&names),
+                special_names: Automaton::new(&names),
             }
         })
     }
@@ -220,7 +223,7 @@ impl Vocabulary {
         &self.groups().blanks
     }
 
-    pub(super) fn continuations(&self) -> &[u32] {
+    pub(crate) fn continuations(&self) -> &[u32] {
         &self.groups().continuations
     }
 
@@ -233,7 +236,7 @@ impl Vocabulary {
         })
     }
 
-    pub(super) fn names_a_special_token(&self, text: &str) -> bool {
+    pub(crate) fn names_a_special_token(&self, text: &str) -> bool {
         let (names, mut state) = (&self.groups().special_names, 0);
         text.bytes().any(|byte| {
             state = names.step(state, byte);

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::decoder::Decoder;
-use super::vocabulary::{Kind, Pieces, Vocabulary};
+use super::{Kind, Pieces, Vocabulary};
 use crate::error::{Code, Error, Result};
 use crate::json::{self, Json, Reader};
 use crate::limits;
