@@ -2,8 +2,6 @@
 
 use std::any::TypeId;
 
-use crate::filter::Filter;
-use crate::params::Field;
 use crate::params::choices::{
     ClosedObjects, EarlyStopping, LogprobsMode, Named, Order, Penalty, Scope, StopScope, Whitespace,
 };
@@ -16,6 +14,7 @@ use crate::params::samplers::{Samplers, links};
 use crate::params::setting::{Logprobs, Seed, Token};
 use crate::params::template::{Effort, TemplateArguments};
 use crate::params::tools::{ToolChoice, ToolFormat, Tools};
+use crate::params::{Field, Filter};
 use Type::{Any, Boolean, Either, Integer64, Map, Names, Number, Object, Text, Whole};
 
 #[derive(Clone)]

@@ -3,17 +3,10 @@
 //! It remembers a decaying sum of the drawn tokens' probabilities, and that of their weights. When
 //! their mean strays to one side of the target, the next step aims as far to the other.
 
-use super::unit::{Cut, Lesson, Memory, Turn, Unit};
+use super::unit::{Cut, Lesson, Memory, Turn};
 use crate::clamp::clamp;
-use crate::params::{Field, Settings};
+use crate::params::Settings;
 use crate::select::{Softmax, Survivors};
-
-pub(super) const UNIT: Unit = Unit {
-    tuners: &[Field::AdaptiveDecay],
-    settle,
-    link: Some(('a', &["adaptive_p"])),
-    ..Unit::new("adaptive_p", &[Field::AdaptiveTarget], cut)
-};
 
 /// A token's new logit falls from `PEAK`, at first with the square of its distance from the aim, in
 /// units of `WIDTH`, and then linearly.
@@ -26,13 +19,7 @@ struct AdaptiveP {
     decay: f64,
 }
 
-fn settle(settings: &mut Settings) {
-    if settings.adaptive_target < 0.0 {
-        settings.adaptive_target = -1.0;
-    }
-}
-
-fn cut(settings: &Settings) -> Box<dyn Cut> {
+pub(super) fn build(settings: &Settings) -> Box<dyn Cut> {
     Box::new(AdaptiveP { target: settings.adaptive_target, decay: settings.adaptive_decay })
 }
 

@@ -1,17 +1,19 @@
-//! The epsilon and eta cutoffs: a least probability, fixed or falling with the entropy.
+//! The epsilon and eta cutoffs, which remove the tokens below a probability.
 
-use super::unit::{Unit, stateless};
-use crate::params::Field;
+use super::unit::{Cut, stateless};
+use crate::params::Settings;
 
-pub(super) const EPSILON: Unit = Unit::new("epsilon_cutoff", &[Field::EpsilonCutoff], |settings| {
+/// The least probability is fixed.
+pub(super) fn build_epsilon(settings: &Settings) -> Box<dyn Cut> {
     let epsilon = settings.epsilon_cutoff;
     stateless(move |survivors, turn| survivors.keep_likely(epsilon, turn.min_keep))
-});
+}
 
-pub(super) const ETA: Unit = Unit::new("eta_cutoff", &[Field::EtaCutoff], |settings| {
+/// The least probability falls as the entropy rises.
+pub(super) fn build_eta(settings: &Settings) -> Box<dyn Cut> {
     let eta = settings.eta_cutoff;
     stateless(move |survivors, turn| {
         let adapted = eta.sqrt() * libm::exp(-survivors.entropy());
         survivors.keep_likely(eta.min(adapted), turn.min_keep);
     })
-});
+}

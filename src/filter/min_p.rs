@@ -1,11 +1,8 @@
 //! Min-p: the tokens that are not much less likely than the best.
 
-use super::unit::{Basic, Cut, Unit};
-use crate::params::{Field, Settings};
+use super::unit::{Basic, Cut};
+use crate::params::Settings;
 
-pub(super) const UNIT: Unit =
-    Unit { link: Some(('m', &["min_p"])), ..Unit::new("min_p", &[Field::MinP], cut) };
-
-fn cut(settings: &Settings) -> Box<dyn Cut> {
+pub(super) fn build(settings: &Settings) -> Box<dyn Cut> {
     Box::new(Basic::MinP(settings.min_p))
 }

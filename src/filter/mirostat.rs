@@ -2,14 +2,9 @@
 
 use std::f64::consts::LN_2;
 
-use super::unit::{Cut, Lesson, Memory, Turn, Unit};
-use crate::params::{Field, Settings};
+use super::unit::{Cut, Lesson, Memory, Turn};
+use crate::params::Settings;
 use crate::select::{Softmax, Survivors};
-
-pub(super) const UNIT: Unit = Unit {
-    tuners: &[Field::MirostatTau, Field::MirostatEta],
-    ..Unit::new("mirostat", &[Field::Mirostat], cut)
-};
 
 struct Mirostat {
     version: i64,
@@ -17,7 +12,7 @@ struct Mirostat {
     learning_rate: f64,
 }
 
-fn cut(settings: &Settings) -> Box<dyn Cut> {
+pub(super) fn build(settings: &Settings) -> Box<dyn Cut> {
     let Settings { mirostat: version, mirostat_tau: target, mirostat_eta: learning_rate, .. } =
         *settings;
     Box::new(Mirostat { version, target, learning_rate })

@@ -1,4 +1,4 @@
-//! The filters. Each is one file with a [`Unit`], and has one line in the list below.
+//! The code of the filters, one to a file. `params/filters.rs` lists them and names their fields.
 
 mod adaptive_p;
 mod cutoffs;
@@ -12,59 +12,25 @@ mod typical_p;
 mod unit;
 mod xtc;
 
-pub(crate) use unit::{Basic, Cut, Lesson, Memory, Turn, Unit};
+pub(crate) use unit::{Basic, Cut, Lesson, Memory, Turn};
 
-use crate::params::{Field, Named, Params, Stage, count};
+use crate::params::{Field, Filter, Params, Settings, count};
 use crate::select::{Dice, Softmax, Survivors};
 
-macro_rules! filters {
-    (ordered { $($first:ident = $unit:path,)+ } last { $($last:ident = $closing:path,)+ }) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub(crate) enum Filter {
-            $($first,)+
-            $($last,)+
-        }
-
-        impl Named for Filter {
-            const NAMES: &[(Self, &str)] = &[$((Self::$first, $unit.name)),+];
-        }
-
-        impl Filter {
-            pub const ALL: &[Self] = &[$(Self::$first,)+ $(Self::$last),+];
-            /// These have no place in `filter_order`. They run after it, and one at most is on.
-            pub const LAST: &[Self] = &[$(Self::$last),+];
-
-            pub fn unit(self) -> &'static Unit {
-                match self {
-                    $(Self::$first => &$unit,)+
-                    $(Self::$last => &$closing,)+
-                }
-            }
-        }
-    };
-}
-
-filters! {
-    ordered {
-        Temperature = temperature::UNIT,
-        TopNSigma = top_n_sigma::UNIT,
-        TopK = top_k::UNIT,
-        TopP = top_p::UNIT,
-        MinP = min_p::UNIT,
-        TypicalP = typical_p::UNIT,
-        EpsilonCutoff = cutoffs::EPSILON,
-        EtaCutoff = cutoffs::ETA,
-        Xtc = xtc::UNIT,
-    }
-    last {
-        Mirostat = mirostat::UNIT,
-        AdaptiveP = adaptive_p::UNIT,
-    }
-}
-
-impl Stage for Filter {
-    fn fields(self) -> &'static [Field] {
-        self.unit().switches
+/// Makes a filter with a request's values.
+fn build(filter: Filter, settings: &Settings) -> Box<dyn Cut> {
+    match filter {
+        Filter::Temperature => temperature::build(settings),
+        Filter::TopNSigma => top_n_sigma::build(settings),
+        Filter::TopK => top_k::build(settings),
+        Filter::TopP => top_p::build(settings),
+        Filter::MinP => min_p::build(settings),
+        Filter::TypicalP => typical_p::build(settings),
+        Filter::EpsilonCutoff => cutoffs::build_epsilon(settings),
+        Filter::EtaCutoff => cutoffs::build_eta(settings),
+        Filter::Xtc => xtc::build(settings),
+        Filter::Mirostat => mirostat::build(settings),
+        Filter::AdaptiveP => adaptive_p::build(settings),
     }
 }
 
@@ -83,16 +49,15 @@ impl Filters {
         let mut filters =
             Self { stages: Vec::new(), min_keep: count(settings.min_keep), learner: None };
         let order = settings.filter_order.0.iter().chain(Filter::LAST);
-        for unit in order.filter(|&&filter| params.is_stage_on(filter)).map(|filter| filter.unit())
-        {
-            let cut = (unit.cut)(settings);
+        for &filter in order.filter(|&&filter| params.is_stage_on(filter)) {
+            let (spec, cut) = (filter.spec(), build(filter, settings));
             if cut.basic() == Some(Basic::Greedy) {
                 filters.stages.push((Field::Greedy.name(), cut));
                 break;
             }
             debug_assert!(filters.learner.is_none(), "only the last filter may learn");
-            filters.learner = cut.first_memory().map(|memory| (unit.switches[0], memory));
-            filters.stages.push((unit.name, cut));
+            filters.learner = cut.first_memory().map(|memory| (spec.enabled_by[0], memory));
+            filters.stages.push((spec.name, cut));
         }
         filters
     }

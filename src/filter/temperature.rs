@@ -1,23 +1,9 @@
 //! Temperature: fixed, greedy, or rising with the entropy.
 
-use super::unit::{Basic, Cut, Unit, stateless};
-use crate::params::{Field, GREEDY_BELOW, Settings};
+use super::unit::{Basic, Cut, stateless};
+use crate::params::{GREEDY_BELOW, Settings};
 
-pub(super) const UNIT: Unit = Unit {
-    settle,
-    link: Some(('t', &["temperature", "temp"])),
-    ..Unit::new("temperature", &[Field::Temperature, Field::Greedy, Field::DynatempRange], cut)
-};
-
-fn settle(settings: &mut Settings) {
-    if (settings.temperature - 1.0).abs() <= GREEDY_BELOW {
-        settings.temperature = 1.0;
-    } else if settings.temperature < GREEDY_BELOW {
-        settings.temperature = 0.0;
-    }
-}
-
-fn cut(settings: &Settings) -> Box<dyn Cut> {
+pub(super) fn build(settings: &Settings) -> Box<dyn Cut> {
     let Settings { temperature, dynatemp_range: range, dynatemp_exponent: exponent, .. } =
         *settings;
     if settings.greedy {

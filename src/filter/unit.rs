@@ -1,41 +1,6 @@
-//! What a filter says about itself.
+//! The trait that each filter implements, and what a filter is given at a step.
 
-use crate::params::{Field, Settings};
 use crate::select::{Dice, Softmax, Survivors};
-
-/// All that the validator and a sampler know of one filter.
-pub(crate) struct Unit {
-    pub name: &'static str,
-    /// It is on when any of these is not at its default.
-    pub switches: &'static [Field],
-    /// These are neutral while it is off.
-    pub tuners: &'static [Field],
-    /// Turns other ways to say "off" into the default.
-    pub settle: fn(&mut Settings),
-    /// Its letter and its names in llama.cpp's `samplers`.
-    pub link: Option<(char, &'static [&'static str])>,
-    /// Then it matters even before a greedy step.
-    pub may_remove_the_best: bool,
-    pub cut: fn(&Settings) -> Box<dyn Cut>,
-}
-
-impl Unit {
-    pub const fn new(
-        name: &'static str,
-        switches: &'static [Field],
-        cut: fn(&Settings) -> Box<dyn Cut>,
-    ) -> Self {
-        Self {
-            name,
-            switches,
-            tuners: &[],
-            settle: |_| {},
-            link: None,
-            may_remove_the_best: false,
-            cut,
-        }
-    }
-}
 
 /// What a filter that learns carries from one step to the next.
 pub(crate) type Memory = [f64; 2];

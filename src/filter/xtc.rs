@@ -1,17 +1,10 @@
 //! XTC ("exclude top choices"): now and then removes all but the least likely of the likely tokens.
 
-use super::unit::{Cut, Unit, stateless};
-use crate::params::{Field, Settings};
+use super::unit::{Cut, stateless};
+use crate::params::Settings;
 use crate::select::Stream;
 
-pub(super) const UNIT: Unit = Unit {
-    tuners: &[Field::XtcThreshold],
-    link: Some(('x', &["xtc"])),
-    may_remove_the_best: true,
-    ..Unit::new("xtc", &[Field::XtcProbability], cut)
-};
-
-fn cut(settings: &Settings) -> Box<dyn Cut> {
+pub(super) fn build(settings: &Settings) -> Box<dyn Cut> {
     let (odds, threshold) =
         ((settings.xtc_probability * 2f64.powi(64)) as u128, settings.xtc_threshold);
     stateless(move |survivors, turn| {

@@ -4,8 +4,8 @@ use super::choices::{Order, Stage};
 use super::dialect::Dialect;
 use super::draft::Draft;
 use super::fields::{Field, Role};
+use super::filters::Filter;
 use crate::error::{Code, Diagnostic};
-use crate::filter::Filter;
 use crate::json::Json;
 use crate::json::schema::{IgnoredKey, check_schema, check_tag, check_wrapper};
 
@@ -22,8 +22,8 @@ fn switches_but(kept: &[Filter]) -> Vec<Field> {
 }
 
 fn tunings() -> impl Iterator<Item = (&'static [Field], &'static [Field])> {
-    let units = Filter::ALL.iter().map(|filter| filter.unit());
-    units.map(|unit| (unit.switches, unit.tuners)).chain(TUNING.iter().copied())
+    let specs = Filter::ALL.iter().map(|filter| filter.spec());
+    specs.map(|spec| (spec.enabled_by, spec.tuned_by)).chain(TUNING.iter().copied())
 }
 
 /// Settings other than whole filters, with those that only tune them.
@@ -76,7 +76,7 @@ impl Draft {
 
     fn settle_spellings_of_off(&mut self) {
         let settings = &mut self.settings;
-        Filter::ALL.iter().for_each(|filter| (filter.unit().settle)(settings));
+        Filter::ALL.iter().for_each(|filter| (filter.spec().normalise)(settings));
         settings.min_keep = settings.min_keep.max(1);
         settings.forced_eos_token_id.0.truncate(1);
     }
@@ -281,7 +281,7 @@ impl Draft {
         let Some((cause, at)) = self.greedy_step(&order) else { return };
         // Only a filter that may remove the best token makes the place of a greedy step matter.
         let matters =
-            |&filter: &Filter| filter.unit().may_remove_the_best && self.is_stage_on(filter);
+            |&filter: &Filter| filter.spec().may_remove_the_best && self.is_stage_on(filter);
         let (active, idle) =
             order.split_at(order[..at].iter().rposition(matters).map_or(0, |last| last + 1));
         self.warn_of_idle_filters(cause, idle, active.is_empty());
@@ -362,16 +362,16 @@ impl Draft {
     pub(super) fn is_idle_tuning(&self, field: Field) -> bool {
         let is_idle = |masters: &[Field]| !masters.iter().any(|&master| self.is_on(master));
         let mut tunings = tunings().chain([(&Field::GRAMMARS[..], &[Field::ThinkFirst][..])]);
-        tunings.any(|(masters, tuners)| tuners.contains(&field) && is_idle(masters))
+        tunings.any(|(masters, tuned_by)| tuned_by.contains(&field) && is_idle(masters))
     }
 
     /// Settings that only tune a stage are neutral while it is off.
     fn settle_tuning(&mut self) {
-        for (masters, tuners) in tunings() {
+        for (masters, tuned_by) in tunings() {
             if masters.iter().any(|&master| self.is_on(master)) {
                 continue;
             }
-            for &tuner in tuners {
+            for &tuner in tuned_by {
                 // Clients send these at their defaults all the time, which is not worth a warning.
                 if self.is_written(tuner) && !self.settings.agrees_with(&self.baseline, tuner) {
                     self.warn_no_effect(tuner, &format!("with {}", self.quote(masters[0])));

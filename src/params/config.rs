@@ -5,9 +5,9 @@ use super::choices::Stage;
 use super::dialect::Dialect;
 use super::draft::{Draft, Origin};
 use super::fields::{Field, Role};
+use super::filters::Filter;
 use super::shorthands::LASTING_SHORTHANDS;
 use crate::error::Diagnostic;
-use crate::filter::Filter;
 
 /// Settings, each with the scope that its dialect gives it. The scope is inherited with the setting.
 const SCOPED: [(Field, Field); 2] =

@@ -11,6 +11,7 @@ use super::builder::ParamsBuilder;
 use super::choices::{ClosedObjects, EarlyStopping, LogprobsMode, Order, Penalty, Scope};
 use super::choices::{StopScope, Whitespace};
 use super::documents::{AnyJson, Document, ResponseFormat};
+use super::filters::Filter;
 use super::getters::getter;
 use super::lists::{Allowed, Bias, Breakers, Choices, Sequence, SequenceBias, Sequences};
 use super::lists::{Stops, TokenSet, Words};
@@ -20,7 +21,6 @@ use super::samplers::Samplers;
 use super::setting::{Logprobs, Seed, Setting, Slot, Token};
 use super::template::{Effort, TemplateArguments};
 use super::tools::{ToolChoice, ToolFormat, Tools};
-use crate::filter::Filter;
 use crate::json::Json;
 use crate::limits;
 

@@ -4,9 +4,9 @@ use super::choices::Stage;
 use super::dialect::Habit;
 use super::draft::Draft;
 use super::fields::Field;
+use super::filters::Filter;
 use super::samplers::Link;
 use crate::clamp::clamp;
-use crate::filter::Filter;
 use crate::sort::sorted_set;
 
 impl Draft {
@@ -14,7 +14,7 @@ impl Draft {
         self.dialect.profile().habits.contains(&habit)
     }
 
-    /// Gives the dialect's own units and zeros their meaning, so that no other dialect ever sees them.
+    /// Gives the dialect's own specs and zeros their meaning, so that no other dialect ever sees them.
     pub(super) fn read_own_values(&mut self) {
         if self.has(Habit::WindowZeroIsEverything) {
             for window in [&mut self.settings.penalty_window, &mut self.settings.dry_penalty_last_n]
@@ -56,13 +56,13 @@ impl Draft {
         let default_chain = self.has(Habit::LastFiltersNeedAChain).then(Vec::new);
         let Some(chain) = self.settings.samplers.0.clone().or(default_chain) else { return };
         for &filter in Filter::LAST.iter().filter(|&&last| !chain.contains(&Link::Filter(last))) {
-            let unit = filter.unit();
-            if unit.link.is_some() {
-                (unit.settle)(&mut self.settings);
+            let spec = filter.spec();
+            if spec.llama_cpp.is_some() {
+                (spec.normalise)(&mut self.settings);
                 self.disable(
-                    unit.switches,
+                    spec.enabled_by,
                     Field::Samplers,
-                    &format!("unless samplers lists {}", unit.name),
+                    &format!("unless samplers lists {}", spec.name),
                 );
             }
         }

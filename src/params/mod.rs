@@ -14,6 +14,7 @@ pub(crate) mod draft;
 mod effects;
 pub(crate) mod entries;
 pub(crate) mod fields;
+mod filters;
 mod getters;
 mod habits;
 pub(crate) mod keys;
@@ -40,6 +41,7 @@ pub use dialect::Dialect;
 use draft::{Draft, Origin};
 use fields::Role;
 pub(crate) use fields::{Field, Settings};
+pub(crate) use filters::Filter;
 #[cfg(all(target_arch = "wasm32", feature = "js"))]
 pub(crate) use keys::is_read;
 pub use loops::RepetitionDetection;

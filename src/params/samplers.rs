@@ -1,10 +1,10 @@
 //! llama.cpp's `samplers`: one list that orders the stages and turns the others off.
 
 use super::choices::{Named, Penalty, repeated};
+use super::filters::Filter;
 use super::keys::is_listed;
 use super::setting::{Criteria, Fault, Read, Setting};
 use crate::error::Code;
-use crate::filter::Filter;
 use crate::json::Json;
 use crate::spelling::same_key;
 
@@ -19,7 +19,7 @@ pub(crate) enum Link {
 /// Each link's letter in a compact sequence such as "edskypmxt", and its names.
 pub(crate) fn links() -> impl Iterator<Item = (Link, char, &'static [&'static str])> {
     let filters = Filter::ALL.iter().filter_map(|&filter| {
-        filter.unit().link.map(|(letter, names)| (Link::Filter(filter), letter, names))
+        filter.spec().llama_cpp.map(|(letter, names)| (Link::Filter(filter), letter, names))
     });
     [(Link::Penalties, 'e', &["penalties"][..]), (Link::Dry, 'd', &["dry"])]
         .into_iter()

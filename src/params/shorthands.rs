@@ -3,7 +3,7 @@
 use super::choices::{LogprobsMode, Order, Penalty, Whitespace};
 use super::draft::Draft;
 use super::fields::Field;
-use crate::filter::Filter;
+use super::filters::Filter;
 
 /// These act on what the model's config gives, so they cannot be expanded before it is known.
 pub(super) const LASTING_SHORTHANDS: [Field; 2] = [Field::Samplers, Field::BanEosToken];

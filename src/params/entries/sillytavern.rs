@@ -5,10 +5,10 @@
 
 use super::Entries;
 use crate::error::Code;
-use crate::filter::Filter;
 use crate::json::{self, Json};
 use crate::params::choices::Named;
 use crate::params::fields::Field;
+use crate::params::filters::Filter;
 use crate::params::keys::{Key, Off, is_listed, member};
 use crate::params::lists::without_blanks;
 use crate::params::setting::{amount, flag};
