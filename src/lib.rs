@@ -44,6 +44,8 @@ mod codegen;
 mod constraint;
 mod error;
 mod filter;
+#[cfg(feature = "grammar")]
+mod grammar;
 mod json;
 mod kernels;
 mod limits;
@@ -71,9 +73,9 @@ pub use batch::{accept_batch, apply_penalties_batch, reset_batch, set_prompt_bat
 pub use batch::{sample_batch, sample_each};
 pub use beam::{BeamResult, BeamSearch, BeamStep};
 pub use constraint::Constraint;
-#[cfg(feature = "grammar")]
-pub use constraint::grammar::Grammars;
 pub use error::{Code, Diagnostic, Error, Result};
+#[cfg(feature = "grammar")]
+pub use grammar::Grammars;
 pub use half;
 pub use kernels::{Dtype, Logit, simd_level};
 pub use mask::TokenMask;

@@ -1,13 +1,11 @@
 //! Constraints: anything that can say which tokens may come next.
 
-#[cfg(feature = "grammar")]
-pub(crate) mod grammar;
 mod guide;
 mod spec;
 
 pub(crate) use guide::{Guidance, Guide, Situation};
 #[cfg(feature = "grammar")]
-use spec::Calls;
+pub(crate) use spec::Calls;
 pub(crate) use spec::GrammarSpec;
 
 use crate::error::Result;

@@ -28,7 +28,7 @@ use std::sync::Arc;
 pub(crate) use cpu::{Choice, Pick};
 pub use inspect::{Explanation, StageReport};
 pub(crate) use needs::assess;
-#[cfg(any(feature = "grammar", all(target_arch = "wasm32", feature = "js")))]
+#[cfg(all(target_arch = "wasm32", feature = "js"))]
 pub(crate) use options::GrammarEngine;
 pub use options::SamplerOptions;
 use phase::Phases;

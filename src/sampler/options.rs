@@ -75,6 +75,17 @@ impl SamplerOptions {
         Self { vocabulary: Some(vocabulary.clone()), ..self }
     }
 
+    /// The engine for the request's grammar. Its vocabulary serves for text too.
+    #[cfg(feature = "grammar")]
+    pub fn grammars(mut self, grammars: &crate::grammar::Grammars) -> Self {
+        let vocabulary = grammars.vocabulary().clone();
+        self.vocabulary.get_or_insert_with(|| vocabulary.clone());
+        let grammars = grammars.clone();
+        let engine: GrammarEngine = Arc::new(move |spec| Ok(Box::new(grammars.compile(spec)?)));
+        self.grammar_engine = Some((engine, vocabulary));
+        self
+    }
+
     /// Adds a processor, after those added before.
     pub fn processor(mut self, processor: impl Processor + 'static) -> Self {
         self.processors.push(Arc::new(processor));

@@ -3,7 +3,7 @@
 use wasm_bindgen::prelude::*;
 
 use crate::constraint::GrammarSpec;
-use crate::constraint::grammar::GrammarState;
+use crate::grammar::GrammarState;
 use crate::{Constraint, Grammars, Result, json};
 
 #[wasm_bindgen]

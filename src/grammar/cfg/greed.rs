@@ -13,7 +13,7 @@ use std::collections::{HashMap, HashSet};
 use llguidance::derivre::Regex as Automaton;
 
 use super::{Cfg, Definition, Lexeme, Symbol};
-use crate::constraint::grammar::regexes::Regex;
+use crate::grammar::regexes::Regex;
 
 /// A larger grammar is not looked into.
 const MOST_PARTS: usize = 8000;
@@ -62,7 +62,7 @@ impl Reader {
 
 /// Keeps its automata for further grammars over the same patterns.
 #[derive(Default)]
-pub(in crate::constraint::grammar) struct Greed {
+pub(in crate::grammar) struct Greed {
     readers: HashMap<Regex, Reader>,
     pairs: usize,
 }

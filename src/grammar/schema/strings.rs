@@ -2,13 +2,13 @@
 
 use std::rc::Rc;
 
-use super::super::regexes::{NO_TEXT, Regex, Regexes};
 use super::document::Place;
 use super::formats;
 use super::pattern::{Pattern, check_searches};
 use super::sets::{Kind, Sets};
 use super::shape::{Counts, Except};
 use crate::error::Result;
+use crate::grammar::regexes::{NO_TEXT, Regex, Regexes};
 
 /// A question to the lexer costs about as much as this many other steps.
 pub(super) const STEPS_OF_A_QUESTION: usize = 200;

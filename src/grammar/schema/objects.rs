@@ -4,9 +4,6 @@ use std::rc::Rc;
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::super::cfg::{NOTHING, Symbol};
-use super::super::regexes::{Regex, Regexes};
-use super::super::unique_keys::UnlistedKeys;
 use super::Translation;
 use super::arguments::{Bare, Key};
 use super::document::Place;
@@ -15,6 +12,9 @@ use super::sets::{ANY_VALUE, Kind, NO_VALUE, Set, Sets};
 use super::shape::{Counts, Except, Shape, Shapes};
 use super::strings::{STEPS_OF_A_QUESTION, Strings};
 use crate::error::{Code, Error, Result};
+use crate::grammar::cfg::{NOTHING, Symbol};
+use crate::grammar::regexes::{Regex, Regexes};
+use crate::grammar::unique_keys::UnlistedKeys;
 
 /// The parser must hold each of them at once as a way to go on.
 const MOST_OPTIONAL_IN_A_ROW: usize = 2048;

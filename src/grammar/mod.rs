@@ -25,12 +25,11 @@ use matcher::{Compiled, without_panics};
 use regexes::Regex;
 use unique_keys::{KeyTracker, QuoteTokens};
 
-use super::GrammarSpec;
+use crate::constraint::GrammarSpec;
 use crate::error::Result;
 use crate::json::Json;
 use crate::limits;
 use crate::params::{ClosedObjects, Field};
-use crate::sampler::{GrammarEngine, SamplerOptions};
 use crate::vocabulary::Vocabulary;
 
 const MOST_LABELS: usize = 65_536;
@@ -133,6 +132,10 @@ impl Grammars {
         Ok(Self(Arc::new(Engine { vocabulary, factory, real_tokens, quote_tokens, cache })))
     }
 
+    pub(crate) fn vocabulary(&self) -> &Vocabulary {
+        &self.0.vocabulary
+    }
+
     /// The first state of a grammar.
     pub(crate) fn compile(&self, spec: &GrammarSpec) -> Result<GrammarState> {
         let entry = self.0.entry(spec);
@@ -195,17 +198,6 @@ impl Engine {
             }
         };
         Ok(start.symbol(cfg))
-    }
-}
-
-impl SamplerOptions {
-    /// The engine for the request's grammar. Its vocabulary serves for text too.
-    pub fn grammars(mut self, grammars: &Grammars) -> Self {
-        let (grammars, vocabulary) = (grammars.clone(), &grammars.0.vocabulary);
-        self.vocabulary.get_or_insert_with(|| vocabulary.clone());
-        let engine: GrammarEngine = Arc::new(move |spec| Ok(Box::new(grammars.compile(spec)?)));
-        self.grammar_engine = Some((engine, vocabulary.clone()));
-        self
     }
 }
 

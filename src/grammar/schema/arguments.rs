@@ -2,15 +2,15 @@
 
 use std::rc::Rc;
 
-use super::super::calls::Lexicon;
-use super::super::cfg::{Cfg, Symbol};
-use super::super::regexes::{Regex, Regexes};
 use super::Translation;
 use super::list::Member;
 use super::sets::Set;
 use super::shape::Shape;
 use super::spelling::Brackets;
 use crate::error::{Code, Error, Result};
+use crate::grammar::calls::Lexicon;
+use crate::grammar::cfg::{Cfg, Symbol};
+use crate::grammar::regexes::{Regex, Regexes};
 use crate::json::Json;
 use crate::reply::format::{Arguments, Members, Notation, Quote, WORDS};
 use crate::reply::kinds::Kinds;
@@ -62,7 +62,7 @@ fn words_of(shape: &Shape<'_>) -> Option<[&'static str; 2]> {
     }
 }
 
-pub(in super::super) fn translate_arguments(
+pub(crate) fn translate_arguments(
     schema: &Json,
     path: &str,
     arguments: &Arguments,

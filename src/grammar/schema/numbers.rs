@@ -4,11 +4,11 @@ use std::cmp::Ordering;
 
 use llguidance::derivre::RegexAst;
 
-use super::super::regexes::{NO_TEXT, Regex, Regexes};
 use super::document::Place;
 use super::sets::{Kind, Sets};
 use super::shape::Except;
 use crate::error::Result;
+use crate::grammar::regexes::{NO_TEXT, Regex, Regexes};
 use crate::json::Json;
 
 /// Left unbounded, a weak model writes digits until the length limit.

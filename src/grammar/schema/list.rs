@@ -7,12 +7,12 @@
 
 use std::collections::HashMap;
 
-use super::super::cfg::{Cfg, EMPTY, NOTHING, Symbol};
 use super::Translation;
 use super::sets::{ANY_VALUE, Set};
 use super::shape::Counts;
 use super::spelling::Brackets;
 use crate::error::{Code, Error, Result};
+use crate::grammar::cfg::{Cfg, EMPTY, NOTHING, Symbol};
 
 const MOST_EXCLUDED: usize = 32;
 /// Each subset of them is a way to write a member.

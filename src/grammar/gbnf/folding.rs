@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt::Write;
 
 use super::parse::Expr;
-use crate::constraint::grammar::regexes::{Regex, Regexes};
+use crate::grammar::regexes::{Regex, Regexes};
 
 /// Rules and brackets that nest deeper than this are not folded.
 const DEEPEST: usize = 256;

@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use super::folding::{Folding, class};
 use super::parse::Expr;
-use crate::constraint::grammar::cfg::{Cfg, EMPTY, Symbol};
-use crate::constraint::grammar::regexes::Regex;
 use crate::error::Result;
+use crate::grammar::cfg::{Cfg, EMPTY, Symbol};
+use crate::grammar::regexes::Regex;
 
 /// The most neighbours that are tried as one lexeme.
 const MOST_JOINED: usize = 8;

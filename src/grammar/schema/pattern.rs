@@ -11,10 +11,10 @@ use llguidance::derivre;
 use regex_syntax::ast::ErrorKind;
 use regex_syntax::hir::{Hir, HirKind, Look};
 
-use super::super::regexes::{
+use crate::error::{Code, Error, Result};
+use crate::grammar::regexes::{
     EMPTY_TEXT, Ends, NO_TEXT, Regex, Regexes, syntax_error, with_ascii_classes,
 };
-use crate::error::{Code, Error, Result};
 
 /// The parser has no look-ahead, so each is renamed to a group whose name begins like this.
 const AHEAD: &str = "__ahead";

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::super::cfg::{EMPTY, NOTHING, Symbol};
 use super::Translation;
 use super::document::Place;
 use super::list::{List, Slot, check_excluded};
 use super::sets::{ANY_VALUE, Kind, NO_VALUE, Set, Sets};
 use super::shape::{Counts, Except, Shape};
 use crate::error::Result;
+use crate::grammar::cfg::{EMPTY, NOTHING, Symbol};
 use crate::json::Json;
 
 /// Each subset of them is a symbol.

@@ -2,11 +2,11 @@
 
 use llguidance::JsonCompileOptions;
 
-use super::super::cfg::{Cfg, Symbol};
-use super::super::regexes::{EMPTY_TEXT, NO_TEXT, Regex, Regexes};
 use super::shape::{Counts, Except};
 use super::strings::Strings;
 use crate::error::{Code, Error, Result};
+use crate::grammar::cfg::{Cfg, Symbol};
+use crate::grammar::regexes::{EMPTY_TEXT, NO_TEXT, Regex, Regexes};
 use crate::json::Json;
 use crate::params::Whitespace;
 
