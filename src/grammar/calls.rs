@@ -1,6 +1,7 @@
 //! The grammar of a reply with tool calls, from its format's description.
 
 use super::cfg::{Cfg, EMPTY, NOTHING, Symbol};
+use super::lexicon::Lexicon;
 use super::schema;
 use crate::constraint::Calls;
 use crate::error::Result;
@@ -12,27 +13,6 @@ use crate::vocabulary::Vocabulary;
 
 /// Before, between and after calls. Left unbounded, a weak model would never get to the call.
 const GAP: &str = r"[ \t\r\n]{0,4}";
-
-/// Spells a format's fixed texts.
-#[derive(Clone, Copy)]
-pub(super) struct Lexicon<'a> {
-    pub vocabulary: &'a Vocabulary,
-}
-
-impl Lexicon<'_> {
-    /// The special token of this name. A marker that has none is ordinary text.
-    pub fn special(self, name: &str) -> Option<u32> {
-        let [token] = self.vocabulary.markers([name]);
-        token.filter(|&token| self.vocabulary.is_special(token))
-    }
-
-    pub fn text(self, text: &str, cfg: &mut Cfg) -> Symbol {
-        match self.special(text) {
-            Some(token) => cfg.token(vec![token..=token]),
-            None => cfg.literal(text),
-        }
-    }
-}
 
 struct Translation<'a> {
     calls: &'a Calls,

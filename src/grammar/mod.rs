@@ -7,6 +7,7 @@ mod calls;
 mod cfg;
 mod faults;
 mod gbnf;
+mod lexicon;
 mod matcher;
 mod regexes;
 mod schema;
