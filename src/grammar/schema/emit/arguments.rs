@@ -4,13 +4,13 @@ use std::rc::Rc;
 
 use super::Translation;
 use super::list::Member;
-use super::sets::Set;
-use super::shape::Shape;
 use super::spelling::Brackets;
 use crate::error::{Code, Error, Result};
 use crate::grammar::cfg::{Cfg, Symbol};
 use crate::grammar::lexicon::Lexicon;
 use crate::grammar::regexes::{Regex, Regexes};
+use crate::grammar::schema::sets::Set;
+use crate::grammar::schema::sets::shape::Shape;
 use crate::json::Json;
 use crate::reply::format::{Arguments, Members, Notation, Quote, WORDS};
 use crate::reply::kinds::Kinds;
@@ -29,20 +29,20 @@ const NOT_STRINGS: [(&str, &str); 5] = [
 ];
 
 #[derive(Clone, Copy)]
-pub(super) struct Style<'c> {
+pub(crate) struct Style<'c> {
     pub notation: &'static Notation,
     lexicon: Lexicon<'c>,
 }
 
 /// An object with bare keys.
 #[derive(Clone, Copy)]
-pub(super) struct Bare<'a> {
+pub(crate) struct Bare<'a> {
     pub members: &'static Members,
     /// If its values are raw text: what stands around them, and the tool's whole schema.
     pub untyped: Option<([&'static str; 2], &'a Json)>,
 }
 
-pub(super) enum Key<'k> {
+pub(crate) enum Key<'k> {
     Listed(&'k str),
     Among(Regex),
 }
@@ -139,7 +139,7 @@ impl<'a> Translation<'a, '_> {
     }
 
     /// Any of `texts`, in each quote.
-    pub(super) fn styled_texts(&mut self, texts: &[&str]) -> Result<Vec<Symbol>> {
+    pub(crate) fn styled_texts(&mut self, texts: &[&str]) -> Result<Vec<Symbol>> {
         let quotes = if texts.is_empty() { &[] } else { self.quotes() };
         let spell = |quote: &Quote| {
             let regexes = &mut self.cfg.regexes;
@@ -158,7 +158,7 @@ impl<'a> Translation<'a, '_> {
     }
 
     /// A string of a language. In single quotes, only those that need no escape can be written.
-    pub(super) fn string_of(&mut self, language: Regex) -> Symbol {
+    pub(crate) fn string_of(&mut self, language: Regex) -> Symbol {
         if self.style.is_none() {
             let quoted = self.spelling.quoted(language, &mut self.cfg.regexes);
             return self.cfg.lexeme(quoted);
@@ -181,7 +181,7 @@ impl<'a> Translation<'a, '_> {
     }
 
     /// The words and the strings among `shapes`, if they are not written as in JSON.
-    pub(super) fn styled_scalars(&mut self, shapes: &[Shape<'a>]) -> Result<Vec<Symbol>> {
+    pub(crate) fn styled_scalars(&mut self, shapes: &[Shape<'a>]) -> Result<Vec<Symbol>> {
         let Some(style) = self.style else { return Ok(Vec::new()) };
         let (mut options, mut texts) = (Vec::new(), Vec::new());
         for shape in shapes {
@@ -225,7 +225,7 @@ impl<'a> Translation<'a, '_> {
     }
 
     /// The ways to write a member of an object with bare keys. `values` has its own set first.
-    pub(super) fn bare_members(
+    pub(crate) fn bare_members(
         &mut self,
         key: Key<'_>,
         values: &[Set],

@@ -24,7 +24,7 @@ const MOST_LOOK_AHEADS: usize = 64;
 const MOST_SEARCHES: usize = 6;
 const MOST_COST: u64 = 1_000_000;
 
-pub(super) struct Pattern {
+pub(crate) struct Pattern {
     hir: Hir,
     automaton: RefCell<derivre::Regex>,
 }
@@ -99,7 +99,7 @@ fn searches(hir: &Hir) -> usize {
 }
 
 /// Refuses patterns for one string that the lexer would give up on only in mid-output.
-pub(super) fn check_searches(patterns: &[Rc<Pattern>]) -> Result<()> {
+pub(crate) fn check_searches(patterns: &[Rc<Pattern>]) -> Result<()> {
     let is_anchored =
         |pattern: &&Rc<Pattern>| pattern.hir.properties().look_set_prefix().contains(Look::Start);
     let unanchored = patterns.len() - patterns.iter().filter(is_anchored).count();

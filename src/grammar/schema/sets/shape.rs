@@ -8,10 +8,10 @@ use super::objects::Objects;
 use super::strings::Strings;
 
 /// A union.
-pub(super) type Shapes<'a> = Rc<[Shape<'a>]>;
+pub(crate) type Shapes<'a> = Rc<[Shape<'a>]>;
 
 #[derive(Clone)]
-pub(super) enum Shape<'a> {
+pub(crate) enum Shape<'a> {
     Null,
     Boolean(bool),
     Number(Rc<Except<Numbers>>),
@@ -25,7 +25,7 @@ pub(super) enum Shape<'a> {
 /// The values of `base` that are in none of `excluded`.
 ///
 /// Spelled out as a union, a difference would multiply with each set that is taken away.
-pub(super) struct Except<T> {
+pub(crate) struct Except<T> {
     pub base: Rc<T>,
     pub excluded: Vec<Rc<T>>,
 }
@@ -38,7 +38,7 @@ impl<T> Except<T> {
 
 /// How many characters, items or properties there may be.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) struct Counts {
+pub(crate) struct Counts {
     pub min: u32,
     pub max: Option<u32>,
 }

@@ -2,11 +2,12 @@
 
 use llguidance::JsonCompileOptions;
 
-use super::shape::{Counts, Except};
-use super::strings::Strings;
 use crate::error::{Code, Error, Result};
 use crate::grammar::cfg::{Cfg, Symbol};
 use crate::grammar::regexes::{EMPTY_TEXT, NO_TEXT, Regex, Regexes};
+use crate::grammar::schema::sets::Leniency;
+use crate::grammar::schema::sets::shape::{Counts, Except};
+use crate::grammar::schema::sets::strings::Strings;
 use crate::json::Json;
 use crate::params::Whitespace;
 
@@ -16,25 +17,16 @@ const ANY_WHITESPACE: &str = r"[\x20\x09\x0A\x0D]+";
 const DELETE: &str = "\x7F";
 const ALL_ESCAPES: &str = "nrbtf\\\"u";
 
-/// What a schema's `x-guidance` lets go unenforced.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Leniency {
-    None,
-    /// `oneOf` is read as `anyOf`.
-    OneOf,
-    Anything,
-}
-
 /// The lexemes around a list's members. Each takes the whitespace on its inner side.
 #[derive(Clone, Copy)]
-pub(super) struct Brackets {
+pub(crate) struct Brackets {
     pub open: Symbol,
     pub close: Symbol,
     /// Both, with nothing between them.
     pub empty: Symbol,
 }
 
-pub(super) struct Spelling {
+pub(crate) struct Spelling {
     pub leniency: Leniency,
     pub array: Brackets,
     pub object: Brackets,

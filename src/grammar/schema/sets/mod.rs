@@ -3,21 +3,39 @@
 //! A set is only a term until its shapes are asked for. Terms are shared, so a recursive schema has
 //! finitely many, and asking goes no deeper than the keywords that apply to one and the same value.
 
+pub(super) mod arrays;
+pub(super) mod document;
+pub(super) mod formats;
+pub(super) mod keywords;
+pub(super) mod numbers;
+pub(super) mod objects;
+pub(super) mod pattern;
+pub(super) mod shape;
+pub(super) mod strings;
+
 use std::collections::HashMap;
 use std::rc::Rc;
 
 use indexmap::IndexSet;
 
-use super::arrays::Arrays;
-use super::document::{Document, Place};
-use super::numbers::Numbers;
-use super::objects::Objects;
-use super::pattern::Pattern;
-use super::shape::{Except, Shape, Shapes};
-use super::spelling::Leniency;
-use super::strings::Strings;
 use crate::error::{Code, Error, Result};
 use crate::json::Json;
+use arrays::Arrays;
+use document::{Document, Place};
+use numbers::Numbers;
+use objects::Objects;
+use pattern::Pattern;
+use shape::{Except, Shape, Shapes};
+use strings::Strings;
+
+/// What a schema's `x-guidance` lets go unenforced.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Leniency {
+    None,
+    /// `oneOf` is read as `anyOf`.
+    OneOf,
+    Anything,
+}
 
 const MOST_DEPTH: usize = 200;
 const MOST_STEPS: usize = 2_000_000;
@@ -25,13 +43,13 @@ const MOST_STEPS: usize = 2_000_000;
 const COMPARED_DEPTH: usize = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Set(usize);
+pub(crate) struct Set(usize);
 
-pub(super) const ANY_VALUE: Set = Set(0);
-pub(super) const NO_VALUE: Set = Set(1);
+pub(crate) const ANY_VALUE: Set = Set(0);
+pub(crate) const NO_VALUE: Set = Set(1);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) enum Term {
+pub(crate) enum Term {
     Schema(Place),
     /// The value that stands at a place.
     Constant(Place),
@@ -41,7 +59,7 @@ pub(super) enum Term {
 }
 
 /// A type whose sets are closed under intersection.
-pub(super) trait Kind<'a>: Sized {
+pub(crate) trait Kind<'a>: Sized {
     fn and(&self, other: &Self, sets: &mut Sets<'a>) -> Result<Self>;
 
     /// May say no though they are, looking `depth` levels into their members.
@@ -51,7 +69,7 @@ pub(super) trait Kind<'a>: Sized {
     fn is_whole(&self) -> bool;
 }
 
-pub(super) struct Sets<'a> {
+pub(crate) struct Sets<'a> {
     pub document: Document<'a>,
     pub leniency: Leniency,
     pub patterns: HashMap<String, Rc<Pattern>>,

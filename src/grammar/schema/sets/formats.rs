@@ -16,10 +16,10 @@ const PORT: &str =
 const PLAIN: &str = r"a-zA-Z0-9._~!$&'()*+,;=\-";
 const JSON_POINTER: &str = "(/([^~/]|~[01])*)*";
 /// The most characters of a host's name.
-pub(super) const LONGEST_HOSTNAME: u32 = 253;
+pub(crate) const LONGEST_HOSTNAME: u32 = 253;
 
 /// For each of `json::schema::STRING_FORMATS`.
-pub(super) fn pattern(format: &str) -> Option<String> {
+pub(crate) fn pattern(format: &str) -> Option<String> {
     // Python has no leap seconds.
     let time = format!(r"{HOUR_AND_MINUTE}:[0-5][0-9](\.[0-9]+)?([zZ]|[+-]{HOUR_AND_MINUTE})");
     let uuid = |version, variant| {

@@ -5,8 +5,8 @@ use std::cmp::Ordering;
 use llguidance::derivre::RegexAst;
 
 use super::document::Place;
-use super::sets::{Kind, Sets};
 use super::shape::Except;
+use super::{Kind, Sets};
 use crate::error::Result;
 use crate::grammar::regexes::{NO_TEXT, Regex, Regexes};
 use crate::json::Json;
@@ -183,7 +183,7 @@ impl Divisor {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Numbers {
+pub(crate) struct Numbers {
     min: Option<Bound>,
     max: Option<Bound>,
     is_integer: bool,

@@ -7,7 +7,7 @@ use percent_encoding::percent_decode_str;
 use crate::json::{Json, pointer_to};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Place(usize);
+pub(crate) struct Place(usize);
 
 struct Node<'a> {
     json: &'a Json,
@@ -16,7 +16,7 @@ struct Node<'a> {
     first_child: usize,
 }
 
-pub(super) struct Document<'a> {
+pub(crate) struct Document<'a> {
     nodes: Vec<Node<'a>>,
     root_path: String,
     /// What `$id`, `id` and `$anchor` name.

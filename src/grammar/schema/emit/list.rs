@@ -8,21 +8,21 @@
 use std::collections::HashMap;
 
 use super::Translation;
-use super::sets::{ANY_VALUE, Set};
-use super::shape::Counts;
 use super::spelling::Brackets;
 use crate::error::{Code, Error, Result};
 use crate::grammar::cfg::{Cfg, EMPTY, NOTHING, Symbol};
+use crate::grammar::schema::sets::shape::Counts;
+use crate::grammar::schema::sets::{ANY_VALUE, Set};
 
 const MOST_EXCLUDED: usize = 32;
 /// Each subset of them is a way to write a member.
 const MOST_CONTESTED: usize = 8;
 
 /// Some of the excluded schemas, by index.
-pub(super) type Breaks = u32;
+pub(crate) type Breaks = u32;
 
 /// One way to write a member.
-pub(super) struct Member {
+pub(crate) struct Member {
     pub symbol: Symbol,
     /// What any value here breaks.
     always: Breaks,
@@ -30,13 +30,13 @@ pub(super) struct Member {
     by_choice: Vec<Breaks>,
 }
 
-pub(super) struct Slot {
+pub(crate) struct Slot {
     pub members: Vec<Member>,
     /// What leaving this slot out breaks, if it may be left out.
     pub absence: Option<Breaks>,
 }
 
-pub(super) struct List {
+pub(crate) struct List {
     pub brackets: Brackets,
     pub comma: Symbol,
     pub slots: Vec<Slot>,
@@ -48,7 +48,7 @@ pub(super) struct List {
     pub excluded_counts: Vec<Counts>,
 }
 
-pub(super) fn check_excluded(count: usize) -> Result<()> {
+pub(crate) fn check_excluded(count: usize) -> Result<()> {
     if count <= MOST_EXCLUDED {
         return Ok(());
     }
@@ -65,12 +65,12 @@ fn too_many_overlaps(limit: usize) -> Error {
 
 impl Translation<'_, '_> {
     /// The ways to write `key` and a value of `own`, where each excluded schema asks for `theirs`.
-    pub(super) fn members(&mut self, key: Symbol, own: Set, theirs: &[Set]) -> Result<Vec<Member>> {
+    pub(crate) fn members(&mut self, key: Symbol, own: Set, theirs: &[Set]) -> Result<Vec<Member>> {
         self.members_by(key, own, theirs, &Self::symbol)
     }
 
     /// The same, with `spell` for a value.
-    pub(super) fn members_by(
+    pub(crate) fn members_by(
         &mut self,
         key: Symbol,
         own: Set,

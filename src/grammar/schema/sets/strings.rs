@@ -3,18 +3,17 @@
 use std::rc::Rc;
 
 use super::document::Place;
-use super::formats;
 use super::pattern::{Pattern, check_searches};
-use super::sets::{Kind, Sets};
 use super::shape::{Counts, Except};
+use super::{Kind, Sets, formats};
 use crate::error::Result;
 use crate::grammar::regexes::{NO_TEXT, Regex, Regexes};
 
 /// A question to the lexer costs about as much as this many other steps.
-pub(super) const STEPS_OF_A_QUESTION: usize = 200;
+pub(crate) const STEPS_OF_A_QUESTION: usize = 200;
 
 #[derive(Clone, Default)]
-pub(super) struct Strings<'a> {
+pub(crate) struct Strings<'a> {
     pub lengths: Counts,
     patterns: Vec<Rc<Pattern>>,
     /// A string must equal each of these.
