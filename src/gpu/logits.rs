@@ -13,9 +13,17 @@ use crate::kernels::{Dtype, Logit, Logits};
 pub(crate) enum Memory<'a> {
     Device(&'a wgpu::Buffer),
     Host(&'a [u8]),
-    /// JavaScript's, which may be more than wasm's memory can hold at once.
     #[cfg(all(target_arch = "wasm32", feature = "js"))]
-    Script(&'a js_sys::Uint8Array),
+    External(&'a dyn ExternalBytes),
+}
+
+/// Bytes outside wasm's memory, which may be more than it can hold at once.
+#[cfg(all(target_arch = "wasm32", feature = "js"))]
+pub(crate) trait ExternalBytes: std::fmt::Debug {
+    fn size(&self) -> u64;
+
+    /// Calls `work` once, with a copy of the bytes in `span`.
+    fn lend(&self, span: Range<u64>, work: &mut dyn FnMut(&[u8]));
 }
 
 /// Rows of logits for the [`Gpu`](super::Gpu): in a buffer, or in a slice that gets uploaded.
@@ -171,8 +179,11 @@ impl<'a> GpuLogits<'a> {
             Memory::Device(_) => work(&[]),
             Memory::Host(bytes) => work(&bytes[span.start as usize..end as usize]),
             #[cfg(all(target_arch = "wasm32", feature = "js"))]
-            Memory::Script(bytes) => {
-                crate::wasm::with_bytes(&bytes.subarray(span.start as u32, end as u32), work)
+            Memory::External(bytes) => {
+                let (mut work, mut result) = (Some(work), None);
+                bytes
+                    .lend(span.start..end, &mut |copy| result = work.take().map(|work| work(copy)));
+                result.expect("`lend` calls its closure once")
             }
         }
     }
@@ -184,7 +195,7 @@ impl Memory<'_> {
             Self::Device(buffer) => buffer.size(),
             Self::Host(bytes) => bytes.len() as u64,
             #[cfg(all(target_arch = "wasm32", feature = "js"))]
-            Self::Script(bytes) => bytes.length().into(),
+            Self::External(bytes) => bytes.size(),
         }
     }
 }

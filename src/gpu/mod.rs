@@ -43,7 +43,11 @@ pub use run::{GpuIds, RunAhead};
 pub use stats::GpuStats;
 use stats::Meter;
 #[cfg(all(target_arch = "wasm32", feature = "js"))]
-pub(crate) use {calls::Arrived, logits::Memory, run::Queue};
+pub(crate) use {
+    calls::Arrived,
+    logits::{ExternalBytes, Memory},
+    run::Queue,
+};
 
 use super::{submit, wgpu};
 use crate::error::{Code, Error, Result};

@@ -32,7 +32,7 @@ pub(crate) use needs::assess;
 pub(crate) use options::GrammarEngine;
 pub use options::SamplerOptions;
 use phase::Phases;
-pub(crate) use processor::HostValue;
+pub(crate) use processor::BindingState;
 pub use processor::{Processor, ProcessorContext};
 pub(crate) use setup::Setup;
 pub use step::{FinishReason, Step, StopReason, Text};
@@ -81,7 +81,7 @@ pub struct Sampler {
     /// Why the last token or `finish` has ended it. The length limit needs no state.
     ending: Option<FinishReason>,
     stop_reason: Option<StopReason>,
-    host_value: HostValue,
+    binding: Option<Box<dyn BindingState>>,
 }
 
 fn check_choice_index(index: u32) -> Result<u32> {
@@ -131,7 +131,7 @@ impl Sampler {
             memories: Vec::new(),
             ending: None,
             stop_reason: None,
-            host_value: options.host_value.clone(),
+            binding: options.binding.clone(),
         };
         sampler.restart_guide().map(|()| sampler)
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::processor::{HostValue, Processor};
+use super::processor::{BindingState, Processor};
 use crate::constraint::{Constraint, GrammarSpec};
 use crate::error::Result;
 use crate::vocabulary::Vocabulary;
@@ -25,7 +25,7 @@ pub struct SamplerOptions {
     pub(crate) choice_index: Option<u32>,
     pub(crate) vocabulary: Option<Vocabulary>,
     pub(crate) processors: Vec<Arc<dyn Processor>>,
-    pub(crate) host_value: HostValue,
+    pub(crate) binding: Option<Box<dyn BindingState>>,
     pub(crate) constraint: Option<Arc<dyn Constraint>>,
     /// With the vocabulary that it was made for.
     pub(crate) grammar_engine: Option<(GrammarEngine, Vocabulary)>,
@@ -43,7 +43,7 @@ impl SamplerOptions {
             choice_index: None,
             vocabulary: None,
             processors: Vec::new(),
-            host_value: HostValue::default(),
+            binding: None,
             constraint: None,
             grammar_engine: None,
         }

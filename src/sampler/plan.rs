@@ -119,7 +119,7 @@ impl Sampler {
                 setup,
                 prompt: self.prompt(),
                 output: self.output(),
-                host_value: &self.host_value,
+                binding: self.binding.as_deref(),
             },
             forced: self.forced_at(position).map(|(token, field)| (token, field.name())),
             fixed_mask: setup.allowed.as_ref().map(TokenMask::words),

@@ -1,5 +1,6 @@
 //! The caller's own edits to a row.
 
+use std::any::Any;
 use std::fmt;
 
 use super::Setup;
@@ -40,22 +41,22 @@ where
     }
 }
 
-/// What a host language keeps for one sampler's processors. A fork clones it.
-#[derive(Clone, Default)]
-pub(crate) struct HostValue {
-    #[cfg(all(target_arch = "wasm32", feature = "js"))]
-    pub custom_params: crate::wasm::OwnCopy,
-    #[cfg(all(target_arch = "wasm32", feature = "js"))]
-    pub history: crate::wasm::Mirror,
+/// State that the binding of another language keeps for one sampler's processors.
+#[cfg_attr(not(all(target_arch = "wasm32", feature = "js")), allow(dead_code))]
+pub(crate) trait BindingState: Any + Send + Sync {
+    /// The copy that a fork of the sampler gets.
+    fn fork(&self) -> Box<dyn BindingState>;
+
+    /// Called after a rollback, with the number of output tokens that remain.
+    fn truncate_output(&mut self, length: usize);
+
+    /// Called when the sampler gets another prompt.
+    fn forget_history(&mut self);
 }
 
-impl HostValue {
-    /// Says that of the history, only the prompt and the first `output_length` tokens still hold;
-    /// or with None, nothing.
-    #[cfg_attr(not(all(target_arch = "wasm32", feature = "js")), expect(unused_variables))]
-    pub fn forget_beyond(&mut self, output_length: Option<usize>) {
-        #[cfg(all(target_arch = "wasm32", feature = "js"))]
-        self.history.forget_beyond(output_length);
+impl Clone for Box<dyn BindingState> {
+    fn clone(&self) -> Self {
+        self.fork()
     }
 }
 
@@ -65,7 +66,7 @@ pub struct ProcessorContext<'a> {
     pub(super) prompt: &'a [u32],
     pub(super) output: &'a [u32],
     #[cfg_attr(not(all(target_arch = "wasm32", feature = "js")), expect(dead_code))]
-    pub(crate) host_value: &'a HostValue,
+    pub(crate) binding: Option<&'a dyn BindingState>,
 }
 
 impl ProcessorContext<'_> {

@@ -163,7 +163,9 @@ impl Sampler {
         self.history.recount();
         self.phases.truncate(self.history.tokens().len());
         self.memories.truncate(length);
-        self.host_value.forget_beyond(Some(length));
+        if let Some(binding) = &mut self.binding {
+            binding.truncate_output(length);
+        }
         if tokens > 0 {
             (self.ending, self.stop_reason) = (None, None);
         }
@@ -234,7 +236,9 @@ impl Sampler {
             phases: Phases::new(self.setup.markers.as_ref(), prompt),
             ..self.clone()
         };
-        next.host_value.forget_beyond(None);
+        if let Some(binding) = &mut next.binding {
+            binding.forget_history();
+        }
         next.restart_guide()?;
         next.history.expect(self.output().len());
         for &token in self.output() {

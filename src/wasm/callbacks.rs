@@ -1,8 +1,12 @@
 //! JavaScript's processors and constraints, behind the Rust traits.
 
+use std::any::Any;
+
 use js_sys::{Float32Array, Function, Uint32Array};
 use wasm_bindgen::prelude::*;
 
+use super::history::HistoryCopy;
+use crate::sampler::BindingState;
 use crate::{Code, Constraint, Error, Processor, ProcessorContext, Result};
 
 #[wasm_bindgen]
@@ -37,15 +41,28 @@ extern "C" {
     fn structured_clone(value: &JsValue) -> Result<JsValue, JsValue>;
 }
 
-/// A value that processors may write to, so each fork has a copy of its own.
-#[derive(Default)]
-pub(crate) struct OwnCopy(pub JsValue);
+/// The JavaScript values that one sampler gives to its processors.
+pub(super) struct ProcessorValues {
+    /// Processors may write to this object, so each fork has a copy of its own.
+    pub custom_params: JsValue,
+    pub history: HistoryCopy,
+}
 
-impl Clone for OwnCopy {
-    fn clone(&self) -> Self {
-        // What holds a function cannot be copied, and stays shared.
-        let copy = self.0.is_object().then(|| structured_clone(&self.0).ok()).flatten();
-        Self(copy.unwrap_or_else(|| self.0.clone()))
+impl BindingState for ProcessorValues {
+    fn fork(&self) -> Box<dyn BindingState> {
+        // An object that holds a function cannot be copied, and stays shared.
+        let original = &self.custom_params;
+        let copy = original.is_object().then(|| structured_clone(original).ok()).flatten();
+        let custom_params = copy.unwrap_or_else(|| original.clone());
+        Box::new(Self { custom_params, history: self.history.clone() })
+    }
+
+    fn truncate_output(&mut self, length: usize) {
+        self.history.truncate_output(length);
+    }
+
+    fn forget_history(&mut self) {
+        self.history = HistoryCopy::default();
     }
 }
 
@@ -63,9 +80,12 @@ impl Processor for JsProcessor {
     fn process(&self, logits: &mut [f32], context: &ProcessorContext<'_>) -> Result<()> {
         // A copy, because a view would go dead if the callback made wasm memory grow.
         let copy = Float32Array::from(&*logits);
-        let history = &context.host_value.history;
-        let (prompt, output) = (history.prompt(context.prompt()), history.output(context.output()));
-        let custom_params = &context.host_value.custom_params.0;
+        let ProcessorValues { custom_params, history } = context
+            .binding
+            .and_then(|state| (state as &dyn Any).downcast_ref())
+            .expect("a request with processors gives its samplers their values");
+        let prompt = history.prompt(context.prompt());
+        let output = history.output(context.output());
         self.0.call4(&JsValue::NULL, &copy, &prompt, &output, custom_params).map_err(caught)?;
         copy.copy_to(logits);
         Ok(())

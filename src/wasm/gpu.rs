@@ -7,7 +7,7 @@ use wasm_bindgen_futures::future_to_promise;
 
 use super::batch::Batch;
 use super::values;
-use crate::wgpu31::gpu::{Arrived, Memory, Waiting};
+use crate::wgpu31::gpu::{Arrived, ExternalBytes, Memory, Waiting};
 use crate::{Gpu, GpuLogits, Result};
 
 #[wasm_bindgen]
@@ -115,7 +115,7 @@ impl GpuHandle {
         logits: &Uint8Array,
         layout: Layout,
     ) -> Result<Promise> {
-        self.sample(batch, layout.of(Memory::Script(logits)))
+        self.sample(batch, layout.of(Memory::External(logits)))
     }
 
     pub fn apply_penalties(&self, batch: &Batch, buffer: &BufferHandle, layout: Layout) -> Promise {
@@ -136,5 +136,15 @@ impl GpuHandle {
 
     pub fn release(&self) {
         self.0.release();
+    }
+}
+
+impl ExternalBytes for Uint8Array {
+    fn size(&self) -> u64 {
+        self.length().into()
+    }
+
+    fn lend(&self, span: std::ops::Range<u64>, work: &mut dyn FnMut(&[u8])) {
+        super::values::with_bytes(&self.subarray(span.start as u32, span.end as u32), work);
     }
 }

@@ -13,7 +13,7 @@ mod gpu;
 #[cfg(feature = "js-grammar")]
 mod grammar;
 #[cfg(feature = "js")]
-mod mirror;
+mod history;
 #[cfg(feature = "js")]
 mod request;
 #[cfg(feature = "js")]
@@ -28,8 +28,6 @@ mod values;
 mod vocabulary;
 
 use wasm_bindgen::prelude::*;
-#[cfg(feature = "js")]
-pub(crate) use {callbacks::OwnCopy, mirror::Mirror, values::with_bytes};
 
 use crate::json::Json;
 use crate::{Diagnostic, Error, Result, Vocabulary};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use js_sys::Function;
 use wasm_bindgen::prelude::*;
 
-use super::callbacks::{Foreign, JsConstraint, JsProcessor, OwnCopy, caught};
+use super::callbacks::{Foreign, JsConstraint, JsProcessor, ProcessorValues, caught};
 use super::sampler::{BeamHandle, SamplerHandle};
 use super::vocabulary::VocabularyHandle;
 use crate::json::Json;
@@ -131,9 +131,12 @@ impl Request {
     /// The options, with the copy of `custom_params` that the processors may write to.
     fn options_for(&self, params: &Params) -> SamplerOptions {
         let mut options = self.options.clone();
-        let custom = params.custom_params().filter(|_| !options.processors.is_empty());
-        let parsed = custom.and_then(|text| js_sys::JSON::parse(&text).ok());
-        options.host_value.custom_params = OwnCopy(parsed.unwrap_or(JsValue::NULL));
+        if !options.processors.is_empty() {
+            let parsed = params.custom_params().and_then(|text| js_sys::JSON::parse(&text).ok());
+            let custom_params = parsed.unwrap_or(JsValue::NULL);
+            options.binding =
+                Some(Box::new(ProcessorValues { custom_params, history: Default::default() }));
+        }
         options
     }
 

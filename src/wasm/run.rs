@@ -70,7 +70,7 @@ impl RunHandle {
         layout: Layout,
         ids: Option<IdsHandle>,
     ) -> Result<()> {
-        self.enqueue(batch, layout.of(Memory::Script(logits)), ids)
+        self.enqueue(batch, layout.of(Memory::External(logits)), ids)
     }
 
     /// Starts a read-back, and returns the ticket for `arrival` and `record`.

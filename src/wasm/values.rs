@@ -14,7 +14,7 @@ pub(super) fn dtype(code: u8) -> Dtype {
 }
 
 /// Lends a copy of `bytes` in wasm memory, aligned for any logit.
-pub(crate) fn with_bytes<T>(bytes: &Uint8Array, work: impl FnOnce(&[u8]) -> T) -> T {
+pub(super) fn with_bytes<T>(bytes: &Uint8Array, work: impl FnOnce(&[u8]) -> T) -> T {
     thread_local!(static STAGING: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
     const CACHE_LINE: usize = 64;
     let (mut staging, length) = (STAGING.take(), bytes.length() as usize);

@@ -18,21 +18,20 @@ struct Copies {
 
 /// The mutex is only to keep a sampler `Sync`.
 #[derive(Default)]
-pub(crate) struct Mirror(Mutex<Copies>);
+pub(crate) struct HistoryCopy(Mutex<Copies>);
 
-impl Clone for Mirror {
+impl Clone for HistoryCopy {
     fn clone(&self) -> Self {
         Self(Mutex::new(self.copies().clone()))
     }
 }
 
-impl Mirror {
+impl HistoryCopy {
     fn copies(&self) -> MutexGuard<'_, Copies> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn forget_beyond(&mut self, output_length: Option<usize>) {
-        let Some(length) = output_length else { return *self = Self::default() };
+    pub fn truncate_output(&mut self, length: usize) {
         let mut copies = self.copies();
         while copies.links > length {
             copies.output = copies.output.unchecked_ref::<Array>().get(1);
