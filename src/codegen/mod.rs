@@ -7,10 +7,11 @@ use serde_json::{Value, json};
 
 use crate::error::Code;
 use crate::json::Json;
+use crate::params::Dialect;
 use crate::params::choices::Named;
 use crate::params::fields::{CONTROLS, Field, Role, Settings};
 use crate::params::range::Range;
-use crate::params::{Dialect, keys};
+use crate::params::read::keys;
 use shape::{Type, shape};
 
 fn quoted(names: impl IntoIterator<Item = &'static str>, separator: &str) -> String {
@@ -18,7 +19,7 @@ fn quoted(names: impl IntoIterator<Item = &'static str>, separator: &str) -> Str
 }
 
 fn defaults() -> Settings {
-    crate::params::draft::Draft::of_dialect(Dialect::Default).unwrap().settings
+    crate::params::read::pending::PendingParams::of_dialect(Dialect::Default).unwrap().settings
 }
 
 fn plain(json: &Json) -> Value {

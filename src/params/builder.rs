@@ -25,7 +25,7 @@ pub struct ParamsBuilder {
 }
 
 impl ParamsBuilder {
-    pub(super) fn with(mut self, field: Field, value: Json) -> Self {
+    pub(crate) fn with(mut self, field: Field, value: Json) -> Self {
         self.entries.retain(|entry| entry.0 != field);
         self.entries.push((field, value));
         self
@@ -47,24 +47,24 @@ impl ParamsBuilder {
     }
 }
 
-pub(super) fn texts(texts: impl IntoIterator<Item: AsRef<str>>) -> Json {
+pub(crate) fn texts(texts: impl IntoIterator<Item: AsRef<str>>) -> Json {
     Json::List(texts.into_iter().map(|text| Json::text(text.as_ref())).collect())
 }
 
-pub(super) fn ids(ids: impl IntoIterator<Item: Borrow<u32>>) -> Json {
+pub(crate) fn ids(ids: impl IntoIterator<Item: Borrow<u32>>) -> Json {
     Json::List(ids.into_iter().map(|id| id.borrow().json()).collect())
 }
 
-pub(super) fn biases(biases: impl IntoIterator<Item: Borrow<(u32, f64)>>) -> Json {
+pub(crate) fn biases(biases: impl IntoIterator<Item: Borrow<(u32, f64)>>) -> Json {
     Json::List(biases.into_iter().map(|pair| pair.borrow().json()).collect())
 }
 
-pub(super) fn json_text(json: impl Display) -> Json {
+pub(crate) fn json_text(json: impl Display) -> Json {
     Json::Text(json.to_string())
 }
 
 /// What the builder's methods take.
-pub(super) trait Argument {
+pub(crate) trait Argument {
     fn json(&self) -> Json;
 }
 

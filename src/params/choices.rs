@@ -187,7 +187,7 @@ impl<S: Stage> Setting for Order<S> {
     }
 }
 
-pub(super) fn repeated(stage: &Json) -> Fault {
+pub(crate) fn repeated(stage: &Json) -> Fault {
     let message = format!("names {} twice; each stage runs once", stage.quoted());
     Fault::new(Code::Conflict, message)
 }

@@ -1,4 +1,4 @@
-//! Each engine's defaults, ranges and habits, as data that is applied when a request is read.
+//! Each engine's defaults, ranges and quirks, as data that is applied when a request is read.
 
 use std::fmt;
 use std::str::FromStr;
@@ -83,7 +83,7 @@ impl FromStr for Dialect {
 
 /// Something that an engine does, which defaults and ranges cannot say.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Habit {
+pub(crate) enum Quirk {
     TopPZeroIsGreedy,
     /// …unless top-k is off too, which is greedy.
     TopPZeroIsOff,
@@ -105,11 +105,11 @@ pub(super) enum Habit {
     CutoffsAreInTenThousandths,
 }
 
-pub(super) struct Profile {
+pub(crate) struct Profile {
     /// A request in JSON, which the caller's overrides.
     pub defaults: &'static str,
     pub ranges: &'static [(Field, Range)],
-    pub habits: &'static [Habit],
+    pub quirks: &'static [Quirk],
     /// More keys that pass without remark.
     pub envelope: &'static str,
 }
@@ -121,7 +121,7 @@ const REPETITION_UP_TO_TWO: (Field, Range) =
 const ANY_PRESENCE: (Field, Range) = (Field::PresencePenalty, Range::ANY);
 const ANY_FREQUENCY: (Field, Range) = (Field::FrequencyPenalty, Range::ANY);
 
-const PLAIN: Profile = Profile { defaults: "{}", ranges: &[], habits: &[], envelope: "" };
+const PLAIN: Profile = Profile { defaults: "{}", ranges: &[], quirks: &[], envelope: "" };
 
 const DEFAULT: Profile = Profile { defaults: r#"{ "stop_scope": "answer" }"#, ..PLAIN };
 
@@ -149,7 +149,7 @@ const TOKENSPEED: Profile = Profile {
         (Field::Logprobs, Range::closed(0.0, 0.0)),
         (Field::TopLogprobs, Range::closed(0.0, 0.0)),
     ],
-    habits: &[Habit::IgnoreEosClearsStopTokens],
+    quirks: &[Quirk::IgnoreEosClearsStopTokens],
     ..PLAIN
 };
 
@@ -165,7 +165,7 @@ const SGLANG: Profile = Profile {
         REPETITION_UP_TO_TWO,
         (Field::Seed, Range::ANY),
     ],
-    habits: &[Habit::IgnoreEosClearsStopTokens],
+    quirks: &[Quirk::IgnoreEosClearsStopTokens],
     ..PLAIN
 };
 
@@ -177,11 +177,11 @@ const VLLM: Profile = Profile {
             "typical_p", "epsilon_cutoff", "eta_cutoff", "xtc"]
     }"#,
     ranges: &[(Field::Temperature, UP_TO_TWO), (Field::Logprobs, Range::at_least(-1.0))],
-    habits: &[
-        Habit::TemperatureIsAtLeastAHundredth,
-        Habit::BiasesClampToAHundred,
-        Habit::GreedyMakesOneChoice,
-        Habit::LengthKeysOutrankEachOther,
+    quirks: &[
+        Quirk::TemperatureIsAtLeastAHundredth,
+        Quirk::BiasesClampToAHundred,
+        Quirk::GreedyMakesOneChoice,
+        Quirk::LengthKeysOutrankEachOther,
     ],
     ..PLAIN
 };
@@ -189,7 +189,7 @@ const VLLM: Profile = Profile {
 const HUGGING_FACE: Profile = Profile {
     defaults: r#"{ "greedy": true, "top_k": 50, "forced_bos_scope": "all" }"#,
     ranges: &[(Field::TopP, UNIT)],
-    habits: &[Habit::TopPZeroIsGreedy, Habit::EosIsNeverABadWord],
+    quirks: &[Quirk::TopPZeroIsGreedy, Quirk::EosIsNeverABadWord],
     ..PLAIN
 };
 
@@ -208,13 +208,13 @@ const LLAMA_CPP: Profile = Profile {
         ANY_PRESENCE,
         ANY_FREQUENCY,
     ],
-    habits: &[
-        Habit::TopPZeroIsGreedy,
-        Habit::IgnoreEosBansEos,
-        Habit::LargestU32IsNoSeed,
-        Habit::MirostatDropsPenalties,
-        Habit::LastFiltersNeedAChain,
-        Habit::LengthKeysOutrankEachOther,
+    quirks: &[
+        Quirk::TopPZeroIsGreedy,
+        Quirk::IgnoreEosBansEos,
+        Quirk::LargestU32IsNoSeed,
+        Quirk::MirostatDropsPenalties,
+        Quirk::LastFiltersNeedAChain,
+        Quirk::LengthKeysOutrankEachOther,
     ],
     ..PLAIN
 };
@@ -228,7 +228,7 @@ const TENSORRT_LLM: Profile = Profile {
             "typical_p", "epsilon_cutoff", "eta_cutoff", "xtc"]
     }"#,
     ranges: &[(Field::TopP, UNIT), ANY_PRESENCE, ANY_FREQUENCY],
-    habits: &[Habit::TopPZeroIsGreedy, Habit::AnyFilterSamples],
+    quirks: &[Quirk::TopPZeroIsGreedy, Quirk::AnyFilterSamples],
     ..PLAIN
 };
 
@@ -248,7 +248,7 @@ const OLLAMA: Profile = Profile {
         ANY_FREQUENCY,
         (Field::MaxNewTokens, Range::at_least(-2.0)),
     ],
-    habits: &[Habit::TopPZeroIsGreedy],
+    quirks: &[Quirk::TopPZeroIsGreedy],
     envelope: "_debug_render_only",
 };
 
@@ -266,12 +266,12 @@ const SILLYTAVERN: Profile = Profile {
         ANY_PRESENCE,
         ANY_FREQUENCY,
     ],
-    habits: &[
-        Habit::TopPZeroIsGreedy,
-        Habit::WindowZeroIsEverything,
-        Habit::CutoffsAreInTenThousandths,
+    quirks: &[
+        Quirk::TopPZeroIsGreedy,
+        Quirk::WindowZeroIsEverything,
+        Quirk::CutoffsAreInTenThousandths,
     ],
-    envelope: super::entries::sillytavern::ENVELOPE,
+    envelope: super::read::entries::sillytavern::ENVELOPE,
 };
 
 const LM_STUDIO: Profile = Profile {
@@ -282,24 +282,24 @@ const LM_STUDIO: Profile = Profile {
         "filter_order": ["top_n_sigma", "top_k", "typical_p", "top_p", "min_p",
             "epsilon_cutoff", "eta_cutoff", "xtc", "temperature"]
     }"#,
-    envelope: super::entries::lm_studio::ENVELOPE,
+    envelope: super::read::entries::lm_studio::ENVELOPE,
     ..LLAMA_CPP
 };
 
 const ONNXRUNTIME_GENAI: Profile = Profile {
     defaults: r#"{ "greedy": true, "top_k": 50, "top_p": 0, "early_stopping": true }"#,
     ranges: &[(Field::TopP, UNIT)],
-    habits: &[Habit::TopPZeroIsOff],
+    quirks: &[Quirk::TopPZeroIsOff],
     envelope: "batch_size past_present_share_buffer chunk_size engine",
 };
 
 impl Dialect {
-    pub(super) fn from_json(json: &Json) -> Result<Self> {
+    pub(crate) fn from_json(json: &Json) -> Result<Self> {
         Self::named(json)
             .map_err(|fault| Error::on(fault.code, "dialect", format!("dialect {}", fault.message)))
     }
 
-    pub(super) fn profile(self) -> &'static Profile {
+    pub(crate) fn profile(self) -> &'static Profile {
         match self {
             Self::Default => &DEFAULT,
             Self::OpenAi => &OPENAI,
@@ -318,7 +318,7 @@ impl Dialect {
     }
 
     /// The range of a field, if this dialect has its own.
-    pub(super) fn own_range(self, field: Field) -> Option<Range> {
+    pub(crate) fn own_range(self, field: Field) -> Option<Range> {
         self.profile().ranges.iter().find(|entry| entry.0 == field).map(|entry| entry.1)
     }
 }

@@ -1,7 +1,7 @@
 //! Settings that hold JSON of their own, whose keys are never folded or reordered.
 
 use super::fields::Field;
-use super::keys::is_listed;
+use super::read::keys::is_listed;
 use super::setting::{Criteria, Fault, Read, Setting};
 use crate::json::{self, Json};
 use crate::spelling::same_key;
@@ -36,7 +36,7 @@ impl Setting for Document {
 }
 
 /// JavaScript moves keys such as "2024" to the front, so only text keeps such a schema's order.
-pub(super) fn has_index_key(json: &Json) -> bool {
+pub(crate) fn has_index_key(json: &Json) -> bool {
     let is_index = |key: &str| !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_digit());
     match json {
         Json::Object(members) => {
@@ -48,13 +48,13 @@ pub(super) fn has_index_key(json: &Json) -> bool {
 }
 
 /// The schema inside OpenAI's `{ name, strict, schema }`, which as a schema would allow anything.
-pub(super) fn wrapped_schema(wrapper: &Json) -> Option<&Json> {
+pub(crate) fn wrapped_schema(wrapper: &Json) -> Option<&Json> {
     let is_wrapper = |(key, _): &(String, Json)| is_listed("name description strict schema", key);
     let inner = wrapper.get("schema").filter(|inner| matches!(inner, Json::Object(_)))?;
     wrapper.members().iter().all(is_wrapper).then(|| wrapped_schema(inner).unwrap_or(inner))
 }
 
-pub(super) fn unquoted(json: &Json) -> Read<Json> {
+pub(crate) fn unquoted(json: &Json) -> Read<Json> {
     let Json::Text(text) = json else { return Ok(json.clone()) };
     // Parsed inside a list, the text may nest only as deep as it could in canonical parameters.
     let text = text.trim_start_matches('\u{FEFF}');

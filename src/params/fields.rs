@@ -128,7 +128,7 @@ macro_rules! fields {
 }
 
 /// The default settings, made once for all that only compare with them.
-pub(super) static NEUTRAL: LazyLock<Settings> = LazyLock::new(Settings::default);
+pub(crate) static NEUTRAL: LazyLock<Settings> = LazyLock::new(Settings::default);
 
 const UNIT: Range = Range::closed(0.0, 1.0);
 const COUNT: Range = Range::at_least(0.0);

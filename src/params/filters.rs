@@ -3,9 +3,11 @@
 //! A filter removes tokens from a step's distribution, or reweighs them. The code that does so is
 //! in the module `filter`.
 
-use super::canonical::GREEDY_BELOW;
 use super::choices::{Named, Stage};
 use super::fields::{Field, Settings};
+
+/// A temperature below this is greedy, and one this near to 1 is neutral.
+pub(crate) const GREEDY_BELOW: f64 = 1e-6;
 
 /// How a filter relates to the fields of a request.
 pub(crate) struct FilterSpec {

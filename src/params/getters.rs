@@ -62,4 +62,4 @@ macro_rules! getter {
     };
 }
 
-pub(super) use getter;
+pub(crate) use getter;

@@ -36,7 +36,7 @@ fn read_texts(json: &Json) -> Read<Vec<String>> {
 }
 
 /// The texts of a list that has been written as text, with its brackets or without.
-pub(super) fn list_in_text(json: &Json) -> Option<Json> {
+pub(crate) fn list_in_text(json: &Json) -> Option<Json> {
     let text = json.as_str()?.trim();
     let has_brackets = text.starts_with('[');
     let list =
@@ -45,7 +45,7 @@ pub(super) fn list_in_text(json: &Json) -> Option<Json> {
     (is_list && (has_brackets || list.items().len() > 1)).then(|| without_blanks(&list))
 }
 
-pub(super) fn without_blanks(list: &Json) -> Json {
+pub(crate) fn without_blanks(list: &Json) -> Json {
     Json::List(list.items().iter().filter(|item| !item.is_blank()).cloned().collect())
 }
 
@@ -169,7 +169,7 @@ fn read_pair(json: &Json) -> Read<(&Json, &Json)> {
 }
 
 /// Sorts by key and drops zeros. A key that has two biases is ambiguous: engines add or overwrite.
-fn settle<K: Ord>(mut biases: Vec<(K, f64)>, show: fn(&K) -> Json) -> Read<Vec<(K, f64)>> {
+fn sorted_biases<K: Ord>(mut biases: Vec<(K, f64)>, show: fn(&K) -> Json) -> Read<Vec<(K, f64)>> {
     sort_by(&mut biases, |a, b| a.0.cmp(&b.0));
     biases.dedup();
     if let Some(pair) = biases.windows(2).find(|pair| pair[0].0 == pair[1].0) {
@@ -217,7 +217,7 @@ impl Setting for Bias {
             Json::List(pairs) => pairs.iter().try_for_each(|pair| add(read_pair(pair)?))?,
             _ => return Err(Fault::wrong_type("an object or a list of pairs", json)),
         }
-        settle(biases, |&id| Json::Integer(id.into())).map(Self)
+        sorted_biases(biases, |&id| Json::Integer(id.into())).map(Self)
     }
 
     fn write(&self) -> Json {
@@ -239,7 +239,7 @@ impl Setting for SequenceBias {
             Ok((read_sequence(ids, criteria)?, read_bias(bias, criteria)?))
         };
         let biases = json.items().iter().map(entry).collect::<Read<_>>()?;
-        settle(biases, |ids: &Vec<u32>| write_ids(ids)).map(Self)
+        sorted_biases(biases, |ids: &Vec<u32>| write_ids(ids)).map(Self)
     }
 
     fn write(&self) -> Json {

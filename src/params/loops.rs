@@ -26,7 +26,7 @@ const MEMBERS: [(&str, usize); 3] = [
 ];
 
 impl RepetitionDetection {
-    pub(super) fn to_json(self) -> Json {
+    pub(crate) fn to_json(self) -> Json {
         let values = [self.max_pattern_size, self.min_pattern_size, self.min_count];
         Json::object([0, 1, 2].map(|at| (MEMBERS[at].0, Json::Integer(values[at].into()))))
     }

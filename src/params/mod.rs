@@ -1,54 +1,43 @@
 //! Any request to canonical, valid [`Params`].
 //!
-//! A request's keys are listed (`entries`) and read one by one (`read`). It is laid over the model's
-//! config (`config`), given its engine's meaning (`habits`), checked as a whole and made canonical
-//! (`canonical`), and held to the app's limits (`policy`). `stages` runs these in turn.
+//! `fields.rs` declares every field, and `filters.rs` every filter. The files beside them define the
+//! types of the fields' values. The module `read` takes a request through the stages of validation.
 
 mod builder;
-mod canonical;
 pub(crate) mod choices;
-mod config;
 mod dialect;
 pub(crate) mod documents;
-pub(crate) mod draft;
-mod effects;
-pub(crate) mod entries;
 pub(crate) mod fields;
 mod filters;
 mod getters;
-mod habits;
-pub(crate) mod keys;
 pub(crate) mod lists;
 pub(crate) mod loops;
-mod policy;
 pub(crate) mod range;
 pub(crate) mod read;
 pub(crate) mod samplers;
 pub(crate) mod setting;
-mod shorthands;
-mod stages;
 pub(crate) mod template;
 pub(crate) mod tools;
 
 use std::sync::Arc;
 
 pub use builder::ParamsBuilder;
-pub(crate) use canonical::GREEDY_BELOW;
 pub(crate) use choices::{
     ClosedObjects, EarlyStopping, LogprobsMode, Named, Penalty, Scope, Stage, StopScope, Whitespace,
 };
 pub use dialect::Dialect;
-use draft::{Draft, Origin};
 use fields::Role;
 pub(crate) use fields::{Field, Settings};
 pub(crate) use filters::Filter;
-#[cfg(all(target_arch = "wasm32", feature = "js"))]
-pub(crate) use keys::is_read;
+pub(crate) use filters::GREEDY_BELOW;
 pub use loops::RepetitionDetection;
-pub(crate) use read::parse;
 #[cfg(all(target_arch = "wasm32", feature = "js"))]
-pub(crate) use stages::SessionDefaults;
-pub(crate) use stages::{ReadOptions, Reading};
+pub(crate) use read::SessionDefaults;
+#[cfg(all(target_arch = "wasm32", feature = "js"))]
+pub(crate) use read::keys::is_read;
+use read::pending::{PendingParams, SetBy};
+pub(crate) use read::values::parse;
+pub(crate) use read::{ReadOptions, Reading};
 pub(crate) use tools::ToolChoice;
 #[cfg(all(target_arch = "wasm32", any(feature = "js", feature = "js-grammar")))]
 pub(crate) use tools::{ToolFormat, Tools};
@@ -78,7 +67,7 @@ pub struct Params(Arc<Validated>);
 #[derive(Clone)]
 struct Validated {
     settings: Settings,
-    origins: Vec<Origin>,
+    set_by: Vec<SetBy>,
     /// By field: whether it differs from neutral.
     on: Vec<bool>,
     warnings: Vec<Diagnostic>,
@@ -138,7 +127,7 @@ impl Params {
         // What this request got from a config or a limit lies lowest.
         let layer = |field| {
             let is_inherited =
-                matches!(self.0.origins[field as usize], Origin::Config | Origin::Limit);
+                matches!(self.0.set_by[field as usize], SetBy::Config | SetBy::Limit);
             [(base, true), (self, is_inherited)]
                 .into_iter()
                 .find(|(params, counts)| *counts && params.is_on(field))
@@ -160,16 +149,16 @@ impl Params {
         Ok(laid)
     }
 
-    fn from_draft(draft: Draft, given: Json) -> Self {
-        let on = Field::ALL.iter().map(|&field| draft.is_on(field)).collect();
-        let Draft { settings, origins, warnings, dialect, .. } = draft;
-        Self(Arc::new(Validated { settings, origins, on, warnings, dialect, given }))
+    fn from_pending(pending: PendingParams, given: Json) -> Self {
+        let on = Field::ALL.iter().map(|&field| pending.is_on(field)).collect();
+        let PendingParams { settings, set_by, warnings, dialect, .. } = pending;
+        Self(Arc::new(Validated { settings, set_by, on, warnings, dialect, given }))
     }
 
     /// The request without `field`, if only the app's limits have set it.
     pub(crate) fn without_limit(&self, field: Field) -> Self {
         let mut params = self.clone();
-        if self.0.origins[field as usize] == Origin::Limit {
+        if self.0.set_by[field as usize] == SetBy::Limit {
             let changed = Arc::make_mut(&mut params.0);
             changed.settings.copy(field, &fields::NEUTRAL);
             changed.on[field as usize] = false;
@@ -200,7 +189,7 @@ impl Params {
 
     /// The field as the caller spelled it.
     pub(crate) fn spelling(&self, field: Field) -> &str {
-        self.0.origins[field as usize].spelling(field)
+        self.0.set_by[field as usize].spelling(field)
     }
 
     /// A fault of `field`, whose name starts the message.
@@ -244,8 +233,8 @@ pub(crate) fn count(value: i64) -> usize {
 /// Plain sampling at temperature 1.
 impl Default for Params {
     fn default() -> Self {
-        Self::from_draft(
-            Draft::neutral(Dialect::Default),
+        Self::from_pending(
+            PendingParams::neutral(Dialect::Default),
             Json::object([("dialect", Json::text("default"))]),
         )
     }

@@ -2,7 +2,7 @@
 
 use super::choices::{Named, Penalty, repeated};
 use super::filters::Filter;
-use super::keys::is_listed;
+use super::read::keys::is_listed;
 use super::setting::{Criteria, Fault, Read, Setting};
 use crate::error::Code;
 use crate::json::Json;

@@ -1,9 +1,9 @@
 //! What a request passes on to the chat template. A sampler only carries it, for whoever builds the prompt.
 
 use super::documents::Document;
-use super::draft::Draft;
 use super::fields::Field;
-use super::keys::is_listed;
+use super::read::keys::is_listed;
+use super::read::pending::PendingParams;
 use super::setting::{Criteria, Fault, Read, Setting, flag};
 use crate::error::Code;
 use crate::json::Json;
@@ -33,7 +33,7 @@ impl TemplateArguments {
     }
 
     /// These arguments, and those of `lower` that they do not name.
-    pub(super) fn over(&self, lower: &Self) -> Self {
+    pub(crate) fn over(&self, lower: &Self) -> Self {
         Self::of([self.members(), lower.members()].concat())
     }
 }
@@ -80,9 +80,9 @@ impl Setting for Effort {
     }
 }
 
-impl Draft {
+impl PendingParams {
     /// Turns `think` or `reasoning_effort` into the template's switches.
-    pub(super) fn expand_effort(&mut self, field: Field) {
+    pub(crate) fn expand_effort(&mut self, field: Field) {
         let switches = match self.settings.json(field) {
             Json::Null => return,
             thinks @ Json::Bool(_) => Json::object([("enable_thinking", thinks)]),
@@ -97,7 +97,7 @@ impl Draft {
         }
         self.settings.chat_template_kwargs = ours.over(theirs);
         if !self.is_written(Field::ChatTemplateKwargs) {
-            self.credit(Field::ChatTemplateKwargs, field);
+            self.attribute_to(Field::ChatTemplateKwargs, field);
         }
     }
 }

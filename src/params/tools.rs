@@ -1,9 +1,9 @@
 //! OpenAI's `tools` and `tool_choice`, and the format that the model writes calls in.
 
 use super::documents::unquoted;
-use super::draft::Draft;
 use super::fields::Field;
-use super::keys::{Key, classify, is_listed, member};
+use super::read::keys::{Key, classify, is_listed, member};
+use super::read::pending::PendingParams;
 use super::setting::{Criteria, Fault, Read, Setting, flag};
 use crate::error::{Code, Diagnostic};
 use crate::json::Json;
@@ -193,8 +193,8 @@ impl Setting for ToolChoice {
     }
 }
 
-impl Draft {
-    pub(super) fn settle_tools(&mut self) {
+impl PendingParams {
+    pub(crate) fn settle_tools(&mut self) {
         let format = self.settings.tool_format.0.filter(|format| format.has_bare_names());
         let tools = &self.settings.tools.0;
         for (index, tool) in tools.iter().enumerate() {

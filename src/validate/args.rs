@@ -5,11 +5,12 @@ use clap::{Arg, ArgMatches, Command};
 use super::ParseOptions;
 use crate::error::Result;
 use crate::json::Json;
-use crate::params::entries::Entries;
 use crate::params::fields::Field;
-use crate::params::keys::{self, Key};
+use crate::params::read::entries::Entries;
+use crate::params::read::keys::{self, Key};
+use crate::params::read::values;
 use crate::params::setting::amount;
-use crate::params::{Dialect, Params, read};
+use crate::params::{Dialect, Params};
 
 const FLAGS: [Field; 12] = [
     Field::NumBeams,
@@ -80,7 +81,7 @@ impl SamplingArgs {
         json: impl AsRef<[u8]>,
         options: &ParseOptions<'_>,
     ) -> Result<Params> {
-        let request = read::parse(json.as_ref()).map(|mut request| {
+        let request = values::parse(json.as_ref()).map(|mut request| {
             self.given.iter().for_each(|(field, text)| set(&mut request, *field, Json::text(text)));
             add_script_defaults(&mut request, options);
             request
@@ -96,7 +97,7 @@ fn add_script_defaults(request: &mut Json, options: &ParseOptions<'_>) {
         return;
     }
     let config =
-        options.read.defaults.and_then(|json| read::parse(json).ok()).unwrap_or(Json::Null);
+        options.read.defaults.and_then(|json| values::parse(json).ok()).unwrap_or(Json::Null);
     let config = Entries::of(&config).unwrap_or_default();
     let value = |field| entries.value_of(field).or(config.value_of(field)).and_then(amount);
     let (top_k, top_p) = (value(Field::TopK), value(Field::TopP).unwrap_or(0.0));

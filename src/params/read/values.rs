@@ -1,15 +1,15 @@
-//! Reads the keys of one JSON object into a [`Draft`], each field on its own.
+//! Reads the keys of one JSON object into a [`PendingParams`], each field on its own.
 
-use super::dialect::Dialect;
-use super::draft::{Draft, MOST_DIAGNOSTICS, Origin};
 use super::entries::{Entries, Entry};
-use super::fields::{Field, Settings};
 use super::keys::{Key, classify};
-use super::lists::list_in_text;
-use super::setting::{Criteria, amount, flag};
+use super::pending::{MOST_DIAGNOSTICS, PendingParams, SetBy};
 use crate::error::{Code, Diagnostic, Result};
 use crate::json::{self, Json, excerpt};
 use crate::limits;
+use crate::params::dialect::Dialect;
+use crate::params::fields::{Field, Settings};
+use crate::params::lists::list_in_text;
+use crate::params::setting::{Criteria, amount, flag};
 use crate::vocabulary::Vocabulary;
 
 /// What is known of the model.
@@ -28,24 +28,28 @@ pub(crate) fn parse(bytes: &[u8]) -> Result<Json> {
 
 /// Reads a request over its dialect's defaults, and expands its shorthands.
 /// Fails only if no key could be looked at.
-pub(crate) fn read(request: &Json, asked: Option<Dialect>, context: Context<'_>) -> Result<Draft> {
+pub(crate) fn read(
+    request: &Json,
+    asked: Option<Dialect>,
+    context: Context<'_>,
+) -> Result<PendingParams> {
     let mut entries = Entries::of(request)?;
     let dialect = entries.dialect(asked)?;
     entries.translate(dialect, context);
 
-    let mut draft = Draft::of_dialect(dialect)?;
-    draft.warnings = entries.warnings;
-    draft.errors = entries.errors;
+    let mut pending = PendingParams::of_dialect(dialect)?;
+    pending.warnings = entries.warnings;
+    pending.errors = entries.errors;
     for entry in &entries.list {
-        if draft.errors.len() < MOST_DIAGNOSTICS {
-            draft.take(entry, context);
+        if pending.errors.len() < MOST_DIAGNOSTICS {
+            pending.take(entry, context);
         }
     }
     if dialect == Dialect::Canonical {
-        draft.fill_in_stored();
+        pending.fill_in_stored();
     }
-    draft.expand_shorthands();
-    Ok(draft)
+    pending.expand_shorthands();
+    Ok(pending)
 }
 
 /// A setting among the members of an object. Short and common words could be anyone's keys.
@@ -54,16 +58,19 @@ fn setting_in(object: &Json) -> Option<&str> {
     keys.find(|key| key.len() > 4 && *key != "format" && matches!(classify(key), Key::Setting(_)))
 }
 
-impl Draft {
+impl PendingParams {
     /// The request `{}`.
     pub(crate) fn of_dialect(dialect: Dialect) -> Result<Self> {
-        let mut draft = Self::neutral(dialect);
-        draft.settings.think_first = dialect != Dialect::Canonical;
+        let mut pending = Self::neutral(dialect);
+        pending.settings.think_first = dialect != Dialect::Canonical;
         let defaults = json::parse(dialect.profile().defaults)?;
-        Entries::of(&defaults)?.list.iter().for_each(|entry| draft.take(entry, Context::default()));
-        draft.baseline = draft.settings.clone();
-        draft.origins.fill_with(|| Origin::Unset);
-        Ok(draft)
+        Entries::of(&defaults)?
+            .list
+            .iter()
+            .for_each(|entry| pending.take(entry, Context::default()));
+        pending.baseline = pending.settings.clone();
+        pending.set_by.fill_with(|| SetBy::Unset);
+        Ok(pending)
     }
 
     /// Gives the fields that stored parameters may lack the values with which their tokens were drawn.
@@ -156,7 +163,7 @@ impl Draft {
                 Diagnostic::new(Code::Conflict, key, message).related_to(self.spelling(field));
             return (!second.agrees_with(&self.settings, field)).then_some(conflict);
         }
-        self.origins[field as usize] = Origin::Written(key.to_owned());
+        self.set_by[field as usize] = SetBy::Written(key.to_owned());
         if self.settings.slot(field).is_unset_by(&self.settings.json(field)) {
             self.spellings_of_off.push((field, value.clone()));
         }

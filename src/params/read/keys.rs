@@ -2,9 +2,9 @@
 
 use std::sync::LazyLock;
 
-use super::fields::Field;
-use super::setting::{amount, flag};
 use crate::json::Json;
+use crate::params::fields::Field;
+use crate::params::setting::{amount, flag};
 use crate::sort::sort_by;
 use crate::spelling::{Word, same_key};
 

@@ -1,15 +1,15 @@
 //! Turns other engines' ways of writing a setting into the fields that they stand for.
 
-use super::choices::{LogprobsMode, Order, Penalty, Whitespace};
-use super::draft::Draft;
-use super::fields::Field;
-use super::filters::Filter;
+use super::pending::PendingParams;
+use crate::params::choices::{LogprobsMode, Order, Penalty, Whitespace};
+use crate::params::fields::Field;
+use crate::params::filters::Filter;
 
 /// These act on what the model's config gives, so they cannot be expanded before it is known.
-pub(super) const LASTING_SHORTHANDS: [Field; 2] = [Field::Samplers, Field::BanEosToken];
+pub(crate) const LASTING_SHORTHANDS: [Field; 2] = [Field::Samplers, Field::BanEosToken];
 
-impl Draft {
-    pub(super) fn expand_shorthands(&mut self) {
+impl PendingParams {
+    pub(crate) fn expand_shorthands(&mut self) {
         self.expand_do_sample();
         self.expand_logprobs();
         self.expand_response_format();
@@ -30,7 +30,7 @@ impl Draft {
             );
         }
         self.settings.json_whitespace = Whitespace::Spaced;
-        self.credit(Field::JsonWhitespace, Field::DisableAnyWhitespace);
+        self.attribute_to(Field::JsonWhitespace, Field::DisableAnyWhitespace);
     }
 
     fn expand_do_sample(&mut self) {
@@ -39,7 +39,7 @@ impl Draft {
             return self.conflict(Field::DoSample, Field::Greedy, "give only one");
         }
         self.settings.greedy = !samples;
-        self.credit(Field::Greedy, Field::DoSample);
+        self.attribute_to(Field::Greedy, Field::DoSample);
     }
 
     fn expand_logprobs(&mut self) {
@@ -47,7 +47,7 @@ impl Draft {
         if top > 0 {
             match self.settings.logprobs.0 {
                 None if !self.is_written(Field::Logprobs) => {
-                    self.credit(Field::Logprobs, Field::TopLogprobs);
+                    self.attribute_to(Field::Logprobs, Field::TopLogprobs);
                 }
                 None => self.conflict(Field::TopLogprobs, Field::Logprobs, "set logprobs to true"),
                 // Either may be a way to write true.
@@ -62,7 +62,7 @@ impl Draft {
                 self.conflict(Field::PostSamplingProbs, Field::LogprobsMode, "give only one");
             }
             self.settings.logprobs_mode = LogprobsMode::Processed;
-            self.credit(Field::LogprobsMode, Field::PostSamplingProbs);
+            self.attribute_to(Field::LogprobsMode, Field::PostSamplingProbs);
         }
     }
 
@@ -75,7 +75,7 @@ impl Draft {
             Field::StructuralTag => self.settings.structural_tag.0 = Some(document),
             _ => self.settings.json_schema.0 = Some(document),
         }
-        self.credit(field, Field::ResponseFormat);
+        self.attribute_to(field, Field::ResponseFormat);
     }
 
     /// Sets the orders. What the list omits is turned off once the model's config is merged in.
@@ -85,7 +85,7 @@ impl Draft {
             if self.is_written(order) {
                 self.conflict(Field::Samplers, order, "give only one order");
             }
-            self.credit(order, Field::Samplers);
+            self.attribute_to(order, Field::Samplers);
         }
         let penalties = links.iter().flat_map(|link| link.penalties()).copied();
         self.settings.penalty_order = Order([Penalty::Bias].into_iter().chain(penalties).collect());

@@ -1,11 +1,11 @@
 //! The fields through which a request can get the effect of another, and so get past its limit.
 
-use super::draft::Draft;
-use super::fields::{Field, NEUTRAL, Settings};
 use super::keys::is_listed;
+use super::pending::PendingParams;
 use super::policy::{CAPS, Limit, is_number};
-use super::setting::amount;
 use crate::json::Json;
+use crate::params::fields::{Field, NEUTRAL, Settings};
+use crate::params::setting::amount;
 
 const UNBOUNDED: f64 = f64::INFINITY;
 const LENGTHS: [Field; 4] =
@@ -37,13 +37,13 @@ fn holds_grammar(json: &Json, field: Field) -> bool {
     }
 }
 
-impl Draft {
-    pub(super) fn number(&self, field: Field) -> Option<f64> {
+impl PendingParams {
+    pub(crate) fn number(&self, field: Field) -> Option<f64> {
         number(&self.settings, field)
     }
 
     /// The first field that gets past a limit on `field`, with the number that it comes to.
-    pub(super) fn breach(&self, field: Field, limit: Limit) -> Option<(Field, Option<f64>)> {
+    pub(crate) fn breach(&self, field: Field, limit: Limit) -> Option<(Field, Option<f64>)> {
         let is_the_models = Field::OF_THE_MODEL.contains(&field) && !self.is_written(field);
         let is_past = |&(cause, value): &(Field, f64)| match limit {
             // A length with the prompt and one without it differ by an amount that is not known here.

@@ -1,13 +1,13 @@
 //! A request on its way to being canonical, with all that was said about it so far.
 
-use super::dialect::Dialect;
-use super::fields::{Field, NEUTRAL, Settings};
 use crate::error::{Code, Diagnostic};
 use crate::json::Json;
+use crate::params::dialect::Dialect;
+use crate::params::fields::{Field, NEUTRAL, Settings};
 
 /// Who set a field.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) enum Origin {
+pub(crate) enum SetBy {
     /// Nobody, or the dialect.
     #[default]
     Unset,
@@ -24,48 +24,48 @@ pub(crate) enum Origin {
 /// Past this many errors or warnings, more would help nobody and only cost time.
 pub(crate) const MOST_DIAGNOSTICS: usize = 256;
 
-pub(crate) struct Draft {
+pub(crate) struct PendingParams {
     pub dialect: Dialect,
     pub settings: Settings,
     /// The dialect's defaults.
     pub baseline: Settings,
     /// By field.
-    pub origins: Vec<Origin>,
+    pub set_by: Vec<SetBy>,
     /// What was written, such as -1, where the canonical value would read as unset.
     pub spellings_of_off: Vec<(Field, Json)>,
     pub errors: Vec<Diagnostic>,
     pub warnings: Vec<Diagnostic>,
 }
 
-impl Origin {
+impl SetBy {
     pub fn spelling(&self, field: Field) -> &str {
         if let Self::Written(key) = self { key } else { field.name() }
     }
 }
 
-impl Draft {
+impl PendingParams {
     pub fn neutral(dialect: Dialect) -> Self {
         Self {
             dialect,
             settings: Settings::default(),
             baseline: Settings::default(),
-            origins: vec![Origin::Unset; Field::ALL.len()],
+            set_by: vec![SetBy::Unset; Field::ALL.len()],
             spellings_of_off: Vec::new(),
             errors: Vec::new(),
             warnings: Vec::new(),
         }
     }
 
-    pub fn origin(&self, field: Field) -> &Origin {
-        &self.origins[field as usize]
+    pub fn set_by(&self, field: Field) -> &SetBy {
+        &self.set_by[field as usize]
     }
 
     pub fn is_written(&self, field: Field) -> bool {
-        matches!(self.origin(field), Origin::Written(_))
+        matches!(self.set_by(field), SetBy::Written(_))
     }
 
     pub fn is_set(&self, field: Field) -> bool {
-        *self.origin(field) != Origin::Unset
+        *self.set_by(field) != SetBy::Unset
     }
 
     pub fn is_on(&self, field: Field) -> bool {
@@ -73,7 +73,7 @@ impl Draft {
     }
 
     pub fn spelling(&self, field: Field) -> &str {
-        self.origin(field).spelling(field)
+        self.set_by(field).spelling(field)
     }
 
     /// The field as the caller spelled it, with its value.
@@ -82,8 +82,8 @@ impl Draft {
     }
 
     /// Lets `field` count as written by whoever wrote `source`.
-    pub fn credit(&mut self, field: Field, source: Field) {
-        self.origins[field as usize] = self.origin(source).clone();
+    pub fn attribute_to(&mut self, field: Field, source: Field) {
+        self.set_by[field as usize] = self.set_by(source).clone();
     }
 
     pub fn reset(&mut self, field: Field) {
@@ -108,8 +108,8 @@ impl Draft {
 
     pub fn conflict(&mut self, field: Field, other: Field, why: &str) {
         // The caller would search their own text in vain for a setting that lies under it.
-        let [first, second] = [field, other].map(|field| match self.origin(field) {
-            Origin::Config | Origin::App | Origin::Limit => {
+        let [first, second] = [field, other].map(|field| match self.set_by(field) {
+            SetBy::Config | SetBy::App | SetBy::Limit => {
                 format!("{} (set outside the request)", self.quote(field))
             }
             _ => self.quote(field),
@@ -135,7 +135,7 @@ impl Draft {
             self.warn_no_effect(field, why);
             // If a limit needs the field, the breach is that of the cause.
             if self.is_on(field) && !self.is_written(field) {
-                self.credit(field, cause);
+                self.attribute_to(field, cause);
             }
             self.reset(field);
         }

@@ -4,28 +4,28 @@
 //! brought within the limits. The canonical settings are then judged, after aliases, nesting, the
 //! dialect and the config, so that no spelling gets round them.
 
-use super::documents::unquoted;
-use super::draft::{Draft, Origin};
-use super::fields::{Field, NEUTRAL, Role};
 use super::keys::{self, Key};
-use super::range::Range;
-use super::setting::{Criteria, amount, flag};
+use super::pending::{PendingParams, SetBy};
 use crate::error::{Code, Diagnostic, Error, Result};
 use crate::json::Json;
+use crate::params::documents::unquoted;
+use crate::params::fields::{Field, NEUTRAL, Role};
+use crate::params::range::Range;
+use crate::params::setting::{Criteria, amount, flag};
 use crate::sort::sort_by_key;
 use crate::spelling::same_key;
 
 #[derive(Clone, Copy)]
-pub(super) enum Limit {
+pub(crate) enum Limit {
     Off,
     Within(Range),
 }
 
 #[derive(Default)]
-pub(super) struct Policy(Vec<(Field, Limit)>);
+pub(crate) struct Policy(Vec<(Field, Limit)>);
 
 /// For these, none means no bound at all, so a request without one gets the limit's `max`.
-pub(super) const CAPS: [Field; 7] = [
+pub(crate) const CAPS: [Field; 7] = [
     Field::MaxNewTokens,
     Field::MaxLength,
     Field::MaxTotalTokens,
@@ -35,7 +35,7 @@ pub(super) const CAPS: [Field; 7] = [
     Field::DryPenaltyLastN,
 ];
 
-pub(super) fn apps_fault(code: Code, what: &str) -> Diagnostic {
+pub(crate) fn apps_fault(code: Code, what: &str) -> Diagnostic {
     Diagnostic::new(
         code,
         "limits",
@@ -43,7 +43,7 @@ pub(super) fn apps_fault(code: Code, what: &str) -> Diagnostic {
     )
 }
 
-pub(super) fn is_number(field: Field) -> bool {
+pub(crate) fn is_number(field: Field) -> bool {
     matches!(NEUTRAL.json(field), Json::Integer(_) | Json::Float(_))
         || CAPS.contains(&field)
         || field == Field::Logprobs
@@ -127,41 +127,41 @@ impl Policy {
         Ok(())
     }
 
-    /// Before the draft is made canonical: brings what the request did not write within the limits.
-    pub fn fit(&self, draft: &mut Draft) {
-        self.fit_own_fields(draft);
+    /// Before the pending is made canonical: brings what the request did not write within the limits.
+    pub fn fit(&self, pending: &mut PendingParams) {
+        self.fit_own_fields(pending);
         // Turning one field off can bring another into play, as a temperature after beams.
-        let way_past = |draft: &Draft, &(field, limit): &(Field, Limit)| {
-            let (other, _) = draft.breach(field, limit)?;
-            (other != field && draft.is_on(other) && draft.may_turn_off(other)).then_some(other)
+        let way_past = |pending: &PendingParams, &(field, limit): &(Field, Limit)| {
+            let (other, _) = pending.breach(field, limit)?;
+            (other != field && pending.is_on(other) && pending.may_turn_off(other)).then_some(other)
         };
-        while let Some(other) = self.0.iter().find_map(|limit| way_past(draft, limit)) {
-            draft.reset(other);
+        while let Some(other) = self.0.iter().find_map(|limit| way_past(pending, limit)) {
+            pending.reset(other);
         }
         // A field that was just turned off may have a limit of its own.
-        self.fit_own_fields(draft);
+        self.fit_own_fields(pending);
     }
 
-    fn fit_own_fields(&self, draft: &mut Draft) {
+    fn fit_own_fields(&self, pending: &mut PendingParams) {
         for &(field, limit) in &self.0 {
             match limit {
-                Limit::Off if draft.may_turn_off(field) => draft.reset(field),
+                Limit::Off if pending.may_turn_off(field) => pending.reset(field),
                 Limit::Off => {}
-                Limit::Within(range) => draft.clamp(field, range),
+                Limit::Within(range) => pending.clamp(field, range),
             }
             if let (Field::MaxLength, Limit::Within(range)) = (field, limit)
                 && range.max < f64::MAX
             {
-                draft.limit_total(range.max as i64);
+                pending.limit_total(range.max as i64);
             }
         }
     }
 
-    /// Once the draft is canonical.
-    pub fn judge(&self, draft: &mut Draft) {
+    /// Once the pending is canonical.
+    pub fn judge(&self, pending: &mut PendingParams) {
         for &(field, limit) in &self.0 {
-            let Some((cause, value)) = draft.breach(field, limit) else { continue };
-            let (key, name) = (draft.spelling(cause), field.name());
+            let Some((cause, value)) = pending.breach(field, limit) else { continue };
+            let (key, name) = (pending.spelling(cause), field.name());
             let (allowed, bounds) = match limit {
                 Limit::Off => ("off".to_owned(), [None; 2]),
                 Limit::Within(range) => (range.to_string(), range.bounds()),
@@ -169,7 +169,7 @@ impl Policy {
             let got = match value {
                 Some(f64::INFINITY) => "unbounded".to_owned(),
                 Some(value) => Json::number(value).to_string(),
-                None => draft.settings.json(cause).quoted(),
+                None => pending.settings.json(cause).quoted(),
             };
             let message = match value {
                 _ if key == name => format!("{key} must be {allowed} in this app, got {got}"),
@@ -178,7 +178,7 @@ impl Policy {
                 }
                 _ => format!("{key} makes {name} {got}, which must be {allowed} in this app"),
             };
-            draft.errors.push(Diagnostic::new(Code::OutOfRange, key, message).bounded(bounds));
+            pending.errors.push(Diagnostic::new(Code::OutOfRange, key, message).bounded(bounds));
         }
     }
 }
@@ -196,11 +196,11 @@ fn nearest(field: Field, range: Range, value: f64) -> Option<f64> {
     candidates.into_iter().find(|&value| (min..=max).contains(&value) && takes(value))
 }
 
-impl Draft {
+impl PendingParams {
     /// Dropping a grammar or an app's own setting would be a silent fault, so those are refused.
     fn may_turn_off(&self, field: Field) -> bool {
         let is_demand = Field::GRAMMARS.contains(&field) || field == Field::Tools;
-        !(matches!(self.origin(field), Origin::Written(_) | Origin::App)
+        !(matches!(self.set_by(field), SetBy::Written(_) | SetBy::App)
             || is_demand
             || Field::OF_THE_MODEL.contains(&field))
     }
@@ -229,13 +229,13 @@ impl Draft {
         let value = nearest(field, range, value).map_or(Json::Null, Json::number);
         let is_set = self.settings.slot_mut(field).set(&value, &criteria).is_ok();
         debug_assert!(is_set, "a limit that no value meets is refused when it is read");
-        self.origins[field as usize] = Origin::Limit;
+        self.set_by[field as usize] = SetBy::Limit;
     }
 
     fn limit_total(&mut self, length: i64) {
         if self.settings.max_total_tokens.is_none_or(|total| length < total) {
             self.settings.max_total_tokens = Some(length);
-            self.origins[Field::MaxTotalTokens as usize] = Origin::Limit;
+            self.set_by[Field::MaxTotalTokens as usize] = SetBy::Limit;
         }
     }
 }

@@ -9,13 +9,13 @@ use crate::json::{self, Json};
 use crate::params::choices::Named;
 use crate::params::fields::Field;
 use crate::params::filters::Filter;
-use crate::params::keys::{Key, Off, is_listed, member};
 use crate::params::lists::without_blanks;
+use crate::params::read::keys::{Key, Off, is_listed, member};
 use crate::params::setting::{amount, flag};
 use crate::sort::sort_by;
 use crate::vocabulary::Vocabulary;
 
-pub(in crate::params) const ENVELOPE: &str = "add_bos_token rep_pen_size speculative_ngram \
+pub(crate) const ENVELOPE: &str = "add_bos_token rep_pen_size speculative_ngram \
     max_tokens_second streaming extensions custom_model generic_model bypass_status_check \
     openrouter_allow_fallbacks legacy_api truncation_length type preset name";
 
@@ -41,7 +41,7 @@ const PENALTIES: [(Field, f64, &str); 4] = [
     (Field::DryMultiplier, 0.0, "dry"),
 ];
 
-pub(super) fn translate(entries: &mut Entries<'_>, vocabulary: Option<&Vocabulary>) {
+pub(crate) fn translate(entries: &mut Entries<'_>, vocabulary: Option<&Vocabulary>) {
     order(entries);
     dynamic_temperature(entries);
     biases(entries, vocabulary);

@@ -1,15 +1,35 @@
-//! Takes a request through each stage once.
+//! Takes a request through each stage of validation, once.
+//!
+//! 1. `entries` lists the request's keys, wherever they are nested, and `keys` says what each means.
+//! 2. `values` reads each value into its field, and `shorthands` expands those that set other fields.
+//! 3. `config` lays the request over the model's config and the app's defaults.
+//! 4. `quirks` gives the values the meaning that the request's engine gives them.
+//! 5. `canonical` checks the rules between fields, and gives equivalent requests one form.
+//! 6. `policy` and `effects` hold the result to the app's limits.
+//!
+//! All of them work on one [`PendingParams`], which collects the errors and warnings.
 
-use super::draft::{Draft, Origin};
+mod canonical;
+mod config;
+mod effects;
+pub(crate) mod entries;
+pub(crate) mod keys;
+pub(crate) mod pending;
+mod policy;
+mod quirks;
+mod shorthands;
+pub(crate) mod values;
+
 use super::fields::Field;
-use super::policy::{Policy, apps_fault};
-use super::read::{self, Context};
-use super::shorthands::LASTING_SHORTHANDS;
 use super::tools::ToolFormat;
 use super::{Dialect, Named, Params, check_vocab_size, portable};
 use crate::error::{Diagnostic, Error, Result};
 use crate::json::Json;
 use crate::vocabulary::Vocabulary;
+use pending::{PendingParams, SetBy};
+use policy::{Policy, apps_fault};
+use shorthands::LASTING_SHORTHANDS;
+use values::Context;
 
 /// What a request is read with. The public `ParseOptions` documents each member.
 #[derive(Clone, Copy, Debug, Default)]
@@ -42,12 +62,12 @@ pub(crate) struct Reading {
 
 impl Reading {
     pub fn of(request: Result<Json>, options: &ReadOptions<'_>) -> Self {
-        let (mut draft, given) = run_stages(request, options).unwrap_or_else(|error| {
-            (Draft::failed(options.dialect.unwrap_or_default(), &error), Json::Null)
+        let (mut pending, given) = run_stages(request, options).unwrap_or_else(|error| {
+            (PendingParams::failed(options.dialect.unwrap_or_default(), &error), Json::Null)
         });
-        let (dialect, warnings) = (draft.dialect, draft.warnings.clone());
-        let errors = std::mem::take(&mut draft.errors);
-        let params = errors.is_empty().then(|| Params::from_draft(draft, given));
+        let (dialect, warnings) = (pending.dialect, pending.warnings.clone());
+        let errors = std::mem::take(&mut pending.errors);
+        let params = errors.is_empty().then(|| Params::from_pending(pending, given));
         Self { params, dialect, errors, warnings }
     }
 
@@ -56,10 +76,10 @@ impl Reading {
     }
 }
 
-/// The canonical draft, and what the request wrote.
-fn run_stages(request: Result<Json>, options: &ReadOptions<'_>) -> Result<(Draft, Json)> {
+/// The canonical pending, and what the request wrote.
+fn run_stages(request: Result<Json>, options: &ReadOptions<'_>) -> Result<(PendingParams, Json)> {
     let unreadable = |error: Error| apps_fault(error.code(), &error.to_string());
-    let limits = options.limits.map(read::parse).transpose().map_err(unreadable)?;
+    let limits = options.limits.map(values::parse).transpose().map_err(unreadable)?;
     let policy = limits.as_ref().map(Policy::read).transpose()?.unwrap_or_default();
     options.vocab_size.map(check_vocab_size).transpose()?;
     let context = Context {
@@ -69,39 +89,39 @@ fn run_stages(request: Result<Json>, options: &ReadOptions<'_>) -> Result<(Draft
     };
     let session = options.session.unwrap_or_default();
 
-    let mut draft = read::read(&request?, options.dialect, context)?;
-    let given = draft.given();
-    draft.read_own_values();
+    let mut pending = values::read(&request?, options.dialect, context)?;
+    let given = pending.given();
+    pending.read_own_values();
     let read_defaults = |json, name| {
-        let read = read::parse(json).and_then(|json| read::read(&json, None, context));
-        let mut draft =
-            read.unwrap_or_else(|error| Draft::failed(Dialect::Default, &error.blaming(name)));
-        draft.read_own_values();
-        draft
+        let read = values::parse(json).and_then(|json| values::read(&json, None, context));
+        let mut pending = read
+            .unwrap_or_else(|error| PendingParams::failed(Dialect::Default, &error.blaming(name)));
+        pending.read_own_values();
+        pending
     };
     let mut defaults = options
         .defaults
-        .map(|json| read_defaults(json, "defaults").into_defaults(Origin::Config, "defaults"));
+        .map(|json| read_defaults(json, "defaults").into_defaults(SetBy::Config, "defaults"));
     if let Some(mut app) = session.params.map(|json| read_defaults(json, "params")) {
         defaults.into_iter().for_each(|config| app.inherit(config));
-        app.follow_habits();
-        defaults = Some(app.into_defaults(Origin::App, "the session's params"));
+        app.apply_quirks();
+        defaults = Some(app.into_defaults(SetBy::App, "the session's params"));
     }
-    defaults.into_iter().for_each(|defaults| draft.inherit(defaults));
+    defaults.into_iter().for_each(|defaults| pending.inherit(defaults));
     if let Some(format) = session.tool_format
-        && !draft.is_on(Field::ToolFormat)
-        && (draft.is_on(Field::Tools) || draft.is_on(Field::ToolChoice))
+        && !pending.is_on(Field::ToolFormat)
+        && (pending.is_on(Field::Tools) || pending.is_on(Field::ToolChoice))
     {
-        draft.settings.tool_format = ToolFormat::named(format);
+        pending.settings.tool_format = ToolFormat::named(format);
     }
-    draft.follow_habits();
-    policy.fit(&mut draft);
-    draft.canonicalise();
-    policy.judge(&mut draft);
-    Ok((draft, given))
+    pending.apply_quirks();
+    policy.fit(&mut pending);
+    pending.canonicalise();
+    policy.judge(&mut pending);
+    Ok((pending, given))
 }
 
-impl Draft {
+impl PendingParams {
     fn failed(dialect: Dialect, error: &Error) -> Self {
         Self { errors: error.diagnostics().to_vec(), ..Self::neutral(dialect) }
     }

@@ -5,17 +5,17 @@ pub(crate) mod sillytavern;
 
 use std::borrow::Cow;
 
-use super::dialect::{Dialect, Habit};
-use super::documents::wrapped_schema;
-use super::draft::MOST_DIAGNOSTICS;
-use super::fields::Field;
+use super::Context;
 use super::keys::{self, Key, Off, is_listed, member};
-use super::lists::without_blanks;
-use super::read::Context;
-use super::setting::amount;
+use super::pending::MOST_DIAGNOSTICS;
 use crate::error::{Code, Diagnostic, Error, Result};
 use crate::json::Json;
 use crate::limits;
+use crate::params::dialect::{Dialect, Quirk};
+use crate::params::documents::wrapped_schema;
+use crate::params::fields::Field;
+use crate::params::lists::without_blanks;
+use crate::params::setting::amount;
 use crate::spelling::same_key;
 
 /// No real request comes near this.
@@ -169,7 +169,7 @@ impl<'a> Entries<'a> {
             sillytavern::translate(self, context.vocabulary);
         }
         lm_studio::read_markers(self, context.vocabulary);
-        if profile.habits.contains(&Habit::LengthKeysOutrankEachOther) {
+        if profile.quirks.contains(&Quirk::LengthKeysOutrankEachOther) {
             self.keep_one_length();
         }
         let choices = self.value_of(Field::N).and_then(amount);

@@ -1,21 +1,21 @@
 //! Lays a request over its defaults: the model's generation config, and a session's own parameters.
 
-use super::canonical::GREEDY_BELOW;
-use super::choices::Stage;
-use super::dialect::Dialect;
-use super::draft::{Draft, Origin};
-use super::fields::{Field, Role};
-use super::filters::Filter;
+use super::pending::{PendingParams, SetBy};
 use super::shorthands::LASTING_SHORTHANDS;
 use crate::error::Diagnostic;
+use crate::params::GREEDY_BELOW;
+use crate::params::choices::Stage;
+use crate::params::dialect::Dialect;
+use crate::params::fields::{Field, Role};
+use crate::params::filters::Filter;
 
 /// Settings, each with the scope that its dialect gives it. The scope is inherited with the setting.
 const SCOPED: [(Field, Field); 2] =
     [(Field::ForcedBosTokenId, Field::ForcedBosScope), (Field::Stop, Field::StopScope)];
 
-impl Draft {
-    /// Makes this draft one that a request can inherit from. `name` heads its diagnostics.
-    pub(super) fn into_defaults(mut self, origin: Origin, name: &str) -> Self {
+impl PendingParams {
+    /// Makes this pending one that a request can inherit from. `name` heads its diagnostics.
+    pub(crate) fn into_defaults(mut self, set_by: SetBy, name: &str) -> Self {
         self.read_top_p_zero();
         for &field in Field::ALL {
             // Canonical parameters write every field, also those that they make no use of.
@@ -26,11 +26,11 @@ impl Draft {
             let is_implied = !self.is_set(field)
                 && self.is_on(field)
                 && (field == Field::Greedy
-                    || (origin == Origin::App && self.dialect != Dialect::Default));
+                    || (set_by == SetBy::App && self.dialect != Dialect::Default));
             if is_filler {
-                self.origins[field as usize] = Origin::Unset;
+                self.set_by[field as usize] = SetBy::Unset;
             } else if self.is_written(field) || is_implied {
-                self.origins[field as usize] = origin.clone();
+                self.set_by[field as usize] = set_by.clone();
             }
         }
         for Diagnostic { message, .. } in self.errors.iter_mut().chain(&mut self.warnings) {
@@ -40,10 +40,10 @@ impl Draft {
     }
 
     /// Takes from `lower` each field that it sets and the request does not.
-    pub(super) fn inherit(&mut self, mut lower: Draft) {
+    pub(crate) fn inherit(&mut self, mut lower: PendingParams) {
         for (field, scope) in SCOPED {
             if lower.is_on(field) && !self.is_written(field) && !lower.is_set(scope) {
-                lower.credit(scope, field);
+                lower.attribute_to(scope, field);
             }
         }
         let (asks_to_sample, samples) = (self.asks_to_sample(), !self.is_greedy());
@@ -61,7 +61,7 @@ impl Draft {
                 || !(is_overridden || is_shorthand && !LASTING_SHORTHANDS.contains(&field))
             {
                 self.settings.copy(field, &lower.settings);
-                self.origins[field as usize] = lower.origin(field).clone();
+                self.set_by[field as usize] = lower.set_by(field).clone();
             }
         }
         self.settings.chat_template_kwargs =
@@ -91,7 +91,7 @@ impl Draft {
             .any(|field| self.is_greedy_through(field))
     }
 
-    pub(super) fn is_greedy_through(&self, field: Field) -> bool {
+    pub(crate) fn is_greedy_through(&self, field: Field) -> bool {
         match field {
             Field::Greedy => self.settings.greedy,
             Field::TopK => self.settings.top_k == 1,

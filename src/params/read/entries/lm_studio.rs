@@ -4,15 +4,15 @@ use super::Entries;
 use crate::error::Code;
 use crate::json::Json;
 use crate::params::fields::Field;
-use crate::params::keys::{Key, Off, is_listed, member};
 use crate::params::lists::without_blanks;
+use crate::params::read::keys::{Key, Off, is_listed, member};
 use crate::params::setting::flag;
 use crate::reply::formats::THINKING;
 use crate::spelling::{Word, same_key};
 use crate::vocabulary::Vocabulary;
 
 /// Of the form with `inference_params`, and of the top level of the form with `operation`.
-pub(in crate::params) const ENVELOPE: &str = "name identifier changed importedTimeStamp n_threads \
+pub(crate) const ENVELOPE: &str = "name identifier changed importedTimeStamp n_threads \
     input_prefix input_suffix pre_prompt pre_prompt_prefix pre_prompt_suffix lora_adapter \
     lora_base memory_f16 multiline_input";
 
@@ -44,7 +44,7 @@ const NOT_SAMPLING: &str = "contextOverflowPolicy systemPrompt contextPrefill to
 
 const PARSING: &str = "llm.prediction.reasoning.parsing";
 
-pub(super) fn add(field: &Json, entries: &mut Entries<'_>) {
+pub(crate) fn add(field: &Json, entries: &mut Entries<'_>) {
     let Some(key) = member(field, "key").and_then(Json::as_str) else {
         let rest = format!("must each have a key and a value, got {}", field.quoted());
         return entries.refuse(Code::InvalidType, "fields", &rest);
@@ -116,7 +116,7 @@ fn add_stops(key: &str, stops: &Json, entries: &mut Entries<'_>) {
 }
 
 /// A preset gives its thinking markers as text. Those that a sampler would not find by itself must be tokens.
-pub(super) fn read_markers(entries: &mut Entries<'_>, vocabulary: Option<&Vocabulary>) {
+pub(crate) fn read_markers(entries: &mut Entries<'_>, vocabulary: Option<&Vocabulary>) {
     let Some((key, parsing)) = entries.remove(PARSING) else { return };
     if member(&parsing, "enabled").and_then(flag) == Some(false) {
         return entries.add(key, Field::ThinkingMarkers, Json::Bool(false));

@@ -1,16 +1,13 @@
 //! Checks the rules between fields, and gives equivalent requests one form.
 
-use super::choices::{Order, Stage};
-use super::dialect::Dialect;
-use super::draft::Draft;
-use super::fields::{Field, Role};
-use super::filters::Filter;
+use super::pending::PendingParams;
 use crate::error::{Code, Diagnostic};
 use crate::json::Json;
 use crate::json::schema::{IgnoredKey, check_schema, check_tag, check_wrapper};
-
-/// A temperature below this is greedy, and one this near to 1 is neutral.
-pub(crate) const GREEDY_BELOW: f64 = 1e-6;
+use crate::params::choices::{Order, Stage};
+use crate::params::dialect::Dialect;
+use crate::params::fields::{Field, Role};
+use crate::params::filters::Filter;
 
 /// The two filters that can make a step greedy.
 const GREEDY_PAIR: [Filter; 2] = [Filter::Temperature, Filter::TopK];
@@ -49,14 +46,14 @@ const TUNING: &[(&[Field], &[Field])] = {
     ]
 };
 
-impl Draft {
-    pub(super) fn canonicalise(&mut self) {
+impl PendingParams {
+    pub(crate) fn canonicalise(&mut self) {
         self.settle_spellings_of_off();
         self.settle_lengths();
         self.settle_grammar();
         self.settle_tools();
         self.settle_search();
-        self.settle_switches();
+        self.normalise_switches();
         self.check_masks();
         self.check_healing();
         let penalties = self.settings.penalty_order.clone();
@@ -67,8 +64,8 @@ impl Draft {
         self.warn_of_idle_randomness();
         self.settle_thinking();
         self.settle_tuning();
-        self.settings.penalty_order = self.plainest(&penalties);
-        self.settings.filter_order = self.plainest(&self.settings.filter_order);
+        self.settings.penalty_order = self.canonical_order(&penalties);
+        self.settings.filter_order = self.canonical_order(&self.settings.filter_order);
         for &field in Field::ALL.iter().filter(|f| f.declaration().role == Role::Shorthand) {
             self.reset(field);
         }
@@ -102,7 +99,7 @@ impl Draft {
         ];
         for (min_field, min, max_field, max) in pairs {
             let Some(max) = max.filter(|&max| max < min) else { continue };
-            if self.is_written(min_field) || self.origin(min_field) == self.origin(max_field) {
+            if self.is_written(min_field) || self.set_by(min_field) == self.set_by(max_field) {
                 self.conflict(min_field, max_field, "the minimum must not exceed the maximum");
             } else if min_field == Field::MinLength {
                 // The maximum of the request or of a limit overrides the config's minimum.
@@ -174,7 +171,7 @@ impl Draft {
     }
 
     /// Values that turn their whole stage off.
-    fn settle_switches(&mut self) {
+    fn normalise_switches(&mut self) {
         if !self.settings.thinking_markers {
             let thinking = [Field::ThinkingBudget, Field::ThinkingStartIds, Field::ThinkingEndIds];
             self.disable_with(&thinking, Field::ThinkingMarkers);
@@ -198,7 +195,7 @@ impl Draft {
     }
 
     /// The field that bans `token` at every step, if there is one.
-    pub(super) fn ban_of(&self, token: u32) -> Option<Field> {
+    pub(crate) fn ban_of(&self, token: u32) -> Option<Field> {
         let settings = &self.settings;
         let bias = settings.logit_bias.0.binary_search_by_key(&token, |entry| entry.0);
         let bans = [
@@ -289,7 +286,7 @@ impl Draft {
         let mut order = order.clone();
         if idle.contains(&Filter::Temperature) {
             self.settings.greedy = true;
-            self.credit(Field::Greedy, cause);
+            self.attribute_to(Field::Greedy, cause);
             self.reset(Field::Temperature);
             self.reset(Field::DynatempRange);
             if idle.contains(&Filter::TopK) || !self.is_on(Field::TopK) {
@@ -359,7 +356,7 @@ impl Draft {
         }
     }
 
-    pub(super) fn is_idle_tuning(&self, field: Field) -> bool {
+    pub(crate) fn is_idle_tuning(&self, field: Field) -> bool {
         let is_idle = |masters: &[Field]| !masters.iter().any(|&master| self.is_on(master));
         let mut tunings = tunings().chain([(&Field::GRAMMARS[..], &[Field::ThinkFirst][..])]);
         tunings.any(|(masters, tuned_by)| tuned_by.contains(&field) && is_idle(masters))
@@ -382,7 +379,7 @@ impl Draft {
     }
 
     /// The default order, with the stages that are on trading places as `order` has them.
-    fn plainest<S: Stage>(&self, order: &Order<S>) -> Order<S> {
+    fn canonical_order<S: Stage>(&self, order: &Order<S>) -> Order<S> {
         let mut on = order.0.iter().copied().filter(|&stage| self.is_stage_on(stage));
         let place = |&(stage, _): &(S, &str)| match self.is_stage_on(stage) {
             true => on.next().unwrap_or(stage),
@@ -392,9 +389,9 @@ impl Draft {
     }
 }
 
-impl Draft {
+impl PendingParams {
     /// Refuses the misspelled keywords in a field's schemas, and warns of other keys that do nothing.
-    pub(super) fn check_schemas(&mut self, field: Field) {
+    pub(crate) fn check_schemas(&mut self, field: Field) {
         let source = self.settings.json(field);
         let mut found = Vec::new();
         match field {

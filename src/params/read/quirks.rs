@@ -1,49 +1,49 @@
 //! Rewrites a request so that canonical parameters do what its engine would have done.
 
-use super::choices::Stage;
-use super::dialect::Habit;
-use super::draft::Draft;
-use super::fields::Field;
-use super::filters::Filter;
-use super::samplers::Link;
+use super::pending::PendingParams;
 use crate::clamp::clamp;
+use crate::params::choices::Stage;
+use crate::params::dialect::Quirk;
+use crate::params::fields::Field;
+use crate::params::filters::Filter;
+use crate::params::samplers::Link;
 use crate::sort::sorted_set;
 
-impl Draft {
-    fn has(&self, habit: Habit) -> bool {
-        self.dialect.profile().habits.contains(&habit)
+impl PendingParams {
+    fn has(&self, quirk: Quirk) -> bool {
+        self.dialect.profile().quirks.contains(&quirk)
     }
 
     /// Gives the dialect's own specs and zeros their meaning, so that no other dialect ever sees them.
-    pub(super) fn read_own_values(&mut self) {
-        if self.has(Habit::WindowZeroIsEverything) {
+    pub(crate) fn read_own_values(&mut self) {
+        if self.has(Quirk::WindowZeroIsEverything) {
             for window in [&mut self.settings.penalty_window, &mut self.settings.dry_penalty_last_n]
             {
                 *window = window.filter(|&tokens| tokens > 0);
             }
         }
-        if self.has(Habit::CutoffsAreInTenThousandths) {
+        if self.has(Quirk::CutoffsAreInTenThousandths) {
             self.settings.epsilon_cutoff /= 1e4;
             self.settings.eta_cutoff /= 1e4;
         }
     }
 
     /// This may depend on the top-k that the model's config gives.
-    pub(super) fn read_top_p_zero(&mut self) {
+    pub(crate) fn read_top_p_zero(&mut self) {
         if self.settings.top_p != 0.0 {
             return;
         }
         self.reset(Field::TopP);
-        if self.has(Habit::TopPZeroIsGreedy) || self.settings.top_k <= 0 {
+        if self.has(Quirk::TopPZeroIsGreedy) || self.settings.top_k <= 0 {
             self.settings.greedy = true;
-            self.credit(Field::Greedy, Field::TopP);
+            self.attribute_to(Field::Greedy, Field::TopP);
         }
     }
 
-    pub(super) fn follow_habits(&mut self) {
+    pub(crate) fn apply_quirks(&mut self) {
         self.read_top_p_zero();
-        for &habit in self.dialect.profile().habits {
-            self.follow(habit);
+        for &quirk in self.dialect.profile().quirks {
+            self.follow(quirk);
         }
         self.follow_chain();
         if self.settings.ban_eos_token {
@@ -53,7 +53,7 @@ impl Draft {
 
     /// Turns off each last filter that a chain could list, and does not.
     fn follow_chain(&mut self) {
-        let default_chain = self.has(Habit::LastFiltersNeedAChain).then(Vec::new);
+        let default_chain = self.has(Quirk::LastFiltersNeedAChain).then(Vec::new);
         let Some(chain) = self.settings.samplers.0.clone().or(default_chain) else { return };
         for &filter in Filter::LAST.iter().filter(|&&last| !chain.contains(&Link::Filter(last))) {
             let spec = filter.spec();
@@ -78,45 +78,45 @@ impl Draft {
         let banned = [&self.settings.suppress_tokens.0[..], &self.settings.eos_token_id.0].concat();
         self.settings.suppress_tokens.0 = sorted_set(banned);
         if !self.is_written(Field::SuppressTokens) {
-            self.credit(Field::SuppressTokens, cause);
+            self.attribute_to(Field::SuppressTokens, cause);
         }
     }
 
-    fn follow(&mut self, habit: Habit) {
+    fn follow(&mut self, quirk: Quirk) {
         let is_greedy_set = self.is_set(Field::Greedy);
         let settings = &mut self.settings;
-        match habit {
-            Habit::TemperatureIsAtLeastAHundredth if settings.temperature > 0.0 => {
+        match quirk {
+            Quirk::TemperatureIsAtLeastAHundredth if settings.temperature > 0.0 => {
                 settings.temperature = settings.temperature.max(0.01);
             }
-            Habit::AnyFilterSamples if !is_greedy_set => {
+            Quirk::AnyFilterSamples if !is_greedy_set => {
                 let mut fields = Filter::ALL.iter().flat_map(|filter| filter.fields());
                 self.settings.greedy = !fields.any(|&field| self.is_set(field));
             }
-            Habit::BiasesClampToAHundred => {
+            Quirk::BiasesClampToAHundred => {
                 // A ban, which the engine cannot write, stays a ban.
                 for (_, bias) in settings.logit_bias.0.iter_mut().filter(|e| e.1.is_finite()) {
                     *bias = clamp(*bias, -100.0, 100.0);
                 }
             }
-            Habit::GreedyMakesOneChoice
+            Quirk::GreedyMakesOneChoice
                 if settings.temperature == 0.0 && settings.n > 1 && settings.num_beams == 1 =>
             {
                 self.conflict(Field::N, Field::Temperature, "greedy choices would all be the same");
             }
-            Habit::IgnoreEosClearsStopTokens if settings.ignore_eos => {
+            Quirk::IgnoreEosClearsStopTokens if settings.ignore_eos => {
                 let why = format!("under ignore_eos in dialect {}", self.dialect);
                 self.disable(&[Field::StopTokenIds], Field::IgnoreEos, &why);
             }
-            Habit::IgnoreEosBansEos if settings.ignore_eos => self.ban_eos(Field::IgnoreEos),
-            Habit::EosIsNeverABadWord => {
+            Quirk::IgnoreEosBansEos if settings.ignore_eos => self.ban_eos(Field::IgnoreEos),
+            Quirk::EosIsNeverABadWord => {
                 let is_eos = |id: &u32| settings.eos_token_id.0.binary_search(id).is_ok();
                 settings.bad_words_ids.0.retain(|word| !matches!(&word[..], [id] if is_eos(id)));
             }
-            Habit::LargestU32IsNoSeed if settings.seed.0 == Some(u32::MAX.into()) => {
+            Quirk::LargestU32IsNoSeed if settings.seed.0 == Some(u32::MAX.into()) => {
                 self.reset(Field::Seed);
             }
-            Habit::MirostatDropsPenalties if settings.mirostat != 0 => {
+            Quirk::MirostatDropsPenalties if settings.mirostat != 0 => {
                 let penalties = [
                     Field::PresencePenalty,
                     Field::FrequencyPenalty,
