@@ -1,6 +1,5 @@
 //! Beam search, with the scores and stopping rules of Hugging Face transformers.
 
-use crate::batch::in_row;
 use crate::clamp::clamp;
 use crate::error::{Code, Diagnostic, Error, Result};
 use crate::kernels::{Logit, Logits};
@@ -197,7 +196,7 @@ impl BeamSearch {
             });
             // A beam at a dead end just drops out.
             if !found.as_ref().is_err_and(|error| error.code() == Code::NoTokenLeft) {
-                in_row(parent, found)?;
+                found.map_err(|error| error.in_row(parent))?;
             }
             if parent == last || candidates.len() / 4 > wanted {
                 sort_by(&mut candidates, |a, b| {

@@ -2,13 +2,15 @@
 
 use std::cell::Cell;
 
+use super::Sampler;
 use super::plan::{Logprobs, Plan, PlanBuffers};
-use super::{Sampler, speculate};
 use crate::error::{Code, Error, Result};
 use crate::filter::{Lesson, Memory};
 use crate::kernels::{self, Logits, MASKED};
 use crate::names::VOCAB_SIZE;
-use crate::select::{Pool, Row, Scan, Softmax, Stream, Survivors, TokenLogprob};
+use crate::select::{
+    Pool, Row, Scan, Softmax, Stream, Survivors, TokenLogprob, accept_or_resample,
+};
 
 /// Scratch memory. It belongs to the thread, so that samplers stay small however many there are.
 #[derive(Default)]
@@ -177,7 +179,9 @@ impl<'a> Plan<'a> {
         choice.token = match pick {
             Pick::Draw => survivors.draw(self.dice.bits(Stream::Draw)),
             Pick::Given(token) => token,
-            Pick::Draft(token, odds) => speculate::judge(self, survivors, token, odds),
+            Pick::Draft(token, probabilities) => {
+                accept_or_resample(self.dice, survivors, token, probabilities)
+            }
         };
         if let Some((softmax, top)) = processed {
             choice.logprob = Some(softmax.logprob(survivors.logit(choice.token).unwrap_or(MASKED)));

@@ -1,13 +1,11 @@
-//! Verification for speculative decoding (Leviathan, Kalman and Matias, 2023).
+//! Speculative decoding: checks a whole draft against the rows of the target model.
 
 use super::cpu::Pick;
-use super::plan::Plan;
 use super::setup::check_ids;
 use super::{Sampler, Step};
 use crate::error::{Code, Error, Result};
 use crate::kernels::{Logit, Logits};
 use crate::names::{self, DRAFT_PROBABILITIES};
-use crate::select::{Stream, Survivors};
 
 impl Sampler {
     /// Checks `draft` against the target model, and records the tokens that stand and one more.
@@ -46,26 +44,25 @@ impl Sampler {
         &mut self,
         draft: &[u32],
         logits: Logits<'_>,
-        odds: Option<&[f32]>,
+        probabilities: Option<&[f32]>,
     ) -> Result<Vec<Step>> {
         let width = self.setup.vocab_size;
         check_ids("draft", draft, width)?;
         self.check_rows("logits", logits.len(), draft.len() + 1)?;
-        if let Some(odds) = odds {
-            self.check_rows("draftProbabilities", odds.len(), draft.len())?;
-            (0..)
-                .zip(odds.chunks(width))
-                .zip(draft)
-                .try_for_each(|((row, odds), &token)| check_odds(row, odds, token))?;
+        if let Some(probabilities) = probabilities {
+            self.check_rows("draftProbabilities", probabilities.len(), draft.len())?;
+            (0..).zip(probabilities.chunks(width)).zip(draft).try_for_each(
+                |((row, probabilities), &token)| check_probabilities(row, probabilities, token),
+            )?;
         }
         self.all_or_none(|sampler| {
             let mut steps: Vec<Step> = Vec::new();
             loop {
                 let (row, guess) = (steps.len(), draft.get(steps.len()).copied());
                 let span = row * width..(row + 1) * width;
-                let pick = guess
-                    .zip(odds)
-                    .map_or(Pick::Draw, |(token, odds)| Pick::Draft(token, &odds[span.clone()]));
+                let pick = guess.zip(probabilities).map_or(Pick::Draw, |(token, probabilities)| {
+                    Pick::Draft(token, &probabilities[span.clone()])
+                });
                 let step = sampler
                     .choose(logits.slice(span), false, pick)
                     .and_then(|choice| sampler.record(choice));
@@ -90,49 +87,18 @@ impl Sampler {
     }
 }
 
-fn check_odds(row: usize, odds: &[f32], token: u32) -> Result<()> {
-    let fault = match odds.iter().position(|odd| !(0.0..=1.0).contains(odd)) {
-        Some(index) => format!("is not between 0 and 1 at index {index}"),
-        None if odds[token as usize] == 0.0 => format!("gives its draft token {token} no chance"),
-        None => return Ok(()),
-    };
+fn check_probabilities(row: usize, probabilities: &[f32], token: u32) -> Result<()> {
+    let fault =
+        match probabilities.iter().position(|probability| !(0.0..=1.0).contains(probability)) {
+            Some(index) => format!("is not between 0 and 1 at index {index}"),
+            None if probabilities[token as usize] == 0.0 => {
+                format!("gives its draft token {token} no chance")
+            }
+            None => return Ok(()),
+        };
     Err(Error::on(
         Code::OutOfRange,
         "draftProbabilities",
         format!("row {row} of {DRAFT_PROBABILITIES} {fault}"),
     ))
-}
-
-/// Keeps the draft with chance `min(1, p / q)`, or else draws from what `p` has beyond `q`.
-pub(super) fn judge(
-    plan: &Plan<'_>,
-    survivors: &mut Survivors<'_>,
-    draft: u32,
-    odds: &[f32],
-) -> u32 {
-    let uniform = |stream| (plan.dice.bits(stream) >> 11) as f64 / (1u64 << 53) as f64;
-    // Brings the draft's probabilities to the scale of the weights, whatever they add up to.
-    let scale = survivors.total() as f64 / odds.iter().map(|&odd| f64::from(odd)).sum::<f64>();
-    let expected = |token: u32| f64::from(odds[token as usize]) * scale;
-    let excess = |token, weight| (f64::from(weight) - expected(token)).max(0.0);
-
-    let (mut draft_weight, mut total_excess) = (0, 0.0);
-    survivors.scatter_weights(&mut |token, weight| {
-        total_excess += excess(token, weight);
-        if token == draft {
-            draft_weight = weight;
-        }
-    });
-    if uniform(Stream::Verdict) * expected(draft) < f64::from(draft_weight) {
-        return draft;
-    }
-    let (mut rest, mut replacement) = (uniform(Stream::Replacement) * total_excess, None);
-    survivors.scatter_weights(&mut |token, weight| {
-        if rest >= 0.0 && excess(token, weight) > 0.0 {
-            replacement = Some(token);
-            rest -= excess(token, weight);
-        }
-    });
-    // Only rounding can leave no excess.
-    replacement.unwrap_or_else(|| survivors.draw(plan.dice.bits(Stream::Replacement)))
 }

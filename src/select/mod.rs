@@ -6,6 +6,7 @@ mod logprobs;
 mod nucleus;
 mod quickselect;
 mod random;
+mod rejection;
 mod row;
 mod survivors;
 mod typical;
@@ -13,6 +14,7 @@ mod typical;
 pub(crate) use logprobs::Softmax;
 pub use logprobs::TokenLogprob;
 pub(crate) use random::{Dice, Stream};
+pub(crate) use rejection::accept_or_resample;
 #[cfg(feature = "_gpu")]
 pub(crate) use row::invalid_logit;
 pub(crate) use row::{Overlay, Row, Scan};
