@@ -1,7 +1,7 @@
 // Finds the programs that building and testing need, and installs those that are missing.
 // What is installed here goes to a cache outside the checkout.
 
-import { spawnSync } from "node:child_process";
+import { spawn as spawnAsync, spawnSync } from "node:child_process";
 import { existsSync, mkdirSync, readFileSync, rmSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, join } from "node:path";
@@ -34,6 +34,19 @@ export function run(command, args, where = {}) {
     2,
   ]);
   if (status !== 0) fail(`${[command, ...args].join(" ")} failed${error ? `: ${error.message}` : ""}`);
+}
+
+/**
+ * Like `run`, but other work can go on until the command has ended.
+ * @param {string} command @param {string[]} args @param {Where} [where] @returns {Promise<void>}
+ */
+export function start(command, args, { cwd = ROOT, env = {} } = {}) {
+  return new Promise((resolve) => {
+    const line = [command, ...args].join(" ");
+    spawnAsync(command, args, { cwd, env: { ...process.env, ...env }, stdio: ["ignore", 2, 2] })
+      .on("error", (error) => fail(`${line} failed: ${error.message}`))
+      .on("close", (status) => (status === 0 ? resolve() : fail(`${line} failed`)));
+  });
 }
 
 /** What a command prints, or undefined if it fails. @param {string} command @param {string[]} args @param {Where} [where] */
@@ -107,6 +120,17 @@ export function wasmBindgen() {
   run("cargo", ["install", "wasm-bindgen-cli", "--version", version, "--root", root, ...parts], {
     env: { CARGO_PROFILE_RELEASE_OPT_LEVEL: "0" },
   });
+}
+
+/** Puts wasm-pack on the PATH: conda-forge's build if there is a conda, since compiling it takes minutes. */
+export function wasmPack() {
+  putOnPath(join(CACHE, "wasm-pack/bin"));
+  if (which("wasm-pack", "wasm-pack.exe")) return;
+  if (which("micromamba", "mamba", "conda")) {
+    condaEnvironment("wasm-pack", ["wasm-pack=0.14"], "wasm-pack");
+  } else {
+    run("cargo", ["install", "wasm-pack", "--version", "^0.14", "--debug", "--root", join(CACHE, "wasm-pack")]);
+  }
 }
 
 /** @param {string[]} packages @param {string} purpose */

@@ -38,7 +38,6 @@ mod automaton;
 mod batch;
 mod beam;
 mod checksum;
-mod clamp;
 #[cfg(all(test, not(target_arch = "wasm32")))]
 mod codegen;
 mod constraint;
@@ -56,7 +55,6 @@ mod penalty;
 mod reply;
 mod sampler;
 mod select;
-mod sort;
 mod spelling;
 mod text;
 mod validate;

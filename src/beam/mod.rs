@@ -1,13 +1,11 @@
 //! Beam search, with the scores and stopping rules of Hugging Face transformers.
 
-use crate::clamp::clamp;
 use crate::error::{Code, Diagnostic, Error, Result};
 use crate::kernels::{Logit, Logits};
 use crate::limits;
 use crate::params::{EarlyStopping, Field, Params, count};
 use crate::sampler::{Choice, FinishReason, Sampler, SamplerOptions};
 use crate::select::no_token_left;
-use crate::sort::sort_by;
 
 /// A whole sequence that the search has found.
 #[derive(Clone, Debug, PartialEq)]
@@ -199,7 +197,7 @@ impl BeamSearch {
                 found.map_err(|error| error.in_row(parent))?;
             }
             if parent == last || candidates.len() / 4 > wanted {
-                sort_by(&mut candidates, |a, b| {
+                candidates.sort_by(|a, b| {
                     b.logprob
                         .total_cmp(&a.logprob)
                         .then((a.parent, a.token).cmp(&(b.parent, b.token)))
@@ -212,7 +210,7 @@ impl BeamSearch {
 
     fn score(&self, logprob: f64, length: usize) -> f64 {
         let divisor = libm::pow(length.max(1) as f64, self.params().settings().length_penalty);
-        clamp(logprob / divisor.max(f64::MIN_POSITIVE), f64::MIN, f64::MAX)
+        (logprob / divisor.max(f64::MIN_POSITIVE)).clamp(f64::MIN, f64::MAX)
     }
 
     fn result(&self, beam: &Beam) -> BeamResult {

@@ -4,7 +4,6 @@
 //! their mean strays to one side of the target, the next step aims as far to the other.
 
 use super::unit::{Cut, Lesson, Memory, Turn};
-use crate::clamp::clamp;
 use crate::params::Settings;
 use crate::select::{Softmax, Survivors};
 
@@ -26,7 +25,7 @@ pub(super) fn build(settings: &Settings) -> Box<dyn Cut> {
 impl Cut for AdaptiveP {
     fn apply(&self, survivors: &mut Survivors<'_>, turn: Turn) -> Option<Softmax> {
         let ([sum, weight], before) = (turn.memory, Softmax::of(survivors));
-        let aim = clamp(2.0 * self.target - sum / weight, 0.0, 1.0);
+        let aim = (2.0 * self.target - sum / weight).clamp(0.0, 1.0);
         survivors.reweigh(|probability| {
             let distance = (probability - aim).abs() / WIDTH;
             (PEAK - SHARPNESS * distance * distance / (1.0 + distance)) as f32

@@ -108,12 +108,6 @@ fn only(steps: Result<Vec<Step>>) -> Result<Step> {
 }
 
 fn no_adapter(cause: impl fmt::Display) -> Error {
-    // The npm package opens its own device and knows the cause. wgpu's messages are large.
-    let cause = if cfg!(all(target_arch = "wasm32", feature = "js")) {
-        "wgpu refused it".into()
-    } else {
-        cause.to_string()
-    };
     Error::new(Code::NoAdapter, format!("no GPU is available, so sample on the CPU: {cause}"))
 }
 

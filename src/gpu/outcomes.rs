@@ -8,7 +8,6 @@ use crate::error::{Code, Error, Result};
 use crate::kernels::{Dtype, FULL_WEIGHT, Logits, MASKED, ordered};
 use crate::sampler::{Choice, Logprobs, Pick, Sampler};
 use crate::select::{Softmax, invalid_logit, no_token_left};
-use crate::sort::sort_by_key;
 
 /// Where a row's answer will lie in its group's results, in words.
 pub(super) enum Answer {
@@ -106,7 +105,7 @@ fn reported(words: &[u32], at: usize) -> Result<Vec<(u32, f32)>> {
     let count = Outcome::at(words, at)?.reported as usize;
     let pairs = words[at + Outcome::WORDS..].chunks_exact(2).take(count);
     let mut reported: Vec<_> = pairs.map(|pair| (pair[0], f32::from_bits(pair[1]))).collect();
-    sort_by_key(&mut reported, |&(token, logit)| (!ordered(logit), token));
+    reported.sort_unstable_by_key(|&(token, logit)| (!ordered(logit), token));
     Ok(reported)
 }
 

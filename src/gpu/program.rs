@@ -5,7 +5,6 @@
 //! draw is made from the list if that holds every survivor, and else from the blocks' masses.
 
 use super::layout::{Job, Kind, Operation, Pass, Source, THREADS};
-use crate::clamp::clamp;
 use crate::filter::{Basic, Filters};
 use crate::kernels::{Curve, WEIGHTLESS_DEPTH};
 use crate::select::Survivors;
@@ -160,6 +159,6 @@ impl Program {
 fn bins_per_logit(share: u32, scale: f32, token_count: u32) -> f32 {
     let left_out = 1.0 - f64::from(share) / 2f64.powi(32);
     let halvings = libm::log2(f64::from(token_count) / left_out) as f32;
-    let bins_per_halving = (THREADS - 1) as f32 / clamp(halvings, 1.0, WEIGHTLESS_DEPTH);
+    let bins_per_halving = (THREADS - 1) as f32 / halvings.clamp(1.0, WEIGHTLESS_DEPTH);
     (scale * bins_per_halving).min(f32::MAX)
 }

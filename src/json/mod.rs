@@ -1,8 +1,8 @@
 //! JSON as people save it.
 //!
 //! serde_json would hide faults that a validator must report, since it drops repeated keys and
-//! has no NaN, and it would add 30 KB to the wasm download. [`Json`] keeps both, and the order of
-//! keys. The tests hold this reader to serde_json.
+//! has no NaN. [`Json`] keeps both, and the order of keys.
+//! The tests hold this reader to serde_json.
 
 mod encoding;
 mod numbers;

@@ -120,7 +120,7 @@ impl fmt::Display for Json {
             Self::Integer(value) => {
                 write!(out, "{}{}", if *value < 0 { "-" } else { "" }, value.unsigned_abs() as u64)
             }
-            Self::Float(value) if value.is_finite() => super::numbers::write_float(*value, out),
+            Self::Float(value) if value.is_finite() => write!(out, "{value:?}"),
             Self::Float(value) if value.is_nan() => out.write_str("NaN"),
             Self::Float(value) => {
                 out.write_str(if *value < 0.0 { "-Infinity" } else { "Infinity" })

@@ -33,10 +33,10 @@ fn count<S: Simd>(mask: S::mask32s) -> usize {
 #[inline(always)]
 fn hits<S: Simd>(simd: S, values: &[f32], floor: f32) -> u64 {
     let mut hits = 0;
-    steps!(for at in values.len(), by S::f32s::LEN => {
+    for at in steps(values.len(), S::f32s::LEN) {
         let passes = floats(simd, values, at).simd_ge(floor);
         hits |= passes.to_bitmask() << at;
-    });
+    }
     hits
 }
 
@@ -67,14 +67,14 @@ kernel! {
                 continue;
             }
             let mut ids = S::u32s::from_fn(simd, |lane| lane as u32) + first;
-            steps!(for at in GROUP, by lanes => {
+            for at in steps(GROUP, lanes) {
                 let vector = floats(simd, group, at);
                 let passes = vector.simd_ge(floor);
                 put(vector.compress(passes), logits, found);
                 put(ids.compress(passes), tokens, found);
                 found += count::<S>(passes);
                 ids += lanes as u32;
-            });
+            }
         }
         found
     }
@@ -83,9 +83,9 @@ kernel! {
 kernel! {
     /// [`flush`](super::flush) for many logits.
     pub(crate) fn flush_all<S>(simd, logits: &mut [f32]) {
-        steps!(for at in logits.len(), by S::f32s::LEN => {
+        for at in steps(logits.len(), S::f32s::LEN) {
             put(flushed(simd, logits, at), logits, at);
-        });
+        }
     }
 }
 
@@ -101,14 +101,14 @@ kernel! {
         band: &mut [f32],
     ) -> usize {
         let mut found = 0;
-        steps!(for at in block.len().min(BLOCK), by S::f32s::LEN => {
+        for at in steps(block.len().min(BLOCK), S::f32s::LEN) {
             let vector = flushed(simd, block, at);
             let is_above = vector.simd_gt(high);
             let passes = vector.simd_ge(low) & !is_above;
             put(is_above.select(vector, S::f32s::splat(simd, MASKED)), &mut above.0, at);
             put(vector.compress(passes), band, found);
             found += count::<S>(passes);
-        });
+        }
         found
     }
 }
@@ -116,9 +116,9 @@ kernel! {
 kernel! {
     pub(crate) fn count_at_least<S>(simd, logits: &[f32], floor: f32) -> usize {
         let mut found = 0;
-        steps!(for at in logits.len(), by S::f32s::LEN => {
+        for at in steps(logits.len(), S::f32s::LEN) {
             found += count::<S>(floats(simd, logits, at).simd_ge(floor));
-        });
+        }
         found
     }
 }
@@ -127,12 +127,12 @@ kernel! {
     /// Copies the logits that are not masked, and returns how many.
     pub(crate) fn copy_finite<S>(simd, logits: &[f32], copy: &mut [f32]) -> usize {
         let mut found = 0;
-        steps!(for at in logits.len(), by S::f32s::LEN => {
+        for at in steps(logits.len(), S::f32s::LEN) {
             let vector = floats(simd, logits, at);
             let passes = vector.simd_gt(MASKED);
             put(vector.compress(passes), copy, found);
             found += count::<S>(passes);
-        });
+        }
         found
     }
 }
@@ -143,7 +143,7 @@ kernel! {
     pub(crate) fn partition<S>(simd, logits: &mut [f32], pivot: f32, above: &mut [f32]) -> (usize, usize) {
         let lanes = S::f32s::LEN;
         let (mut higher, mut lower) = (0, 0);
-        steps!(for at in logits.len(), by lanes => {
+        for at in steps(logits.len(), lanes) {
             let vector = floats(simd, logits, at);
             let is_higher = vector.simd_gt(pivot);
             let is_lower = vector.simd_lt(pivot) & vector.simd_gt(MASKED);
@@ -151,7 +151,7 @@ kernel! {
             put(vector.compress(is_lower), logits, lower);
             higher += count::<S>(is_higher);
             lower += count::<S>(is_lower);
-        });
+        }
         (higher, lower)
     }
 }
@@ -160,7 +160,7 @@ kernel! {
     /// Where the `n`th logit equal to `value` is, counting from 1.
     pub(crate) fn nth_equal<S>(simd, logits: &[f32], value: f32, n: usize) -> Option<usize> {
         let mut before = 0;
-        steps!(for at in logits.len(), by S::f32s::LEN => {
+        for at in steps(logits.len(), S::f32s::LEN) {
             let mut hits = floats(simd, logits, at).simd_eq(value).to_bitmask();
             let here = hits.count_ones() as usize;
             if before + here >= n {
@@ -170,7 +170,7 @@ kernel! {
                 return Some(at + hits.trailing_zeros() as usize);
             }
             before += here;
-        });
+        }
         None
     }
 }
@@ -180,7 +180,7 @@ kernel! {
     pub(crate) fn retain<S>(simd, logits: &mut [f32], tokens: &mut [u32], cut: Cut, upper: bool) -> usize {
         let lanes = S::f32s::LEN;
         let mut kept = 0;
-        steps!(for at in logits.len(), by lanes => {
+        for at in steps(logits.len(), lanes) {
             let vector = floats(simd, logits, at);
             let ids: S::u32s = load(simd, tokens, at);
             let wins_tie = vector.simd_eq(cut.logit) & ids.simd_le(cut.last_token);
@@ -189,7 +189,7 @@ kernel! {
             put(vector.compress(passes), logits, kept);
             put(ids.compress(passes), tokens, kept);
             kept += count::<S>(passes);
-        });
+        }
         kept
     }
 }
@@ -205,9 +205,9 @@ kernel! {
     /// One bit for each of up to 64 ids, of any number, set where it is `wanted`.
     pub(crate) fn equal_ids<S>(simd, ids: &[u32], wanted: u32) -> u64 {
         let (lanes, mut hits) = (S::u32s::LEN, 0);
-        steps!(for at in ids.len(), by lanes => {
+        for at in steps(ids.len(), lanes) {
             hits |= load::<S, S::u32s>(simd, ids, at).simd_eq(wanted).to_bitmask() << at;
-        });
+        }
         let done = ids.len() / lanes * lanes;
         (done..ids.len()).fold(hits, |hits, at| hits | u64::from(ids[at] == wanted) << at)
     }

@@ -60,10 +60,10 @@ fn weights<S: Simd>(logits: f32x16<S>, slope: f32, offset: f32) -> f32x16<S> {
 kernel! {
     fn estimate<S>(simd, block: &[f32; BLOCK], slope: f32, offset: f32) -> f32 {
         let (mut even, mut odd) = (f32x16::splat(simd, 0.0), f32x16::splat(simd, 0.0));
-        steps!(for at in BLOCK, by 2 * LANES => {
+        for at in steps(BLOCK, 2 * LANES) {
             even += weights(load(simd, block, at), slope, offset);
             odd += weights(load(simd, block, at + LANES), slope, offset);
-        });
+        }
         (even + odd).reduce_sum()
     }
 }

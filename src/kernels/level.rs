@@ -57,20 +57,13 @@ macro_rules! kernel {
     };
 }
 
-/// A loop over `0..end` in whole steps. The wasm file is optimised for size, and there a loop over
-/// `chunks_exact` would make a call for each vector.
-macro_rules! steps {
-    (for $at:ident in $end:expr, by $step:expr => $body:block) => {
-        let (mut next, end, step) = (0, $end, $step);
-        while next + step <= end {
-            let $at = next;
-            next += step;
-            $body
-        }
-    };
-}
+pub(super) use kernel;
 
-pub(super) use {kernel, steps};
+/// The start of each whole piece of `step` elements in `0..end`.
+#[inline(always)]
+pub(super) fn steps(end: usize, step: usize) -> impl Iterator<Item = usize> {
+    (0..end / step).map(move |index| index * step)
+}
 
 #[inline(always)]
 pub(super) fn load<S: Simd, V: SimdBase<S>>(simd: S, from: &[V::Element], at: usize) -> V {

@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use half::{bf16, f16};
 
-use crate::clamp::clamp;
 /// A type that logits come in: `f32`, [`f16`](half::f16) or [`bf16`](half::bf16).
 pub trait Logit: sealed::Sealed + Copy + Send + Sync {}
 
@@ -104,7 +103,7 @@ pub(crate) fn update<L: Logit>(logit: &mut L, edit: impl FnOnce(f32) -> f32) {
         return;
     }
     let after = edit(before);
-    let within = |max: f32| if after.is_finite() { clamp(after, -max, max) } else { after };
+    let within = |max: f32| if after.is_finite() { after.clamp(-max, max) } else { after };
     match L::DTYPE {
         Dtype::F32 => *bytemuck::cast_mut(logit) = after,
         Dtype::F16 => *bytemuck::cast_mut(logit) = f16::from_f32(within(f16::MAX.into())),

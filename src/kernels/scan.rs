@@ -33,13 +33,13 @@ pub(super) fn larger<S: Simd>(a: f32x16<S>, b: f32x16<S>) -> f32x16<S> {
 fn fold_block<S: Simd>(simd: S, block: &[f32; BLOCK], sum: &mut f32x16<S>) -> f32 {
     let mut max = f32x16::splat(simd, MASKED);
     // Four vectors at a time, so that no operation waits for the one before.
-    steps!(for at in BLOCK, by 4 * LANES => {
+    for at in steps(BLOCK, 4 * LANES) {
         let (a, b) = (load(simd, block, at), load(simd, block, at + LANES));
         let (first_max, first_sum) = (larger(a, b), a + b);
         let (c, d) = (load(simd, block, at + 2 * LANES), load(simd, block, at + 3 * LANES));
         max = larger(max, larger(first_max, larger(c, d)));
         *sum += first_sum + (c + d);
-    });
+    }
     max.reduce_max()
 }
 
@@ -56,9 +56,9 @@ kernel! {
     fn single_maxima<S>(simd, row: &[f32], maxima: &mut [f32]) -> bool {
         let (blocks, tail) = row.as_chunks::<BLOCK>();
         let mut total = f32x16::splat(simd, 0.0);
-        steps!(for index in blocks.len(), by 1 => {
+        for index in 0..blocks.len() {
             maxima[index] = fold_block(simd, &blocks[index], &mut total);
-        });
+        }
         if let Some(last) = padded(tail, MASKED) {
             maxima[blocks.len()] = fold_block(simd, &last, &mut total);
         }
@@ -81,13 +81,13 @@ kernel! {
             // largest float is the one whose bits are least.
             let mut positive = S::i16s::splat(simd, i16::MIN);
             let mut least = S::u16s::splat(simd, u16::MAX);
-            steps!(for at in BLOCK, by 2 * S::u16s::LEN => {
+            for at in steps(BLOCK, 2 * S::u16s::LEN) {
                 let a: S::u16s = load(simd, block, at);
                 let b: S::u16s = load(simd, block, at + S::u16s::LEN);
                 positive = positive.max(a.bitcast::<S::i16s>().max(b.bitcast::<S::i16s>()));
                 least = least.min(a.min(b));
                 highest_bits = highest_bits.max(a.max(b));
-            });
+            }
             let positive = positive.reduce_max();
             valid &= positive < infinity.cast_signed();
             let bits = if positive >= 0 { positive.cast_unsigned() } else { least.reduce_min() };
@@ -115,9 +115,9 @@ pub(crate) fn block_maxima(row: Logits<'_>, maxima: &mut [f32]) -> bool {
 kernel! {
     pub(crate) fn maximum<S>(simd, values: &[f32]) -> f32 {
         let mut max = f32x16::splat(simd, MASKED);
-        steps!(for at in values.len(), by LANES => {
+        for at in steps(values.len(), LANES) {
             max = larger(max, load(simd, values, at));
-        });
+        }
         max.reduce_max()
     }
 }
@@ -164,7 +164,7 @@ kernel! {
             Logits::Bf16(row) => (row, true),
         };
         let lanes = S::u16s::LEN;
-        steps!(for at in halves.len(), by lanes => {
+        for at in steps(halves.len(), lanes) {
             let (low, high) = load::<S, S::u16s>(simd, halves, at).widen();
             let (low, high): (S::f32s, S::f32s) = match is_bf16 {
                 true => ((low << 16).bitcast(), (high << 16).bitcast()),
@@ -172,7 +172,7 @@ kernel! {
             };
             put(low, wide, at);
             put(high, wide, at + lanes / 2);
-        });
+        }
         let done = halves.len() / lanes * lanes;
         for (index, wide) in wide[..halves.len()].iter_mut().enumerate().skip(done) {
             *wide = row.get(index);
@@ -184,20 +184,20 @@ kernel! {
     /// Masks the logits whose bit in `allowed` is clear: those of `block`, or a copy of `source`.
     pub(crate) fn mask<S>(simd, source: Option<&[f32; BLOCK]>, block: &mut Block, allowed: &[u32; BLOCK / 32]) {
         let masked = S::f32s::splat(simd, MASKED);
-        steps!(for at in BLOCK, by S::f32s::LEN => {
+        for at in steps(BLOCK, S::f32s::LEN) {
             let keep = S::mask32s::from_bitmask(simd, (allowed[at / 32] >> (at % 32)).into());
             let logits = floats(simd, source.unwrap_or(&block.0), at);
             put(keep.select(logits, masked), &mut block.0, at);
-        });
+        }
     }
 }
 
 kernel! {
     /// Subtracts `first` and then `second` from any number of logits.
     pub(crate) fn shift<S>(simd, logits: &mut [f32], first: f32, second: f32) {
-        steps!(for at in logits.len(), by S::f32s::LEN => {
+        for at in steps(logits.len(), S::f32s::LEN) {
             put(floats(simd, logits, at) - first - second, logits, at);
-        });
+        }
         let done = logits.len() / S::f32s::LEN * S::f32s::LEN;
         logits[done..].iter_mut().for_each(|logit| *logit = *logit - first - second);
     }

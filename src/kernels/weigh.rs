@@ -65,7 +65,7 @@ impl Curve {
 
 /// The exponents of the vectors of logits with these indices from `at`, and their weights before
 /// rounding. A processor cannot look far enough ahead to overlap such long chains, so they advance
-/// side by side. Loops over them would stay loops in the wasm file, which is optimised for size.
+/// side by side. The macro unrolls them, because a compiler would not always do so.
 macro_rules! evaluate {
     ($simd:expr, $curve:expr, $logits:expr, $at:expr, [$($i:literal),+]) => {{
         let x = [$(load::<_, f32x16<_>>($simd, $logits, $at + $i * LANES)),+];
@@ -121,18 +121,18 @@ macro_rules! block_mass {
         let (block, step): (&[f32], _) = ($block, [$($i),+].len() * LANES);
         if $is_light {
             let mut sum = u32x16::splat($simd, 0);
-            steps!(for at in block.len(), by step => {
+            for at in steps(block.len(), step) {
                 let weights = evaluate!($simd, $curve, block, at, [$($i),+]).1;
                 $(sum += (weights[$i] + UNSIGNED_ROUNDER).to_bits();)+
-            });
+            }
             let rounders = UNSIGNED_ROUNDER.to_bits().wrapping_mul(block.len() as u32);
             sum.reduce_sum().wrapping_sub(rounders).into()
         } else {
             let mut sum = WideSum::new($simd);
-            steps!(for at in block.len(), by step => {
+            for at in steps(block.len(), step) {
                 let weights = evaluate!($simd, $curve, block, at, [$($i),+]).1;
                 $(sum.add(rounded(weights[$i]));)+
-            });
+            }
             sum.total()
         }
     }};
@@ -142,7 +142,7 @@ kernel! {
     /// Writes the mass of each block of `logits` whose bound lies from the floor to the peak.
     pub(crate) fn block_masses<S>(simd, logits: &[f32], bounds: &[f32], curve: Curve, masses: &mut [u64]) {
         let floor = curve.floor();
-        steps!(for index in logits.len().div_ceil(BLOCK), by 1 => {
+        for index in 0..logits.len().div_ceil(BLOCK) {
             let (bound, rest) = (bounds[index], &logits[index * BLOCK..]);
             if !(floor..=curve.peak).contains(&flush(bound)) {
                 continue;
@@ -154,7 +154,7 @@ kernel! {
                 (8, Some(block)) => block_mass!(simd, curve, block, is_light, [0, 1, 2, 3]),
                 _ => block_mass!(simd, curve, &rest[..rest.len().min(BLOCK)], is_light, [0]),
             };
-        });
+        }
     }
 }
 
@@ -175,10 +175,10 @@ kernel! {
         let mut total = 0;
         for block in logits.chunks(BLOCK) {
             let mut sum = WideSum::new(simd);
-            steps!(for at in block.len(), by LANES => {
+            for at in steps(block.len(), LANES) {
                 let ([exponent], [weight]) = evaluate!(simd, curve, block, at, [0]);
                 sum.add(rounded(weight * exponent.abs()));
-            });
+            }
             total += sum.total();
         }
         total
@@ -187,10 +187,10 @@ kernel! {
 
 kernel! {
     pub(crate) fn weights<S>(simd, logits: &[f32], curve: Curve, weights: &mut [u32]) {
-        steps!(for at in logits.len(), by LANES => {
+        for at in steps(logits.len(), LANES) {
             let (_, [weight]) = evaluate!(simd, curve, logits, at, [0]);
             put(rounded(weight), weights, at);
-        });
+        }
     }
 }
 
@@ -198,11 +198,11 @@ kernel! {
     /// [`weights`], in which a logit above the peak counts as the peak.
     pub(crate) fn weights_up_to_peak<S>(simd, logits: &[f32], curve: Curve, weights: &mut [u32]) {
         let mut held = [0.0; LANES];
-        steps!(for at in logits.len(), by LANES => {
+        for at in steps(logits.len(), LANES) {
             put(load::<S, f32x16<S>>(simd, logits, at).min(curve.peak), &mut held, 0);
             let (_, [weight]) = evaluate!(simd, curve, &held, 0, [0]);
             put(rounded(weight), weights, at);
-        });
+        }
     }
 }
 

@@ -6,7 +6,6 @@ use super::setting::{Criteria, Fault, Read, Setting, number, token_id};
 use crate::error::Code;
 use crate::json::{Json, parse_float};
 use crate::limits;
-use crate::sort::{sort_by, sorted_set};
 use crate::spelling::same_key;
 
 fn write_ids(ids: &[u32]) -> Json {
@@ -170,7 +169,7 @@ fn read_pair(json: &Json) -> Read<(&Json, &Json)> {
 
 /// Sorts by key and drops zeros. A key that has two biases is ambiguous: engines add or overwrite.
 fn sorted_biases<K: Ord>(mut biases: Vec<(K, f64)>, show: fn(&K) -> Json) -> Read<Vec<(K, f64)>> {
-    sort_by(&mut biases, |a, b| a.0.cmp(&b.0));
+    biases.sort_by(|a, b| a.0.cmp(&b.0));
     biases.dedup();
     if let Some(pair) = biases.windows(2).find(|pair| pair[0].0 == pair[1].0) {
         let message = format!("gives {} two different biases", show(&pair[0].0).quoted());
@@ -341,4 +340,11 @@ impl Setting for Choices {
     fn write(&self) -> Json {
         if self.0.is_empty() { Json::Null } else { write_texts(&self.0) }
     }
+}
+
+/// Sorts the items and drops repeats.
+pub(crate) fn sorted_set<T: Ord>(mut items: Vec<T>) -> Vec<T> {
+    items.sort_unstable();
+    items.dedup();
+    items
 }

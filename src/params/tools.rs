@@ -10,7 +10,6 @@ use crate::json::Json;
 use crate::reply::Tool;
 use crate::reply::format::{Format, is_in_bare_name};
 use crate::reply::formats::FORMATS;
-use crate::sort::sort_by;
 use crate::spelling::{Word, same_key};
 
 const MOST_TOOLS: usize = 1024;
@@ -111,7 +110,7 @@ impl Tools {
             .map(|(at, tool)| read_tool(at, tool))
             .collect::<Read<_>>()?;
         let mut names: Vec<(&str, usize)> = tools.iter().map(|tool| &*tool.name).zip(0..).collect();
-        sort_by(&mut names, Ord::cmp);
+        names.sort_unstable();
         if let Some([(name, first), (_, second)]) =
             names.windows(2).find(|pair| pair[0].0 == pair[1].0)
         {

@@ -1,7 +1,6 @@
 //! What one step does to single logits.
 
 use super::tally::Count;
-use crate::clamp::clamp;
 use crate::kernels::{MASKED, flush};
 use crate::params::{Field, Params, Penalty};
 
@@ -37,7 +36,7 @@ impl Edit {
 /// Single precision, finite, and with no denormal: a value that every device computes alike.
 #[inline]
 pub(crate) fn settle(value: f32) -> f32 {
-    flush(clamp(value, f32::MIN, f32::MAX))
+    flush(value.clamp(f32::MIN, f32::MAX))
 }
 
 /// The arithmetic of the penalties. `edits.wgsl` does the same, operation for operation.
@@ -66,7 +65,7 @@ impl Formula {
     pub fn new(params: &Params) -> Self {
         let settings = params.settings();
         let order = settings.penalty_order.0.iter().copied();
-        let normal = |value: f32| clamp(value, f32::MIN_POSITIVE, f32::MAX);
+        let normal = |value: f32| value.clamp(f32::MIN_POSITIVE, f32::MAX);
         let repetition = normal(settings.repetition_penalty as f32);
         let place = |stage| order.clone().position(|other| other == stage);
         Self {

@@ -6,7 +6,6 @@ use super::history::{History, Tokens};
 use super::tally::Count;
 use crate::kernels::{MASKED, ordered};
 use crate::params::{Field, Params, Scope};
-use crate::sort::sort_by_key;
 use crate::vocabulary::Vocabulary;
 
 /// An adjustment that applies when the history ends with `context`.
@@ -63,7 +62,8 @@ fn append(list: &mut Vec<Adjustment>, next: Adjustment) {
 
 /// Merges `sorted` and `unsorted` into `merged`. A token's biases add up in a fixed order.
 fn merge(mut sorted: &[Adjustment], unsorted: &mut [Adjustment], merged: &mut Vec<Adjustment>) {
-    sort_by_key(unsorted, |next| u64::from(next.token) << 32 | u64::from(ordered(next.bias)));
+    unsorted
+        .sort_unstable_by_key(|next| u64::from(next.token) << 32 | u64::from(ordered(next.bias)));
     merged.clear();
     for &mut next in unsorted {
         let before;
@@ -97,7 +97,7 @@ impl PenaltyRules {
         for (sequence, amount) in &settings.sequence_bias.0 {
             add(sequence, Scope::All, &|token| bias(token, *amount));
         }
-        sort_by_key(&mut conditional, |rule| rule.context.last().copied());
+        conditional.sort_unstable_by_key(|rule| rule.context.last().copied());
 
         let mut constant = Vec::new();
         merge(&[], &mut always, &mut constant);

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::history::Tokens;
 use crate::params::{Params, Penalty, Scope, count};
-use crate::sort::sort_by;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Count {
@@ -120,7 +119,7 @@ impl Tally {
             occurrences
                 .extend(seen.iter().map(|token| token << 1 | u32::from(window.is_repetition)));
         }
-        sort_by(&mut occurrences, u32::cmp);
+        occurrences.sort_unstable();
         let count = |run: &[u32]| {
             let repeated = run.iter().map(|occurrence| occurrence & 1).sum();
             Count { token: run[0] >> 1, repeated, counted: run.len() as u32 - repeated }

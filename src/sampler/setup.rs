@@ -13,9 +13,9 @@ use crate::filter::Filters;
 use crate::kernels::BLOCK;
 use crate::limits;
 use crate::mask::TokenMask;
+use crate::params::lists::sorted_set;
 use crate::params::{Field, Params};
 use crate::penalty::PenaltyRules;
-use crate::sort::sorted_set;
 use crate::text::{BadWords, TextRules};
 
 pub(crate) struct Setup {

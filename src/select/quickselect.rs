@@ -6,7 +6,6 @@
 //! The pivot itself is never kept, so the search ends.
 
 use super::candidates::{make_room, pad};
-use crate::clamp::clamp;
 use crate::kernels::{self, Curve};
 
 /// What the best logits must add up to.
@@ -98,5 +97,11 @@ pub(super) fn scattered(len: usize, dice: &mut u32) -> usize {
 fn choose_pivot(logits: &[f32], dice: &mut u32) -> f32 {
     let [a, b, c] = [(); 3].map(|()| logits[scattered(logits.len(), dice)]);
     let (low, high) = if a < b { (a, b) } else { (b, a) };
-    clamp(c, low, high)
+    if c < low {
+        low
+    } else if c > high {
+        high
+    } else {
+        c
+    }
 }

@@ -15,7 +15,6 @@ use super::row::Row;
 use crate::error::{Code, Error, Result};
 use crate::kernels::{self, BLOCK, Block, Curve, Cut, FULL_WEIGHT, MASKED};
 use crate::kernels::{flush, from_ordered, ordered};
-use crate::sort::sort_by_key;
 
 /// The buffers behind [`Survivors`].
 #[derive(Default)]
@@ -310,7 +309,7 @@ impl<'a> Survivors<'a> {
             let entries = || list.tokens().iter().zip(list.logits());
             let key = |(&token, &logit)| (u64::from(!ordered(logit)) << 32 | u64::from(token), 0);
             keyed.extend(entries().filter(|entry| *entry.1 > floor).map(key));
-            sort_by_key(keyed, |entry| entry.0);
+            keyed.sort_unstable_by_key(|entry| entry.0);
             let room = count - keyed.len();
             keyed.extend(entries().filter(|entry| *entry.1 == floor).take(room).map(key));
         }

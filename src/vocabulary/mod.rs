@@ -11,7 +11,6 @@ use crate::automaton::Automaton;
 use crate::checksum::CRC_32;
 use crate::error::{Code, Error, Result};
 use crate::limits;
-use crate::sort::{sort_by, sort_by_key};
 
 /// Byte strings by id, in one allocation.
 #[derive(Default, PartialEq)]
@@ -202,7 +201,7 @@ impl Vocabulary {
             let names = names.filter(|name| (1..=limits::STOP_BYTES).contains(&name.len()));
             let mut names: Vec<String> =
                 names.filter_map(|n| String::from_utf8(n.to_vec()).ok()).collect();
-            sort_by(&mut names, String::cmp);
+            names.sort_unstable();
             names.dedup();
             let mut blanks: Vec<u32> =
                 those(|piece| !piece.is_empty() && piece.trim_ascii().is_empty());
@@ -255,7 +254,7 @@ impl Vocabulary {
         self.0.by_text.get_or_init(|| {
             let mut ids: Vec<u32> = (0..self.size() as u32).collect();
             ids.retain(|&id| !self.piece(id).is_empty());
-            sort_by_key(&mut ids, |&id| (self.piece(id), id));
+            ids.sort_unstable_by_key(|&id| (self.piece(id), id));
             ids
         })
     }

@@ -25,14 +25,6 @@ struct Added<'a> {
     is_normalized: bool,
 }
 
-/// In wasm, JavaScript's tables save the download 6 KB.
-fn lowercase(text: &str) -> String {
-    #[cfg(all(target_arch = "wasm32", feature = "js"))]
-    return js_sys::JsString::from(text).to_lower_case().into();
-    #[cfg(not(all(target_arch = "wasm32", feature = "js")))]
-    text.to_lowercase()
-}
-
 /// An added token that is `normalized` is decoded in the form in which the tokenizer looks for it.
 /// Unicode's normal forms are left out, since they do not change a token in ASCII.
 fn normalized(normalizer: &Json, token: String) -> Result<String> {
@@ -54,8 +46,8 @@ fn normalized(normalizer: &Json, token: String) -> Result<String> {
         }
         ("Prepend", _) => format!("{}{token}", text("prepend")),
         ("Replace", Some(from)) if !from.is_empty() => token.replace(from, text("content")),
-        ("Lowercase", _) => lowercase(&token),
-        ("BertNormalizer", _) if is_on("lowercase") => lowercase(&token),
+        ("Lowercase", _) => token.to_lowercase(),
+        ("BertNormalizer", _) if is_on("lowercase") => token.to_lowercase(),
         ("Strip", _) => {
             let rest = if is_on("strip_left") { token.trim_start() } else { &token };
             if is_on("strip_right") { rest.trim_end() } else { rest }.to_owned()

@@ -274,13 +274,14 @@ fn files_as_people_save_them_read_the_same() {
         marked.clone().into_bytes(),
         utf16(&marked, u16::to_le_bytes),
         utf16(&marked, u16::to_be_bytes),
-        utf16(text, u16::to_le_bytes),
     ] {
         assert_eq!(
             Params::from_json(file).unwrap(),
             params(json!({ "temperature": 0.7, "stop": "é😀" }))
         );
     }
+    let unmarked = utf16(r#"{ "top_k": 1 }"#, u16::to_le_bytes);
+    assert_fails(Params::from_json(unmarked), Code::InvalidJson, "looks like UTF-16");
 }
 
 #[test]

@@ -5,7 +5,6 @@ use std::sync::LazyLock;
 use crate::json::Json;
 use crate::params::fields::Field;
 use crate::params::setting::{amount, flag};
-use crate::sort::sort_by;
 use crate::spelling::{Word, same_key};
 
 #[derive(Clone, Copy)]
@@ -173,7 +172,7 @@ static KNOWN: LazyLock<Vec<Known>> = LazyLock::new(|| {
 
 static BY_SPELLING: LazyLock<Vec<&Known>> = LazyLock::new(|| {
     let mut sorted: Vec<&Known> = KNOWN.iter().collect();
-    sort_by(&mut sorted, |a, b| a.word.folded.cmp(&b.word.folded));
+    sorted.sort_by(|a, b| a.word.folded.cmp(&b.word.folded));
     sorted
 });
 

@@ -12,7 +12,6 @@ use crate::params::documents::unquoted;
 use crate::params::fields::{Field, NEUTRAL, Role};
 use crate::params::range::Range;
 use crate::params::setting::{Criteria, amount, flag};
-use crate::sort::sort_by_key;
 use crate::spelling::same_key;
 
 #[derive(Clone, Copy)]
@@ -123,7 +122,7 @@ impl Policy {
         }
         self.0.push((field, limit));
         // The limit on `max_new_tokens` may be met by that on `max_length`, so it comes last.
-        sort_by_key(&mut self.0, |entry| entry.0 == Field::MaxNewTokens);
+        self.0.sort_by_key(|entry| entry.0 == Field::MaxNewTokens);
         Ok(())
     }
 

@@ -1,13 +1,12 @@
 //! Rewrites a request so that canonical parameters do what its engine would have done.
 
 use super::pending::PendingParams;
-use crate::clamp::clamp;
 use crate::params::choices::Stage;
 use crate::params::dialect::Quirk;
 use crate::params::fields::Field;
 use crate::params::filters::Filter;
+use crate::params::lists::sorted_set;
 use crate::params::samplers::Link;
-use crate::sort::sorted_set;
 
 impl PendingParams {
     fn has(&self, quirk: Quirk) -> bool {
@@ -96,7 +95,7 @@ impl PendingParams {
             Quirk::BiasesClampToAHundred => {
                 // A ban, which the engine cannot write, stays a ban.
                 for (_, bias) in settings.logit_bias.0.iter_mut().filter(|e| e.1.is_finite()) {
-                    *bias = clamp(*bias, -100.0, 100.0);
+                    *bias = bias.clamp(-100.0, 100.0);
                 }
             }
             Quirk::GreedyMakesOneChoice

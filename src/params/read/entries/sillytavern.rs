@@ -12,7 +12,6 @@ use crate::params::filters::Filter;
 use crate::params::lists::without_blanks;
 use crate::params::read::keys::{Key, Off, is_listed, member};
 use crate::params::setting::{amount, flag};
-use crate::sort::sort_by;
 use crate::vocabulary::Vocabulary;
 
 pub(crate) const ENVELOPE: &str = "add_bos_token rep_pen_size speculative_ngram \
@@ -198,7 +197,7 @@ fn biases(entries: &mut Entries<'_>, vocabulary: Option<&Vocabulary>) {
     // The last bias of a token holds.
     let mut places: Vec<(String, usize)> =
         pairs.iter().map(|pair| pair.0.to_string()).zip(0..).collect();
-    sort_by(&mut places, Ord::cmp);
+    places.sort_unstable();
     let latest = places.chunk_by(|a, b| a.0 == b.0).map(|same| &pairs[same[same.len() - 1].1]);
     let pairs = latest.map(|(id, bias)| Json::List(vec![id.clone(), (*bias).clone()])).collect();
     entries.add(key, Field::LogitBias, Json::List(pairs));
