@@ -17,7 +17,7 @@ const WORKLOADS = {
 };
 
 /** @param {number} state */
-function dice(state) {
+function seededRandom(state) {
   return () => {
     state = (Math.imul(state, 1664525) + 1013904223) >>> 0;
     return state / 2 ** 32;
@@ -26,7 +26,7 @@ function dice(state) {
 
 /** @param {Float32Array} logits @param {number} width */
 function widened(logits, width) {
-  const roll = dice(1);
+  const roll = seededRandom(1);
   return Array.from({ length: Math.min(16, logits.length / RECORDED) }, (_, at) => {
     const row = logits.subarray(at * RECORDED, (at + 1) * RECORDED);
     const tail = row.slice().sort().subarray(0, -2000);
@@ -42,7 +42,7 @@ function history(rows, length = 1024) {
   const ranked = [...favour.keys()].sort((a, b) => favour[b] - favour[a]);
   let total = 0;
   const cumulative = ranked.map((_, rank) => (total += (rank + 1) ** -1.15));
-  const roll = dice(2);
+  const roll = seededRandom(2);
   return Array.from({ length }, () => roll() * total).map((at) => ranked[cumulative.findIndex((sum) => sum >= at)]);
 }
 

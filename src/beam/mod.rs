@@ -90,7 +90,7 @@ impl BeamSearch {
         let mut warnings = root.warnings().to_vec();
         for name in params.features() {
             let is_filter = root.setup.filters.stages.iter().any(|stage| stage.0 == name)
-                || root.setup.filters.learner.is_some_and(|(field, _)| field.name() == name);
+                || root.setup.filters.stateful.is_some_and(|(field, _)| field.name() == name);
             let message = format!("{name} has no effect: beams use no filters");
             warnings.extend(is_filter.then(|| Diagnostic::new(Code::NoEffect, name, message)));
         }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::error::Code;
 use crate::json::Json;
+use crate::limits;
 use crate::params::Dialect;
 use crate::params::choices::Named;
 use crate::params::fields::{CONTROLS, Field, Role, Settings};
@@ -139,7 +140,27 @@ fn types_file() -> String {
         };
         out += &format!("  {}: {canonical}{null};\n", field.name());
     }
-    out + "}\n"
+    out + "}\n" + &constants()
+}
+
+/// The lists and limits that the TypeScript facade checks before it calls into wasm.
+fn constants() -> String {
+    let grammars = quoted(Field::GRAMMARS.map(Field::name), ", ");
+    let mut out = format!(
+        "\n/** @internal The fields that each hold a grammar. */\nexport const GRAMMAR_FIELDS = [{grammars}];\n"
+    );
+    out += "\n/** @internal The limits of src/limits.rs. */\nexport const LIMITS = {\n";
+    for (name, limit) in [
+        ("vocabulary", limits::VOCABULARY),
+        ("history", limits::HISTORY),
+        ("parameterBytes", limits::PARAMETER_BYTES),
+        ("nesting", limits::NESTING),
+        ("tokenizerBytes", limits::TOKENIZER_BYTES),
+        ("sequences", limits::SEQUENCES),
+    ] {
+        out += &format!("  {name}: {limit},\n");
+    }
+    out + "};\n"
 }
 
 fn schema_file() -> String {
@@ -248,7 +269,7 @@ fn generated_files_are_current() {
     const MARK: &str = "<!-- Generated from src/params/fields.rs from here on. -->\n";
     check("src/js/generated.ts", |_| types_file());
     check("docs/params.schema.json", |_| schema_file());
-    check("docs/parameters.md", |page| {
+    check("docs/reference/parameters.md", |page| {
         format!("{}{MARK}{}", page.split(MARK).next().unwrap(), tables())
     });
 }

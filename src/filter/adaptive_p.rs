@@ -3,7 +3,7 @@
 //! It remembers a decaying sum of the drawn tokens' probabilities, and that of their weights. When
 //! their mean strays to one side of the target, the next step aims as far to the other.
 
-use super::unit::{Cut, Lesson, Memory, Turn};
+use super::logit_filter::{ChosenToken, FilterState, LogitFilter, StepContext};
 use crate::params::Settings;
 use crate::select::{Softmax, Survivors};
 
@@ -18,13 +18,14 @@ struct AdaptiveP {
     decay: f64,
 }
 
-pub(super) fn build(settings: &Settings) -> Box<dyn Cut> {
+pub(super) fn build(settings: &Settings) -> Box<dyn LogitFilter> {
     Box::new(AdaptiveP { target: settings.adaptive_target, decay: settings.adaptive_decay })
 }
 
-impl Cut for AdaptiveP {
-    fn apply(&self, survivors: &mut Survivors<'_>, turn: Turn) -> Option<Softmax> {
-        let ([sum, weight], before) = (turn.memory, Softmax::of(survivors));
+impl LogitFilter for AdaptiveP {
+    fn apply(&self, survivors: &mut Survivors<'_>, step: StepContext) -> Option<Softmax> {
+        let [sum, weight] = step.state;
+        let before = Softmax::of(survivors);
         let aim = (2.0 * self.target - sum / weight).clamp(0.0, 1.0);
         survivors.reweigh(|probability| {
             let distance = (probability - aim).abs() / WIDTH;
@@ -34,13 +35,13 @@ impl Cut for AdaptiveP {
     }
 
     /// As if every token so far had met the target.
-    fn first_memory(&self) -> Option<Memory> {
+    fn initial_state(&self) -> Option<FilterState> {
         Some([self.target, 1.0].map(|each| each / (1.0 - self.decay)))
     }
 
-    fn learn(&self, [sum, weight]: Memory, lesson: Lesson) -> Memory {
-        match lesson.has_survived {
-            true => [libm::exp(lesson.logprob) + self.decay * sum, 1.0 + self.decay * weight],
+    fn update_state(&self, [sum, weight]: FilterState, chosen: ChosenToken) -> FilterState {
+        match chosen.has_survived {
+            true => [libm::exp(chosen.logprob) + self.decay * sum, 1.0 + self.decay * weight],
             false => [sum, weight],
         }
     }

@@ -1,19 +1,19 @@
 //! The epsilon and eta cutoffs, which remove the tokens below a probability.
 
-use super::unit::{Cut, stateless};
+use super::logit_filter::{LogitFilter, stateless};
 use crate::params::Settings;
 
 /// The least probability is fixed.
-pub(super) fn build_epsilon(settings: &Settings) -> Box<dyn Cut> {
+pub(super) fn build_epsilon(settings: &Settings) -> Box<dyn LogitFilter> {
     let epsilon = settings.epsilon_cutoff;
-    stateless(move |survivors, turn| survivors.keep_likely(epsilon, turn.min_keep))
+    stateless(move |survivors, step| survivors.keep_likely(epsilon, step.min_keep))
 }
 
 /// The least probability falls as the entropy rises.
-pub(super) fn build_eta(settings: &Settings) -> Box<dyn Cut> {
+pub(super) fn build_eta(settings: &Settings) -> Box<dyn LogitFilter> {
     let eta = settings.eta_cutoff;
-    stateless(move |survivors, turn| {
+    stateless(move |survivors, step| {
         let adapted = eta.sqrt() * libm::exp(-survivors.entropy());
-        survivors.keep_likely(eta.min(adapted), turn.min_keep);
+        survivors.keep_likely(eta.min(adapted), step.min_keep);
     })
 }

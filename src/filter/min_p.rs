@@ -1,8 +1,8 @@
 //! Min-p: the tokens that are not much less likely than the best.
 
-use super::unit::{Basic, Cut};
+use super::logit_filter::{LogitFilter, ShaderFilter};
 use crate::params::Settings;
 
-pub(super) fn build(settings: &Settings) -> Box<dyn Cut> {
-    Box::new(Basic::MinP(settings.min_p))
+pub(super) fn build(settings: &Settings) -> Box<dyn LogitFilter> {
+    Box::new(ShaderFilter::MinP(settings.min_p))
 }

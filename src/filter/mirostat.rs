@@ -2,7 +2,7 @@
 
 use std::f64::consts::LN_2;
 
-use super::unit::{Cut, Lesson, Memory, Turn};
+use super::logit_filter::{ChosenToken, FilterState, LogitFilter, StepContext};
 use crate::params::Settings;
 use crate::select::{Softmax, Survivors};
 
@@ -12,30 +12,30 @@ struct Mirostat {
     learning_rate: f64,
 }
 
-pub(super) fn build(settings: &Settings) -> Box<dyn Cut> {
+pub(super) fn build(settings: &Settings) -> Box<dyn LogitFilter> {
     let Settings { mirostat: version, mirostat_tau: target, mirostat_eta: learning_rate, .. } =
         *settings;
     Box::new(Mirostat { version, target, learning_rate })
 }
 
-impl Cut for Mirostat {
-    fn apply(&self, survivors: &mut Survivors<'_>, turn: Turn) -> Option<Softmax> {
-        let [mu, _] = turn.memory;
+impl LogitFilter for Mirostat {
+    fn apply(&self, survivors: &mut Survivors<'_>, step: StepContext) -> Option<Softmax> {
+        let [mu, _] = step.state;
         if self.version == 1 {
             let count = zipf_count(survivors, mu);
-            survivors.keep_best(count.max(turn.min_keep));
+            survivors.keep_best(count.max(step.min_keep));
         } else {
-            survivors.keep_likely(libm::exp(-mu * LN_2), turn.min_keep);
+            survivors.keep_likely(libm::exp(-mu * LN_2), step.min_keep);
         }
         Some(Softmax::of(survivors))
     }
 
-    fn first_memory(&self) -> Option<Memory> {
+    fn initial_state(&self) -> Option<FilterState> {
         Some([2.0 * self.target, 0.0])
     }
 
-    fn learn(&self, [mu, _]: Memory, lesson: Lesson) -> Memory {
-        let surprise = -lesson.logprob / LN_2;
+    fn update_state(&self, [mu, _]: FilterState, chosen: ChosenToken) -> FilterState {
+        let surprise = -chosen.logprob / LN_2;
         [mu - self.learning_rate * (surprise - self.target), 0.0]
     }
 }

@@ -2,6 +2,7 @@
 
 mod adaptive_p;
 mod cutoffs;
+mod logit_filter;
 mod min_p;
 mod mirostat;
 mod temperature;
@@ -9,16 +10,15 @@ mod top_k;
 mod top_n_sigma;
 mod top_p;
 mod typical_p;
-mod unit;
 mod xtc;
 
-pub(crate) use unit::{Basic, Cut, Lesson, Memory, Turn};
+pub(crate) use logit_filter::{ChosenToken, FilterState, LogitFilter, ShaderFilter, StepContext};
 
 use crate::params::{Field, Filter, Params, Settings, count};
-use crate::select::{Dice, Softmax, Survivors};
+use crate::select::{Softmax, StepRng, Survivors};
 
 /// Makes a filter with a request's values.
-fn build(filter: Filter, settings: &Settings) -> Box<dyn Cut> {
+fn build(filter: Filter, settings: &Settings) -> Box<dyn LogitFilter> {
     match filter {
         Filter::Temperature => temperature::build(settings),
         Filter::TopNSigma => top_n_sigma::build(settings),
@@ -37,61 +37,62 @@ fn build(filter: Filter, settings: &Settings) -> Box<dyn Cut> {
 /// The filters that a request has on, in their order.
 pub(crate) struct Filters {
     /// Each with the name under which `explain` reports it.
-    pub stages: Vec<(&'static str, Box<dyn Cut>)>,
+    pub stages: Vec<(&'static str, Box<dyn LogitFilter>)>,
     pub min_keep: usize,
     /// The field that turns on a filter which learns, and what that knows at first.
-    pub learner: Option<(Field, Memory)>,
+    pub stateful: Option<(Field, FilterState)>,
 }
 
 impl Filters {
     pub fn new(params: &Params) -> Self {
         let settings = params.settings();
         let mut filters =
-            Self { stages: Vec::new(), min_keep: count(settings.min_keep), learner: None };
+            Self { stages: Vec::new(), min_keep: count(settings.min_keep), stateful: None };
         let order = settings.filter_order.0.iter().chain(Filter::LAST);
         for &filter in order.filter(|&&filter| params.is_stage_on(filter)) {
-            let (spec, cut) = (filter.spec(), build(filter, settings));
-            if cut.basic() == Some(Basic::Greedy) {
-                filters.stages.push((Field::Greedy.name(), cut));
+            let spec = filter.spec();
+            let filter = build(filter, settings);
+            if filter.as_shader_filter() == Some(ShaderFilter::Greedy) {
+                filters.stages.push((Field::Greedy.name(), filter));
                 break;
             }
-            debug_assert!(filters.learner.is_none(), "only the last filter may learn");
-            filters.learner = cut.first_memory().map(|memory| (spec.enabled_by[0], memory));
-            filters.stages.push((spec.name, cut));
+            debug_assert!(filters.stateful.is_none(), "only the last filter may update_state");
+            filters.stateful = filter.initial_state().map(|state| (spec.enabled_by[0], state));
+            filters.stages.push((spec.name, filter));
         }
         filters
     }
 
-    /// `memory` is None before the first token.
-    pub fn turn(&self, dice: Dice, memory: Option<Memory>) -> Turn {
-        let memory = memory.or(self.learner.map(|learner| learner.1)).unwrap_or_default();
-        Turn { min_keep: self.min_keep, dice, memory }
+    /// `state` is None before the first token.
+    pub fn context(&self, rng: StepRng, state: Option<FilterState>) -> StepContext {
+        let state = state.or(self.stateful.map(|stateful| stateful.1)).unwrap_or_default();
+        StepContext { min_keep: self.min_keep, rng, state }
     }
 
     /// Returns the distribution that the last filter learns from, if it learns.
-    pub fn apply(&self, survivors: &mut Survivors<'_>, turn: Turn) -> Option<Softmax> {
-        self.stages.iter().fold(None, |_, (_, cut)| cut.apply(survivors, turn))
+    pub fn apply(&self, survivors: &mut Survivors<'_>, step: StepContext) -> Option<Softmax> {
+        self.stages.iter().fold(None, |_, (_, filter)| filter.apply(survivors, step))
     }
 
     /// The token that a draw gives after the filters. `survivors` are then of no further use, which
-    /// lets a closing top-p leave its cut unmade.
-    pub fn draw(&self, mut survivors: Survivors<'_>, turn: Turn, bits: u64) -> u32 {
-        for (at, (_, cut)) in self.stages.iter().enumerate() {
-            if let Some(Basic::TopP(fraction)) = cut.basic()
+    /// lets a closing top-p skip finding the end of its nucleus.
+    pub fn draw(&self, mut survivors: Survivors<'_>, step: StepContext, bits: u64) -> u32 {
+        for (at, (_, filter)) in self.stages.iter().enumerate() {
+            if let Some(ShaderFilter::TopP(fraction)) = filter.as_shader_filter()
                 && at + 1 == self.stages.len()
                 && self.min_keep <= 1
                 && let Some(token) = survivors.draw_from_nucleus_by_bounds(fraction, bits)
             {
                 return token;
             }
-            cut.apply(&mut survivors, turn);
+            filter.apply(&mut survivors, step);
         }
         survivors.draw(bits)
     }
 
     /// What the last filter knows after a token.
-    pub fn learn(&self, turn: Turn, lesson: Lesson) -> Memory {
-        let learned = self.stages.last().map(|(_, cut)| cut.learn(turn.memory, lesson));
-        learned.filter(|memory| memory.iter().all(|value| value.is_finite())).unwrap_or(turn.memory)
+    pub fn update_state(&self, step: StepContext, chosen: ChosenToken) -> FilterState {
+        let updated = self.stages.last().map(|(_, filter)| filter.update_state(step.state, chosen));
+        updated.filter(|state| state.iter().all(|value| value.is_finite())).unwrap_or(step.state)
     }
 }

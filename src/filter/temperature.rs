@@ -1,15 +1,15 @@
 //! Temperature: fixed, greedy, or rising with the entropy.
 
-use super::unit::{Basic, Cut, stateless};
+use super::logit_filter::{LogitFilter, ShaderFilter, stateless};
 use crate::params::{GREEDY_BELOW, Settings};
 
-pub(super) fn build(settings: &Settings) -> Box<dyn Cut> {
+pub(super) fn build(settings: &Settings) -> Box<dyn LogitFilter> {
     let Settings { temperature, dynatemp_range: range, dynatemp_exponent: exponent, .. } =
         *settings;
     if settings.greedy {
-        return Box::new(Basic::Greedy);
+        return Box::new(ShaderFilter::Greedy);
     } else if range == 0.0 {
-        return Box::new(Basic::Temperature(temperature));
+        return Box::new(ShaderFilter::Temperature(temperature));
     }
     let (coldest, hottest) = ((temperature - range).max(0.0), (temperature + range).min(f64::MAX));
     stateless(move |survivors, _| {

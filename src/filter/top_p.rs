@@ -1,8 +1,8 @@
 //! Top-p: the fewest best tokens that have a share of the mass.
 
-use super::unit::{Basic, Cut, fraction};
+use super::logit_filter::{LogitFilter, ShaderFilter, fraction};
 use crate::params::Settings;
 
-pub(super) fn build(settings: &Settings) -> Box<dyn Cut> {
-    Box::new(Basic::TopP(fraction(settings.top_p)))
+pub(super) fn build(settings: &Settings) -> Box<dyn LogitFilter> {
+    Box::new(ShaderFilter::TopP(fraction(settings.top_p)))
 }

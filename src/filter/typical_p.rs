@@ -1,9 +1,9 @@
 //! Typical-p: the tokens whose surprise is nearest the entropy.
 
-use super::unit::{Cut, fraction, stateless};
+use super::logit_filter::{LogitFilter, fraction, stateless};
 use crate::params::Settings;
 
-pub(super) fn build(settings: &Settings) -> Box<dyn Cut> {
+pub(super) fn build(settings: &Settings) -> Box<dyn LogitFilter> {
     let share = fraction(settings.typical_p);
-    stateless(move |survivors, turn| survivors.keep_typical(share, turn.min_keep))
+    stateless(move |survivors, step| survivors.keep_typical(share, step.min_keep))
 }

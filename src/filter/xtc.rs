@@ -1,19 +1,19 @@
 //! XTC ("exclude top choices"): now and then removes all but the least likely of the likely tokens.
 
-use super::unit::{Cut, stateless};
+use super::logit_filter::{LogitFilter, stateless};
 use crate::params::Settings;
 use crate::select::Stream;
 
-pub(super) fn build(settings: &Settings) -> Box<dyn Cut> {
+pub(super) fn build(settings: &Settings) -> Box<dyn LogitFilter> {
     let (odds, threshold) =
         ((settings.xtc_probability * 2f64.powi(64)) as u128, settings.xtc_threshold);
-    stateless(move |survivors, turn| {
-        if u128::from(turn.dice.bits(Stream::Xtc)) >= odds {
+    stateless(move |survivors, step| {
+        if u128::from(step.rng.bits(Stream::Xtc)) >= odds {
             return;
         }
         let gap = survivors.gap_of_probability(threshold);
         let excess = survivors.count_within(gap).saturating_sub(1);
-        if excess > 0 && survivors.logits().len() - excess >= turn.min_keep {
+        if excess > 0 && survivors.logits().len() - excess >= step.min_keep {
             survivors.remove_best(excess);
         }
     })

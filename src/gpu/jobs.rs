@@ -213,7 +213,7 @@ impl<'a> Work<'a> {
             id_at: NONE,
             ..job
         };
-        let bits = plan.dice.bits(Stream::Draw);
+        let bits = plan.rng.bits(Stream::Draw);
         let mut job = on_row(account.job_with(plan.overlay.formula));
         (job.draw_low, job.draw_high) = (bits as u32, (bits >> 32) as u32);
         if id_words > 0 {

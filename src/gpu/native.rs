@@ -144,6 +144,6 @@ mod tests {
         gpu.queue().on_submitted_work_done(|| panic!("the driver was reset"));
         Wait { device, submission: None, signal: read_back.signal.clone() }.run();
         let error = pollster::block_on(read_back.arrival()).unwrap_err();
-        assert_eq!(error.code(), crate::Code::DeviceLost);
+        assert_eq!(error.code(), crate::error::Code::DeviceLost);
     }
 }

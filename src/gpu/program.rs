@@ -5,13 +5,13 @@
 //! draw is made from the list if that holds every survivor, and else from the blocks' masses.
 
 use super::layout::{Job, Kind, Operation, Pass, Source, THREADS};
-use crate::filter::{Basic, Filters};
+use crate::filter::{Filters, ShaderFilter};
 use crate::kernels::{Curve, WEIGHTLESS_DEPTH};
 use crate::select::Survivors;
 
 /// Whether the device has every one of these filters.
 pub(super) fn can_run(filters: &Filters) -> bool {
-    filters.stages.iter().all(|(_, cut)| cut.basic().is_some())
+    filters.stages.iter().all(|(_, cut)| cut.as_shader_filter().is_some())
 }
 
 /// What is known of the survivors at some point of a program.
@@ -50,17 +50,17 @@ impl Program {
         debug_assert!(can_run(filters));
         let unprotected = Some(filters.min_keep).filter(|&count| count > 1);
         let mut program = Self { unprotected, ..Self::UNFILTERED };
-        for basic in filters.stages.iter().filter_map(|(_, cut)| cut.basic()) {
+        for basic in filters.stages.iter().filter_map(|(_, cut)| cut.as_shader_filter()) {
             match basic {
-                Basic::Temperature(temperature) => program.temperature = temperature,
-                Basic::Greedy => {
+                ShaderFilter::Temperature(temperature) => program.temperature = temperature,
+                ShaderFilter::Greedy => {
                     // Nothing before it can have removed the best token.
                     program = Self::UNFILTERED;
                     program.keep_best(1);
                 }
-                Basic::TopK(count) => program.keep_best(count),
-                Basic::TopP(share) => program.keep_mass(share),
-                Basic::MinP(ratio) => program.keep_within(ratio),
+                ShaderFilter::TopK(count) => program.keep_best(count),
+                ShaderFilter::TopP(share) => program.keep_mass(share),
+                ShaderFilter::MinP(ratio) => program.keep_within(ratio),
             }
         }
         program

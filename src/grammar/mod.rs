@@ -216,7 +216,8 @@ mod tests {
     fn a_grammar_that_is_still_compiling_holds_up_no_other() {
         let grammars = Grammars::new(&Vocabulary::from_tokens(["a", "b"], &[]).unwrap()).unwrap();
         let [slow, quick] = ["a+", "b"].map(|pattern| {
-            GrammarSpec::of(&crate::Params::builder().regex(pattern).build().unwrap()).unwrap()
+            GrammarSpec::of(&crate::params::Params::builder().regex(pattern).build().unwrap())
+                .unwrap()
         });
         grammars.0.entry(&slow).compiled.get_or_init(|| {
             let other = || grammars.compile(&quick).is_ok();

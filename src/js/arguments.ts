@@ -1,6 +1,7 @@
 // Checks arguments before they reach wasm, which would wrap -1 or 1.5 into an id without a word.
 
 import { classOf, invalid, LogitwiseError } from "./errors.js";
+import { LIMITS } from "./generated.js";
 
 export type Dtype = "f32" | "f16" | "bf16";
 
@@ -17,7 +18,6 @@ export type TokenIds = ArrayLike<number | bigint>;
 
 const DTYPES: readonly unknown[] = ["f32", "f16", "bf16"];
 const LARGEST = 2 ** 32 - 1;
-const MOST_IDS = 2 ** 24;
 
 export function whole(
   name: string,
@@ -49,7 +49,7 @@ export function tokenId(name: string, value: unknown): number {
   return whole(name, value, LARGEST, "invalid_token");
 }
 
-export function list(name: string, value: unknown, of: string, limit = MOST_IDS): ArrayLike<unknown> {
+export function list(name: string, value: unknown, of: string, limit = LIMITS.history): ArrayLike<unknown> {
   if (!Array.isArray(value) && !(ArrayBuffer.isView(value) && "length" in value))
     throw invalid(name, `an array of ${of}`, value);
   const { length } = value as ArrayLike<unknown>;

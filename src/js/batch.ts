@@ -16,12 +16,11 @@ import {
   tokenIds,
 } from "./arguments.js";
 import { inWasm, LogitwiseError } from "./errors.js";
+import { LIMITS } from "./generated.js";
 import { temporary } from "./handle.js";
 import { requireInit } from "./init.js";
 import { type Sampler, type SamplerInnards, type Step, samplers } from "./sampler.js";
 import { Batch } from "./wasm/core.js";
-
-const MOST_ROWS = 4096;
 
 export interface BatchOptions {
   /** The elements from the start of one row to the start of the next. The default is a row's length. */
@@ -42,7 +41,7 @@ export interface ShardOptions {
 
 export function membersOf(given: readonly Sampler[]): SamplerInnards[] {
   requireInit();
-  const members = Array.from(list("samplers", given, "samplers", MOST_ROWS), (sampler, row) =>
+  const members = Array.from(list("samplers", given, "samplers", LIMITS.sequences), (sampler, row) =>
     samplers.get(`samplers[${row}]`, sampler),
   );
   if (new Set(members).size < members.length) {
@@ -126,7 +125,7 @@ function withIds<T>(
   const members = membersOf(rows);
   const read = (row: unknown, index: number) => tokenIds(`${name}[${index}]`, typeof row === "object" ? row : [row]);
   const [ids, ends] = packed(
-    Array.from(list(name, given, "rows", MOST_ROWS), read),
+    Array.from(list(name, given, "rows", LIMITS.sequences), read),
     (length) => new Uint32Array(length),
   );
   return withBatch(members, "forChanging", (batch) => use(batch, ids, ends));

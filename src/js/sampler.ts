@@ -16,6 +16,7 @@ import {
 } from "./arguments.js";
 import { classOf, type Diagnostic, invalid, inWasm } from "./errors.js";
 import type { CanonicalParams } from "./generated.js";
+import { LIMITS } from "./generated.js";
 import { Handle, Registry, temporary } from "./handle.js";
 import { requireInit } from "./init.js";
 import { type AnyOptions, build, type ParamsInput, type SamplerOptions, withRequest } from "./request.js";
@@ -24,7 +25,6 @@ import { Batch, SamplerHandle } from "./wasm/core.js";
 
 /** Its bits in f32, f16 and bf16. */
 const MINUS_INFINITY = [0xff800000, 0xfc00, 0xff80];
-const MOST_SAVED_BYTES = 256 << 20;
 
 export type FinishReason = "stop" | "length" | "repetition";
 
@@ -117,7 +117,7 @@ export class Sampler {
    */
   static restore(saved: SavedSampler | string | Uint8Array, given: AnyOptions = {}): Sampler {
     requireInit();
-    const bytes = requestBytes("saved", saved, MOST_SAVED_BYTES);
+    const bytes = requestBytes("saved", saved, LIMITS.tokenizerBytes);
     const inner = inWasm(() => withRequest({}, given, (request) => request.restore(bytes)));
     return new Sampler(inner as never, { vocabSize: inner.vocab_size(), dtype: given.dtype });
   }

@@ -2,10 +2,9 @@
 // report: it turns NaN into null and a Map into {}, and it drops functions.
 
 import { classOf, describe, type ErrorCode, LogitwiseError, messageOf } from "./errors.js";
+import { LIMITS } from "./generated.js";
 import { is_read } from "./wasm/core.js";
 
-const MOST_BYTES = 16 << 20;
-const MOST_DEPTH = 128;
 const LONE_SURROGATE = /\p{Surrogate}/gu;
 
 class Writer {
@@ -56,8 +55,8 @@ class Writer {
 
   #writeNested(value: object): void {
     if (this.#parents.includes(value)) throw this.fail("invalid_type", "contains itself");
-    if (this.#parents.push(value) > MOST_DEPTH)
-      throw this.fail("limit_exceeded", `nests deeper than ${MOST_DEPTH} levels`);
+    if (this.#parents.push(value) > LIMITS.nesting)
+      throw this.fail("limit_exceeded", `nests deeper than ${LIMITS.nesting} levels`);
     const kind = classOf(value);
     if (kind === "RegExp") {
       const { flags, source } = value as RegExp;
@@ -117,7 +116,7 @@ export function fileBytes(name: string, input: unknown, limit: number): Uint8Arr
   return typeof file === "string" ? new TextEncoder().encode(file) : (file as Uint8Array);
 }
 
-export function requestBytes(name: string, input: unknown, mostBytes = MOST_BYTES): Uint8Array {
+export function requestBytes(name: string, input: unknown, mostBytes = LIMITS.parameterBytes): Uint8Array {
   const writer = new Writer(name, mostBytes);
   try {
     const file = fileBytes(name, input, mostBytes);

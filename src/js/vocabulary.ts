@@ -1,12 +1,10 @@
 import { list, options, packed, type TokenIds, tokenId, tokenIds } from "./arguments.js";
 import { classOf, invalid, inWasm, LogitwiseError, messageOf } from "./errors.js";
+import { LIMITS } from "./generated.js";
 import { Handle, Registry } from "./handle.js";
 import { requireInit } from "./init.js";
 import { fileBytes } from "./stringify.js";
 import { VocabularyHandle } from "./wasm/core.js";
-
-const MOST_BYTES = 256 << 20;
-const MOST_TOKENS = 1 << 22;
 
 export const vocabularies = new Registry<Handle<VocabularyHandle>>("a Vocabulary");
 
@@ -48,7 +46,7 @@ export class Vocabulary {
   /** Reads a Hugging Face `tokenizer.json`: its text, its bytes or the parsed object. */
   static fromTokenizerJson(json: string | Uint8Array | ArrayBuffer | object): Vocabulary {
     requireInit();
-    const read = (file: unknown) => fileBytes("tokenizer.json", file, MOST_BYTES);
+    const read = (file: unknown) => fileBytes("tokenizer.json", file, LIMITS.tokenizerBytes);
     const bytes = read(json) ?? (read(essentials(json)) as Uint8Array);
     return new Vocabulary(inWasm(() => VocabularyHandle.from_tokenizer_json(bytes)));
   }
@@ -60,13 +58,13 @@ export class Vocabulary {
   ): Vocabulary {
     requireInit();
     const special = tokenIds("special", options(given, ["special"]).special ?? [], false);
-    let room = MOST_BYTES;
-    const rows = Array.from(list("pieces", pieces, "strings or Uint8Arrays", MOST_TOKENS), (piece, id) => {
-      const bytes = fileBytes("pieces", piece, MOST_BYTES);
+    let room = LIMITS.tokenizerBytes;
+    const rows = Array.from(list("pieces", pieces, "strings or Uint8Arrays", LIMITS.vocabulary), (piece, id) => {
+      const bytes = fileBytes("pieces", piece, LIMITS.tokenizerBytes);
       if (!bytes) throw invalid(`pieces[${id}]`, "a string or a Uint8Array", piece);
       room -= bytes.length;
       if (room < 0)
-        throw new LogitwiseError("limit_exceeded", `pieces is past the limit of ${MOST_BYTES} bytes`, {
+        throw new LogitwiseError("limit_exceeded", `pieces is past the limit of ${LIMITS.tokenizerBytes} bytes`, {
           field: "pieces",
         });
       return bytes;

@@ -7,13 +7,13 @@ use super::{BLOCK, Block, MASKED};
 
 /// A place in the ranking: the worst token that is still at or above it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Cut {
+pub(crate) struct Cutoff {
     pub logit: f32,
     /// Tokens that tie with `logit` are above the cut up to this id.
     pub last_token: u32,
 }
 
-impl Cut {
+impl Cutoff {
     pub fn keeps(self, token: u32, logit: f32) -> bool {
         logit > self.logit || (logit == self.logit && token <= self.last_token)
     }
@@ -177,7 +177,7 @@ kernel! {
 
 kernel! {
     /// Keeps the tokens on one side of `cut`, and returns how many.
-    pub(crate) fn retain<S>(simd, logits: &mut [f32], tokens: &mut [u32], cut: Cut, upper: bool) -> usize {
+    pub(crate) fn retain<S>(simd, logits: &mut [f32], tokens: &mut [u32], cut: Cutoff, upper: bool) -> usize {
         let lanes = S::f32s::LEN;
         let mut kept = 0;
         for at in steps(logits.len(), lanes) {

@@ -14,7 +14,7 @@ mod logits;
 mod scan;
 mod weigh;
 
-pub(crate) use compact::{Cut, copy_finite, count_at_least, flush_all, gather, nth_equal};
+pub(crate) use compact::{Cutoff, copy_finite, count_at_least, flush_all, gather, nth_equal};
 pub(crate) use compact::{at_least, divide, equal_ids, partition, retain};
 pub(crate) use estimate::Estimator;
 pub use level::simd_level;

@@ -1,6 +1,6 @@
 //! DRY ("don't repeat yourself"): penalises the tokens that would extend a repeat.
 
-use super::edits::{Adjustment, settle};
+use super::edits::{Adjustment, to_portable};
 use super::history::{Joined, Tokens};
 use super::repeats::for_each_repeat;
 use crate::params::{Scope, Settings, count};
@@ -124,7 +124,7 @@ impl Dry {
         for adjustment in &mut out[first_added..] {
             let length = std::mem::take(&mut longest[adjustment.token as usize]) - 1;
             let excess = f64::from(length) - self.allowed_length as f64;
-            adjustment.dry = settle((self.multiplier * libm::pow(self.base, excess)) as f32);
+            adjustment.dry = to_portable((self.multiplier * libm::pow(self.base, excess)) as f32);
         }
     }
 }

@@ -35,7 +35,7 @@ impl Edit {
 
 /// Single precision, finite, and with no denormal: a value that every device computes alike.
 #[inline]
-pub(crate) fn settle(value: f32) -> f32 {
+pub(crate) fn to_portable(value: f32) -> f32 {
     flush(value.clamp(f32::MIN, f32::MAX))
 }
 
@@ -71,8 +71,8 @@ impl Formula {
         Self {
             repeats_first: place(Penalty::Repetition) < place(Penalty::PresenceFrequency),
             stages: order.filter(|&stage| params.is_stage_on(stage)).collect(),
-            presence: settle(settings.presence_penalty as f32),
-            frequency: settle(settings.frequency_penalty as f32),
+            presence: to_portable(settings.presence_penalty as f32),
+            frequency: to_portable(settings.frequency_penalty as f32),
             repetition,
             inverse_repetition: normal(1.0 / repetition),
         }
@@ -91,11 +91,12 @@ impl Formula {
         }
         let mut x = flush(logit);
         for stage in &self.stages {
-            x = settle(match stage {
+            x = to_portable(match stage {
                 Penalty::Bias if adjustment.bias == MASKED => return MASKED,
                 Penalty::Bias => x + adjustment.bias,
                 Penalty::PresenceFrequency if seen.counted > 0 => {
-                    settle(x - self.presence) - settle(seen.counted as f32 * self.frequency)
+                    to_portable(x - self.presence)
+                        - to_portable(seen.counted as f32 * self.frequency)
                 }
                 Penalty::Repetition if seen.repeated > 0 => {
                     x * if x > 0.0 { self.inverse_repetition } else { self.repetition }

@@ -1,7 +1,7 @@
 //! A request's biases and bans, arranged so that a step finds the ones that apply.
 
 use super::dry::{Dry, DryBuffers};
-use super::edits::{Adjustment, Edits, Formula, settle};
+use super::edits::{Adjustment, Edits, Formula, to_portable};
 use super::history::{History, Tokens};
 use super::tally::Count;
 use crate::kernels::{MASKED, ordered};
@@ -45,7 +45,7 @@ fn ban(token: u32, by: Field) -> Adjustment {
 }
 
 fn bias(token: u32, bias: f64) -> Adjustment {
-    let bias = if bias.is_finite() { settle(bias as f32) } else { MASKED };
+    let bias = if bias.is_finite() { to_portable(bias as f32) } else { MASKED };
     Adjustment { token, bias, ..Adjustment::default() }
 }
 
@@ -55,7 +55,7 @@ fn append(list: &mut Vec<Adjustment>, next: Adjustment) {
         return list.push(next);
     };
     let is_banned = last.bias == MASKED || next.bias == MASKED;
-    last.bias = if is_banned { MASKED } else { settle(last.bias + next.bias) };
+    last.bias = if is_banned { MASKED } else { to_portable(last.bias + next.bias) };
     last.dry = last.dry.max(next.dry);
     last.ban = last.ban.or(next.ban);
 }

@@ -6,7 +6,7 @@
 use super::format::{Arguments, Format, JSON, Layout, Part, is_in_bare_name};
 use super::kinds::Kinds;
 use super::values::{Cursor, Halt, Read, untyped};
-use super::{Call, Tool, before_begun};
+use super::{Call, Tool, before_partial_marker};
 use crate::json::Json;
 
 pub(crate) const ID_LENGTH: usize = 9;
@@ -102,7 +102,7 @@ impl Parser<'_> {
             let is_in_place =
                 |&at: &usize| may_open && (!only_at_start || rest[..at].trim_ascii().is_empty());
             let Some(at) = rest.find(&opener).filter(is_in_place) else {
-                let settled = before_begun(rest, &opener);
+                let settled = before_partial_marker(rest, &opener);
                 let is_held = !self.is_over && is_in_place(&settled.len());
                 let plain = if is_held { settled.trim_ascii_end() } else { rest };
                 *text += plain;

@@ -75,7 +75,7 @@ impl From<Parts> for Reply {
 }
 
 /// `text` without the longest beginning of `marker` that it ends with.
-pub(crate) fn before_begun<'a>(text: &'a str, marker: &str) -> &'a str {
+pub(crate) fn before_partial_marker<'a>(text: &'a str, marker: &str) -> &'a str {
     let beginnings = marker.char_indices().rev().map(|(end, _)| &marker[..end]);
     beginnings.into_iter().find_map(|begun| text.strip_suffix(begun)).unwrap_or(text)
 }

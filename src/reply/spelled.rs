@@ -1,6 +1,6 @@
 //! Finds a thinking block in text, for a model that spells its markers in ordinary tokens.
 
-use super::before_begun;
+use super::before_partial_marker;
 use super::formats::THINKING;
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -64,7 +64,7 @@ impl SpelledThought {
                 gain.thought = thought;
                 rest = after;
             } else {
-                gain.thought = if is_over { rest } else { before_begun(rest, end) };
+                gain.thought = if is_over { rest } else { before_partial_marker(rest, end) };
                 rest = &rest[gain.thought.len()..];
             }
         }

@@ -8,7 +8,7 @@ impl Sampler {
     /// Whether planning a step takes more than its position and the counts of the tokens before it.
     pub(crate) fn needs_each_token(&self) -> bool {
         self.guide.is_some()
-            || self.wound().is_some()
+            || self.healing_prefix().is_some()
             || self.params().is_on(Field::BadWords)
             || self.params().is_on(Field::ThinkingBudget)
             || self.setup.rules.look_at_sequences(&self.history)

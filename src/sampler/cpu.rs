@@ -5,7 +5,7 @@ use std::cell::Cell;
 use super::Sampler;
 use super::plan::{Logprobs, Plan, PlanBuffers};
 use crate::error::{Code, Error, Result};
-use crate::filter::{Lesson, Memory};
+use crate::filter::{ChosenToken, FilterState};
 use crate::kernels::{self, Logits, MASKED};
 use crate::names::VOCAB_SIZE;
 use crate::select::{
@@ -57,7 +57,7 @@ pub(crate) struct Choice {
     pub logprob: Option<f32>,
     pub top_logprobs: Vec<TokenLogprob>,
     /// What a filter has learned, if this step has taught it anything.
-    pub memory: Option<Memory>,
+    pub filter_state: Option<FilterState>,
 }
 
 impl Choice {
@@ -113,9 +113,12 @@ impl Sampler {
             let row = plan.finish_row(row, None, edited)?;
             let mut survivors = plan.survivors(&row, pool)?;
             let is_processed = matches!(plan.logprobs, Logprobs::Processed(_));
-            if matches!(pick, Pick::Draw) && !is_processed && plan.filters.learner.is_none() {
-                choice.token =
-                    plan.filters.draw(survivors, plan.turn(), plan.dice.bits(Stream::Draw));
+            if matches!(pick, Pick::Draw) && !is_processed && plan.filters.stateful.is_none() {
+                choice.token = plan.filters.draw(
+                    survivors,
+                    plan.filter_context(),
+                    plan.rng.bits(Stream::Draw),
+                );
             } else {
                 choice = plan.choose_in_full(&mut survivors, pick, choice);
             }
@@ -133,7 +136,7 @@ impl Sampler {
             let (plan, row) = self.begin(logits, false, plan, raw)?;
             let row = plan.finish_row(row, None, edited)?;
             let mut survivors = plan.filter(&row, pool)?;
-            Ok((survivors.draw(plan.dice.bits(Stream::Draw)), survivors.total()))
+            Ok((survivors.draw(plan.rng.bits(Stream::Draw)), survivors.total()))
         })
     }
 
@@ -171,26 +174,26 @@ impl<'a> Plan<'a> {
         pick: Pick<'_>,
         mut choice: Choice,
     ) -> Choice {
-        let teacher = self.filters.apply(survivors, self.turn());
+        let feedback = self.filters.apply(survivors, self.filter_context());
         let processed = match self.logprobs {
             Logprobs::Processed(top) => Some((Softmax::of(survivors), top)),
             _ => None,
         };
         choice.token = match pick {
-            Pick::Draw => survivors.draw(self.dice.bits(Stream::Draw)),
+            Pick::Draw => survivors.draw(self.rng.bits(Stream::Draw)),
             Pick::Given(token) => token,
             Pick::Draft(token, probabilities) => {
-                accept_or_resample(self.dice, survivors, token, probabilities)
+                accept_or_resample(self.rng, survivors, token, probabilities)
             }
         };
         if let Some((softmax, top)) = processed {
             choice.logprob = Some(softmax.logprob(survivors.logit(choice.token).unwrap_or(MASKED)));
             choice.top_logprobs = softmax.label(survivors.ranked(top));
         }
-        choice.memory = teacher.filter(|_| self.forced.is_none()).map(|softmax| {
+        choice.filter_state = feedback.filter(|_| self.forced.is_none()).map(|softmax| {
             let logprob = softmax.exact(survivors.row().logit(choice.token));
             let has_survived = survivors.logit(choice.token).is_some();
-            self.filters.learn(self.turn(), Lesson { logprob, has_survived })
+            self.filters.update_state(self.filter_context(), ChosenToken { logprob, has_survived })
         });
         choice
     }
@@ -234,7 +237,7 @@ impl<'a> Plan<'a> {
 
     pub(super) fn filter<'b>(&self, row: &'b Row<'b>, pool: &'b mut Pool) -> Result<Survivors<'b>> {
         let mut survivors = self.survivors(row, pool)?;
-        self.filters.apply(&mut survivors, self.turn());
+        self.filters.apply(&mut survivors, self.filter_context());
         Ok(survivors)
     }
 }

@@ -75,7 +75,7 @@ impl Sampler {
                 "{name} has {length} values, but {VOCAB_SIZE} is {}",
                 self.setup.vocab_size
             );
-            return Err(crate::Error::on(Code::WrongLength, name, message));
+            return Err(crate::error::Error::on(Code::WrongLength, name, message));
         }
         let ordered = [
             Field::PenaltyWindow,

@@ -36,30 +36,30 @@ impl Setup {
 
 impl Sampler {
     /// The text that the next token must begin with, if it is the one that heals.
-    pub(super) fn wound(&self) -> Option<(&Vocabulary, &[u8])> {
+    pub(super) fn healing_prefix(&self) -> Option<(&Vocabulary, &[u8])> {
         let token = self.healed.filter(|_| self.output().is_empty())?;
         self.vocabulary().map(|vocabulary| (vocabulary, vocabulary.piece(token)))
     }
 
     pub(super) fn text_start(&self) -> Start {
-        let healed_bytes = self.wound().map_or(0, |(_, text)| text.len());
+        let healed_bytes = self.healing_prefix().map_or(0, |(_, text)| text.len());
         Start { last_of_prompt: self.prompt().last().copied(), healed_bytes }
     }
 
     /// Fills a cleared mask with the tokens that heal, and whose further text may begin the output.
-    pub(super) fn mask_healers(&mut self, mask: &mut TokenMask) -> Result<()> {
+    pub(super) fn fill_healing_mask(&mut self, mask: &mut TokenMask) -> Result<()> {
         let setup = std::sync::Arc::clone(&self.setup);
         let (Some(rules), Some(healed)) = (&setup.text, self.healed) else { return Ok(()) };
         let (vocabulary, now) =
             (&rules.vocabulary, situation(&setup, &self.history, &self.phases, true));
-        let wound = vocabulary.piece(healed);
+        let prefix = vocabulary.piece(healed);
         let mut firsts = TokenMask::none(setup.mask_length());
         let mut guide = self.guide.as_mut().filter(|_| !now.is_free);
         if let Some(guide) = &mut guide {
             guide.fill_bare_mask(firsts.words_mut(setup.token_count))?;
         }
-        for &token in &vocabulary.by_text()[vocabulary.run_of(wound)] {
-            let rest = &vocabulary.piece(token)[wound.len()..];
+        for &token in &vocabulary.by_text()[vocabulary.run_of(prefix)] {
+            let rest = &vocabulary.piece(token)[prefix.len()..];
             let mut is_allowed = setup.is_plain_text(token)
                 && rules.bad_words.as_ref().is_none_or(|words| words.allow(rest));
             if let Some(guide) = guide.as_mut().filter(|_| is_allowed) {
@@ -78,8 +78,8 @@ impl Sampler {
     }
 
     /// Refuses a first token that does not heal, and shows the guide the rest of its text.
-    pub(super) fn follow_healer(&mut self, token: u32) -> Result<()> {
-        let Some((vocabulary, wound)) = self.wound() else { return Ok(()) };
+    pub(super) fn accept_healing_token(&mut self, token: u32) -> Result<()> {
+        let Some((vocabulary, prefix)) = self.healing_prefix() else { return Ok(()) };
         let refuse = |why: &str| {
             Err(Error::on(
                 Code::ForbiddenToken,
@@ -87,7 +87,7 @@ impl Sampler {
                 format!("{why} token {token} at output position 0"),
             ))
         };
-        let rest = vocabulary.piece(token).strip_prefix(wound);
+        let rest = vocabulary.piece(token).strip_prefix(prefix);
         let Some(rest) = rest.filter(|_| self.setup.is_plain_text(token)) else {
             return refuse("token_healing forbids");
         };

@@ -160,7 +160,7 @@ impl Sampler {
             };
             explanation.add_masks(&plan, raw, &row);
             for (name, cut) in &plan.filters.stages {
-                cut.apply(&mut survivors, plan.turn());
+                cut.apply(&mut survivors, plan.filter_context());
                 let mut kept = survivors.tokens().iter().peekable();
                 explanation.add_stage(name, false, &mut |token| {
                     kept.next_if_eq(&&(token as u32)).is_none()

@@ -43,7 +43,7 @@ pub(crate) use {reply::ReplyCursor, saved::Saved};
 
 use crate::constraint::Guide;
 use crate::error::{Code, Diagnostic, Error, Result};
-use crate::filter::Memory;
+use crate::filter::FilterState;
 use crate::kernels::{Logit, Logits};
 use crate::limits;
 use crate::names::{CHOICE_INDEX, CHOICES};
@@ -77,7 +77,7 @@ pub struct Sampler {
     text: TextStream,
     guide: Option<Guide>,
     /// What an adaptive filter holds after each token. Empty without one.
-    memories: Vec<Memory>,
+    filter_states: Vec<FilterState>,
     /// Why the last token or `finish` has ended it. The length limit needs no state.
     ending: Option<FinishReason>,
     stop_reason: Option<StopReason>,
@@ -128,7 +128,7 @@ impl Sampler {
             choice_index,
             text: TextStream::default(),
             guide,
-            memories: Vec::new(),
+            filter_states: Vec::new(),
             ending: None,
             stop_reason: None,
             binding: options.binding.clone(),
@@ -221,7 +221,7 @@ impl Sampler {
     }
 
     fn check_needs_no_logits(&self) -> Result<()> {
-        let Some((field, _)) = self.setup.filters.learner else { return Ok(()) };
+        let Some((field, _)) = self.setup.filters.stateful else { return Ok(()) };
         let rest = "learns from each token's probability, so each must come through accept with its logits";
         Err(self.params().fault(Code::MissingRequirement, field, rest).into())
     }

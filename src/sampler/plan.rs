@@ -6,11 +6,11 @@ use super::Sampler;
 use super::processor::{Processor, ProcessorContext};
 use super::steer::Steering;
 use crate::error::Result;
-use crate::filter::{Filters, Memory, Turn};
+use crate::filter::{FilterState, Filters, StepContext};
 use crate::mask::TokenMask;
 use crate::params::{Field, LogprobsMode, Scope, count};
 use crate::penalty::{EditBuffers, Edits, Wanted};
-use crate::select::{Dice, Overlay};
+use crate::select::{Overlay, StepRng};
 
 /// One step, as plain data.
 pub(crate) struct Plan<'a> {
@@ -32,13 +32,13 @@ pub(crate) struct Plan<'a> {
     pub filters: &'a Filters,
     pub logprobs: Logprobs,
     /// What a filter that learns knows, once there is a token.
-    pub memory: Option<Memory>,
-    pub dice: Dice,
+    pub filter_state: Option<FilterState>,
+    pub rng: StepRng,
 }
 
 impl Plan<'_> {
-    pub fn turn(&self) -> Turn {
-        self.filters.turn(self.dice, self.memory)
+    pub fn filter_context(&self) -> StepContext {
+        self.filters.context(self.rng, self.filter_state)
     }
 }
 
@@ -82,7 +82,8 @@ impl Sampler {
         let mut plan = self.plan_at(position, is_penalized);
         let [mut early_stops, first_tokens] = self.timed_bans(position);
         if let Some(rules) = &self.setup.text
-            && let Some(bad_words) = rules.bad_words.as_ref().filter(|_| self.wound().is_none())
+            && let Some(bad_words) =
+                rules.bad_words.as_ref().filter(|_| self.healing_prefix().is_none())
         {
             self.text.mask_bad_words(bad_words, rules, self.text_start(), text_mask);
             text_mask.intersect(plan.fixed_mask.unwrap_or_default());
@@ -109,7 +110,8 @@ impl Sampler {
     /// That leaves out the edits, and whatever a grammar, a thinking budget or a guard would add.
     pub(crate) fn plan_at(&self, position: usize, is_penalized: bool) -> Plan<'_> {
         let (setup, settings) = (&*self.setup, self.params().settings());
-        let dice = Dice { seed: setup.seed, choice: self.choice_index, position: position as u32 };
+        let rng =
+            StepRng { seed: setup.seed, choice: self.choice_index, position: position as u32 };
         Plan {
             vocab_size: setup.vocab_size,
             token_count: setup.token_count,
@@ -136,8 +138,8 @@ impl Sampler {
                 (Some(top), LogprobsMode::Raw) => Logprobs::Raw(top),
                 (Some(top), LogprobsMode::Processed) => Logprobs::Processed(top),
             },
-            memory: self.memories.last().copied(),
-            dice,
+            filter_state: self.filter_states.last().copied(),
+            rng,
         }
     }
 

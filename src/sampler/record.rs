@@ -47,7 +47,7 @@ impl Sampler {
 
     /// Unless it `may_end`, the token is one that the sequence is known to have gone on after.
     pub(super) fn record_within(&mut self, choice: Choice, may_end: bool) -> Result<Step> {
-        let Choice { token, logprob, top_logprobs, memory } = choice;
+        let Choice { token, logprob, top_logprobs, filter_state } = choice;
         let mut is_stop = self.setup.stop_tokens.binary_search(&token).is_ok();
         let mut ending = if may_end && self.may_stop_at(self.output().len()) {
             Ending::IfStopString
@@ -67,11 +67,12 @@ impl Sampler {
         {
             self.check_calls()?;
         }
-        if self.guide.is_some() || self.wound().is_some() {
+        if self.guide.is_some() || self.healing_prefix().is_some() {
             is_stop &= self.follow_guide(token)?;
         }
-        if let Some((_, first)) = self.setup.filters.learner {
-            self.memories.push(memory.or(self.memories.last().copied()).unwrap_or(first));
+        if let Some((_, first)) = self.setup.filters.stateful {
+            self.filter_states
+                .push(filter_state.or(self.filter_states.last().copied()).unwrap_or(first));
         }
         self.remember(token);
         let is_answer = !was_thinking && self.phases.now() == Phase::Answer;
@@ -162,7 +163,7 @@ impl Sampler {
         (0..tokens).for_each(|_| self.history.pop());
         self.history.recount();
         self.phases.truncate(self.history.tokens().len());
-        self.memories.truncate(length);
+        self.filter_states.truncate(length);
         if let Some(binding) = &mut self.binding {
             binding.truncate_output(length);
         }
@@ -170,12 +171,12 @@ impl Sampler {
             (self.ending, self.stop_reason) = (None, None);
         }
         let retracted = self.text.truncate(length);
-        self.settle_text();
+        self.sync_text_with_limit();
         retracted
     }
 
     /// A prompt can move the length limit, and so end the sequence or reopen it without a step.
-    pub(super) fn settle_text(&mut self) {
+    pub(super) fn sync_text_with_limit(&mut self) {
         self.text.set_cut_off(self.finish_reason() == Some(FinishReason::Length));
     }
 
@@ -247,7 +248,7 @@ impl Sampler {
             next.remember(token);
         }
         next.history.recount();
-        next.settle_text();
+        next.sync_text_with_limit();
         *self = next;
         Ok(())
     }

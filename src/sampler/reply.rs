@@ -6,7 +6,7 @@ use crate::json::Json;
 use crate::reply::calls::{ID_LENGTH, Parser, Unsettled};
 use crate::reply::spelled::SpelledThought;
 use crate::reply::{Parts, Reply};
-use crate::select::{Dice, Stream};
+use crate::select::{StepRng, Stream};
 use crate::vocabulary::Vocabulary;
 
 /// How far a reply has been read. It serves only while the output grows.
@@ -155,8 +155,8 @@ impl Sampler {
     fn call_id(&self, index: usize) -> String {
         const DIGITS: &[u8] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
         let seed = self.seed().wrapping_add(self.prompt().len() as u64);
-        let bits =
-            Dice { seed, choice: self.choice_index, position: index as u32 }.bits(Stream::CallId);
+        let bits = StepRng { seed, choice: self.choice_index, position: index as u32 }
+            .bits(Stream::CallId);
         let base = DIGITS.len() as u64;
         (0..ID_LENGTH as u32)
             .map(|place| char::from(DIGITS[(bits / base.pow(place) % base) as usize]))

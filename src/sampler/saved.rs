@@ -7,7 +7,7 @@ use super::setup::check_ids;
 use super::{FinishReason, Sampler, SamplerOptions};
 use crate::checksum::CRC_32;
 use crate::error::{Code, Error, Result};
-use crate::filter::Memory;
+use crate::filter::FilterState;
 use crate::json::{self, Json};
 use crate::limits;
 use crate::names::VOCAB_SIZE;
@@ -151,15 +151,15 @@ impl Saved {
 
         let number =
             |json: &Json| json::parse_float(json.as_str()?).filter(|value| value.is_finite());
-        let memory = |pair: &Json| {
+        let filter_state = |pair: &Json| {
             pair.items().iter().map(number).collect::<Option<Vec<_>>>()?.try_into().ok()
         };
-        let memories: Vec<Memory> =
-            self.member("memories", |list| list.items().iter().map(memory).collect())?;
-        if memories.len() != sampler.memories.len() {
+        let filter_states: Vec<FilterState> =
+            self.member("memories", |list| list.items().iter().map(filter_state).collect())?;
+        if filter_states.len() != sampler.filter_states.len() {
             return Err(damaged("memories"));
         }
-        sampler.memories = memories;
+        sampler.filter_states = filter_states;
         if self.0.get("finished") == Some(&Json::Bool(true)) {
             sampler.finish();
         }
@@ -185,7 +185,7 @@ impl Sampler {
         let ids =
             |ids: &[u32]| Json::List(ids.iter().map(|&id| Json::Integer(id.into())).collect());
         // Parameters and fractions are text, which no store reorders or rounds.
-        let memory = |pair: &Memory| {
+        let filter_state = |pair: &FilterState| {
             Json::List(pair.map(|value| Json::Text(Json::number(value).to_string())).into())
         };
         let values = [
@@ -199,7 +199,7 @@ impl Sampler {
             Json::Bool(!setup.processors.is_empty()),
             ids(&[self.prompt(), self.healed.as_slice()].concat()),
             ids(self.output()),
-            Json::List(self.memories.iter().map(memory).collect()),
+            Json::List(self.filter_states.iter().map(filter_state).collect()),
             Json::Bool(self.ending == Some(FinishReason::Stop)),
         ];
         let head = [("format", Json::text(FORMAT)), ("version", Json::Integer(VERSION.into()))];

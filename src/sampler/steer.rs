@@ -57,14 +57,14 @@ impl Sampler {
 
     pub(super) fn steer(&mut self, mask: &mut TokenMask) -> Result<Option<Steering>> {
         let due = self.due_token();
-        let is_unsteered = due.is_none() && self.guide.is_none() && self.wound().is_none();
+        let is_unsteered = due.is_none() && self.guide.is_none() && self.healing_prefix().is_none();
         if is_unsteered || self.forced_at(self.output().len()).is_some() {
             return Ok(None);
         }
         mask.clear(self.setup.mask_length());
-        if self.wound().is_some() {
+        if self.healing_prefix().is_some() {
             return self
-                .mask_healers(mask)
+                .fill_healing_mask(mask)
                 .map(|()| Some(Steering::Mask(Field::TokenHealing.name())));
         }
         let is_guided = due.is_none() || self.are_thoughts_in_grammar();
@@ -102,7 +102,7 @@ impl Sampler {
         let is_decided = self.finish_reason().is_some()
             || self.forced_at(self.output().len()).is_some()
             || self.due_token().is_some()
-            || self.wound().is_some();
+            || self.healing_prefix().is_some();
         let Some(guide) = self.guide.as_mut().filter(|_| !is_decided) else {
             return Ok(String::new());
         };
@@ -119,8 +119,8 @@ impl Sampler {
     pub(super) fn follow_guide(&mut self, token: u32) -> Result<bool> {
         let forced = self.forced_at(self.output().len()).filter(|forced| forced.0 == token);
         let is_due = self.due_token() == Some(token);
-        if self.wound().is_some() && forced.is_none() {
-            return self.follow_healer(token).map(|()| true);
+        if self.healing_prefix().is_some() && forced.is_none() {
+            return self.accept_healing_token(token).map(|()| true);
         }
         let Some(guide) = &mut self.guide else { return Ok(true) };
         let now = situation(&self.setup, &self.history, &self.phases, self.healed.is_some());

@@ -183,7 +183,7 @@ impl Masses {
 
 /// The index in `weights` that the exact draw takes, if that is the same for all sums within
 /// `before` and `after`.
-fn settle(bits: u64, before: Interval, weights: &[u32], after: Interval) -> Option<usize> {
+fn proven_index(bits: u64, before: Interval, weights: &[u32], after: Interval) -> Option<usize> {
     let own: u64 = weights.iter().map(|&weight| u64::from(weight)).sum();
     let earliest = scale_bits(bits, before.high + own + after.low).checked_sub(before.high)?;
     let latest = scale_bits(bits, before.low + own + after.high) - before.low;
@@ -212,7 +212,7 @@ impl<'a> Survivors<'a> {
             let index = masses.likeliest_block(bits, total);
             kernels::weights(weighing.row.block(index, &mut buffer), weighing.curve, &mut weights);
             let (before, after) = (&masses.intervals[..index], &masses.intervals[index + 1..]);
-            let lane = settle(bits, Interval::sum(before), &weights, Interval::sum(after))?;
+            let lane = proven_index(bits, Interval::sum(before), &weights, Interval::sum(after))?;
             Some((index * BLOCK + lane) as u32)
         })
     }
@@ -260,7 +260,7 @@ impl<'a> Survivors<'a> {
         let overshoot = heaviest_ranked_after(curve.weight(last.logit));
         let unsure = if sure < needed.high { needed.high - sure + overshoot } else { 0 };
         let doubt = Interval { low: 0, high: unsure };
-        settle(bits, doubt, weights, doubt).map(|index| list.tokens()[index])
+        proven_index(bits, doubt, weights, doubt).map(|index| list.tokens()[index])
     }
 }
 

@@ -1,7 +1,7 @@
 //! An explicit list of tokens and their logits, in order of id.
 
 use super::row::Row;
-use crate::kernels::{self, Cut, LANES, MASKED};
+use crate::kernels::{self, Cutoff, LANES, MASKED};
 
 #[derive(Default)]
 pub(super) struct Candidates {
@@ -75,12 +75,12 @@ impl Candidates {
     }
 
     /// The cut that takes `ties` of the tokens at `logit`.
-    pub fn cut(&self, logit: f32, ties: usize) -> Cut {
+    pub fn cut(&self, logit: f32, ties: usize) -> Cutoff {
         let last = kernels::nth_equal(self.logits(), logit, ties);
-        Cut { logit, last_token: last.map_or(u32::MAX, |index| self.tokens[index]) }
+        Cutoff { logit, last_token: last.map_or(u32::MAX, |index| self.tokens[index]) }
     }
 
-    pub fn retain_side(&mut self, cut: Cut, upper: bool) {
+    pub fn retain_side(&mut self, cut: Cutoff, upper: bool) {
         let logits = &mut self.logits[..self.len.next_multiple_of(LANES)];
         let kept = kernels::retain(logits, &mut self.tokens, cut, upper);
         self.set_len(kept);

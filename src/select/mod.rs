@@ -13,7 +13,7 @@ mod typical;
 
 pub(crate) use logprobs::Softmax;
 pub use logprobs::TokenLogprob;
-pub(crate) use random::{Dice, Stream};
+pub(crate) use random::{StepRng, Stream};
 pub(crate) use rejection::accept_or_resample;
 #[cfg(feature = "_gpu")]
 pub(crate) use row::invalid_logit;

@@ -21,7 +21,7 @@ use std::f64::consts::LN_2;
 use super::candidates::pad;
 use super::quickselect::{Goal, Reach};
 use super::survivors::{Form, Pool, Survivors, share};
-use crate::kernels::{self, BLOCK, Block, Cut, FULL_WEIGHT, LANES, MASKED};
+use crate::kernels::{self, BLOCK, Block, Cutoff, FULL_WEIGHT, LANES, MASKED};
 
 /// How many logits are looked at to guess where a wide nucleus ends.
 const SAMPLE: usize = 2048;
@@ -173,10 +173,13 @@ impl Survivors<'_> {
                 above.0 = *row.block(index, &mut Block::default());
                 kernels::flush_all(&mut above.0);
                 let lane = kernels::nth_equal(&above.0, logit, kept).unwrap_or(0);
-                self.form = Form::CutRow(Cut { logit, last_token: (index * BLOCK + lane) as u32 });
+                self.form = Form::RowAboveCutoff(Cutoff {
+                    logit,
+                    last_token: (index * BLOCK + lane) as u32,
+                });
             }
         }
-        debug_assert!(ties == 0 && matches!(self.form, Form::CutRow(_)));
+        debug_assert!(ties == 0 && matches!(self.form, Form::RowAboveCutoff(_)));
         self.total = Some(masses.iter().sum());
         Some(())
     }

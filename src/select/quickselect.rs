@@ -58,9 +58,9 @@ impl Quickselect {
             Some(curve) => kernels::mass(pad(logits, count), curve.peak, curve),
             None => count as u64,
         };
-        let mut dice = 0u32;
+        let mut pivot_seed = 0u32;
         while (1..=whole).contains(&needed) {
-            let pivot = choose_pivot(&self.current[..len], &mut dice);
+            let pivot = choose_pivot(&self.current[..len], &mut pivot_seed);
             let (higher, lower) =
                 kernels::partition(pad(&mut self.current, len), pivot, &mut self.above);
             let each = curve.map_or(1, |curve| curve.weight(pivot));
@@ -88,14 +88,14 @@ impl Quickselect {
 }
 
 /// An index below `len`, with no pattern from one call to the next.
-pub(super) fn scattered(len: usize, dice: &mut u32) -> usize {
-    *dice = dice.wrapping_mul(0x2C92_77B5).wrapping_add(0xAC56_4B05);
-    ((u64::from(*dice) * len as u64) >> 32) as usize
+pub(super) fn scattered(len: usize, pivot_seed: &mut u32) -> usize {
+    *pivot_seed = pivot_seed.wrapping_mul(0x2C92_77B5).wrapping_add(0xAC56_4B05);
+    ((u64::from(*pivot_seed) * len as u64) >> 32) as usize
 }
 
 /// The median of three scattered values. The choice affects only speed.
-fn choose_pivot(logits: &[f32], dice: &mut u32) -> f32 {
-    let [a, b, c] = [(); 3].map(|()| logits[scattered(logits.len(), dice)]);
+fn choose_pivot(logits: &[f32], pivot_seed: &mut u32) -> f32 {
+    let [a, b, c] = [(); 3].map(|()| logits[scattered(logits.len(), pivot_seed)]);
     let (low, high) = if a < b { (a, b) } else { (b, a) };
     if c < low {
         low

@@ -31,13 +31,13 @@ fn philox(mut counter: [u32; 4], mut key: [u32; 2]) -> [u32; 4] {
 
 /// The place in a sequence at which bits are drawn.
 #[derive(Clone, Copy)]
-pub(crate) struct Dice {
+pub(crate) struct StepRng {
     pub seed: u64,
     pub choice: u32,
     pub position: u32,
 }
 
-impl Dice {
+impl StepRng {
     pub fn bits(self, stream: Stream) -> u64 {
         let Self { seed, choice, position } = self;
         let [low, high, ..] =

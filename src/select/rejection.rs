@@ -1,17 +1,17 @@
 //! The rejection rule of speculative decoding (Leviathan, Kalman and Matias, 2023).
 
-use super::random::{Dice, Stream};
+use super::random::{StepRng, Stream};
 use super::survivors::Survivors;
 
 /// Keeps the draft token with chance `min(1, p / q)`, or else draws from what `p` has beyond `q`.
 /// Here `p` is the distribution of `survivors`, and `q` is the one that the draft was drawn from.
 pub(crate) fn accept_or_resample(
-    dice: Dice,
+    rng: StepRng,
     survivors: &mut Survivors<'_>,
     draft: u32,
     probabilities: &[f32],
 ) -> u32 {
-    let uniform = |stream| (dice.bits(stream) >> 11) as f64 / (1u64 << 53) as f64;
+    let uniform = |stream| (rng.bits(stream) >> 11) as f64 / (1u64 << 53) as f64;
     // Brings the draft's probabilities to the scale of the weights, whatever they add up to.
     let scale = survivors.total() as f64
         / probabilities.iter().map(|&probability| f64::from(probability)).sum::<f64>();
@@ -36,5 +36,5 @@ pub(crate) fn accept_or_resample(
         }
     });
     // Only rounding can leave no excess.
-    replacement.unwrap_or_else(|| survivors.draw(dice.bits(Stream::Replacement)))
+    replacement.unwrap_or_else(|| survivors.draw(rng.bits(Stream::Replacement)))
 }

@@ -13,7 +13,7 @@ use super::quickselect::{Goal, Quickselect, Reach};
 use super::random::scale_bits;
 use super::row::Row;
 use crate::error::{Code, Error, Result};
-use crate::kernels::{self, BLOCK, Block, Curve, Cut, FULL_WEIGHT, MASKED};
+use crate::kernels::{self, BLOCK, Block, Curve, Cutoff, FULL_WEIGHT, MASKED};
 use crate::kernels::{flush, from_ordered, ordered};
 
 /// The buffers behind [`Survivors`].
@@ -38,7 +38,7 @@ pub(super) enum Form {
     /// Every token of the row that is not masked.
     Row,
     /// The row down to a cut, which is how top-p leaves a nucleus that is too wide to list.
-    CutRow(Cut),
+    RowAboveCutoff(Cutoff),
     /// The pool's list.
     List,
 }
@@ -150,7 +150,7 @@ impl<'a> Survivors<'a> {
         if !self.is_listed() {
             self.pool.quickselect.reserve(self.row.len().next_multiple_of(BLOCK));
             self.pool.list.gather(self.row, floor);
-            if let Form::CutRow(cut) = self.form
+            if let Form::RowAboveCutoff(cut) = self.form
                 && cut.logit >= flush(floor)
             {
                 self.pool.list.retain_side(cut, true);
@@ -160,7 +160,7 @@ impl<'a> Survivors<'a> {
 
     /// Passes over the row know nothing of its cut.
     fn list_if_cut(&mut self) {
-        if matches!(self.form, Form::CutRow(_)) {
+        if matches!(self.form, Form::RowAboveCutoff(_)) {
             self.logits();
         }
     }
@@ -264,7 +264,7 @@ impl<'a> Survivors<'a> {
         if count < self.pool.list.len() {
             self.pool
                 .list
-                .retain_side(Cut { logit: self.floor_at(gap), last_token: u32::MAX }, true);
+                .retain_side(Cutoff { logit: self.floor_at(gap), last_token: u32::MAX }, true);
         }
         self.keep_list();
     }
@@ -322,7 +322,7 @@ impl<'a> Survivors<'a> {
         let in_row = || Some(self.row.logit(token)).filter(|&logit| logit > MASKED);
         match self.form {
             Form::Row => in_row(),
-            Form::CutRow(cut) => in_row().filter(|&logit| cut.keeps(token, logit)),
+            Form::RowAboveCutoff(cut) => in_row().filter(|&logit| cut.keeps(token, logit)),
             Form::List => {
                 list.tokens().binary_search(&token).ok().map(|index| list.logits()[index])
             }
@@ -356,7 +356,7 @@ impl<'a> Survivors<'a> {
             false => self.row.block(index, &mut buffer),
         };
         kernels::weights(logits, self.curve(), &mut weights);
-        if let Form::CutRow(cut) = self.form {
+        if let Form::RowAboveCutoff(cut) = self.form {
             for (lane, &logit) in logits.iter().enumerate() {
                 weights[lane] *= u32::from(cut.keeps((index * BLOCK + lane) as u32, flush(logit)));
             }

@@ -43,10 +43,10 @@ fn mass(keyed: &[(u64, u32)]) -> u64 {
 
 /// The highest key in the shortest sorted prefix that has both the mass and the count.
 fn last_needed(mut keyed: &mut [(u64, u32)], mut mass_left: u64, mut count_left: usize) -> u64 {
-    let mut dice = 0;
+    let mut pivot_seed = 0;
     while keyed.len() > 1 {
         // Keys are distinct, so the higher of two leaves some on each side.
-        let at = scattered(keyed.len() - 1, &mut dice);
+        let at = scattered(keyed.len() - 1, &mut pivot_seed);
         let (pivot, mut half) = (keyed[at].0.max(keyed[at + 1].0), 0);
         for index in 0..keyed.len() {
             keyed.swap(index, half);

@@ -124,7 +124,7 @@ impl SamplerHandle {
     }
 
     pub fn learns(&self) -> bool {
-        self.0.borrow().setup.filters.learner.is_some()
+        self.0.borrow().setup.filters.stateful.is_some()
     }
 
     pub fn vocab_size(&self) -> usize {

@@ -20,14 +20,14 @@ fn penalised(edit: Edit, logit: u32) -> u32 {
             if edit.bias == MASKED {
                 return MASKED;
             }
-            x = settle(add(x, edit.bias));
+            x = to_portable(add(x, edit.bias));
         } else if stage == PRESENCE_FREQUENCY && edit.counted > 0u {
-            let for_frequency = settle(multiply(rounded(f32(edit.counted)), job.frequency));
-            x = settle(subtract(settle(subtract(x, job.presence)), for_frequency));
+            let for_frequency = to_portable(multiply(rounded(f32(edit.counted)), job.frequency));
+            x = to_portable(subtract(to_portable(subtract(x, job.presence)), for_frequency));
         } else if stage == REPETITION && edit.repeated > 0u {
-            x = settle(multiply(x, select(job.repetition, job.inverse_repetition, x < SIGN)));
+            x = to_portable(multiply(x, select(job.repetition, job.inverse_repetition, x < SIGN)));
         } else if stage == DRY {
-            x = settle(subtract(x, edit.dry));
+            x = to_portable(subtract(x, edit.dry));
         }
     }
     return x;

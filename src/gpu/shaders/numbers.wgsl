@@ -38,7 +38,7 @@ fn flush(bits: u32) -> u32 {
     return select(bits, 0u, (bits & INFINITY) == 0u);
 }
 
-fn settle(bits: u32) -> u32 {
+fn to_portable(bits: u32) -> u32 {
     return select((bits & SIGN) | LARGEST, flush(bits), is_finite(bits));
 }
 

@@ -4,7 +4,7 @@ import type { Diagnostic } from "../errors.js";
 import { init } from "../init.js";
 import { type Host, partsOf } from "../transformers/host.js";
 import { Session, type SessionRun } from "../transformers/session.js";
-import type { SessionDefaults } from "../transformers/session-job.js";
+import type { SessionDefaults } from "../transformers/session-options.js";
 import { contentOf, endingOf, Streamer } from "./parts.js";
 import { messagesOf, requestOf } from "./request.js";
 import type { CallOptions, LanguageModel, StreamPart, Warning } from "./types.js";

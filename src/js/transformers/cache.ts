@@ -6,10 +6,10 @@ import type { Past } from "./past.js";
 import type { Rows } from "./rows.js";
 
 /** A token that was drawn on the device, and that the host has not heard of. It equals no id. */
-const UNHEARD = -1;
+const PENDING_ID = -1;
 
-/** An earlier moment. Its `past` is kept only where the present one cannot be cut back to it. */
-interface Moment {
+/** An earlier snapshot. Its `past` is kept only where the present one cannot be cut back to it. */
+interface Snapshot {
   ids: number[];
   past?: Past | undefined;
   rows?: Rows | undefined;
@@ -21,18 +21,18 @@ function sharedLength(a: readonly number[], b: readonly number[]): number {
   return length;
 }
 
-function forget(moment: Moment | undefined): undefined {
-  moment?.past?.release();
-  moment?.rows?.dispose();
+function forget(snapshot: Snapshot | undefined): undefined {
+  snapshot?.past?.release();
+  snapshot?.rows?.dispose();
 }
 
 export class Cache {
   readonly passes: Passes;
-  #now: Moment = { ids: [] };
+  #now: Snapshot = { ids: [] };
   /** Where the latest generation began, to which choices and regenerations come back. */
-  #start: Moment | undefined;
+  #start: Snapshot | undefined;
   /** Before the latest pass on tokens that were only proposed. */
-  #beforeGuess: Moment | undefined;
+  #beforeGuess: Snapshot | undefined;
   /** How many tokens of the latest `read` were there already. */
   reused = 0;
 
@@ -48,9 +48,9 @@ export class Cache {
     return this.past?.canBeCut(this.passes.axes) ?? false;
   }
 
-  #become(moment: Moment): void {
+  #become(snapshot: Snapshot): void {
     forget(this.#now);
-    this.#now = moment;
+    this.#now = snapshot;
   }
 
   /** Goes back to the longest beginning of `ids` that it can, of at most `most` tokens. */
@@ -60,8 +60,8 @@ export class Cache {
     if (length > 0 && this.#canBeCut) {
       return this.#become({ ids: ids.slice(0, length), past: await this.past?.cut(length, this.passes.axes) });
     }
-    const fits = (moment?: Moment) =>
-      moment?.past && Math.min(sharedLength(moment.ids, ids), most) === moment.ids.length;
+    const fits = (snapshot?: Snapshot) =>
+      snapshot?.past && Math.min(sharedLength(snapshot.ids, ids), most) === snapshot.ids.length;
     const earlier = [this.#beforeGuess, this.#start].find(fits);
     this.#become({ ids: [...(earlier?.ids ?? [])], past: earlier?.past?.shared() });
   }
@@ -120,13 +120,13 @@ export class Cache {
     return rows;
   }
 
-  /** Feeds the token that a run has left on the device. `hear` is to say later which it was. */
+  /** Feeds the token that a run has left on the device. `resolvePendingIds` is to say later which it was. */
   feedOnDevice(input: HostTensor): Promise<Rows> {
-    return this.#append(input, [UNHEARD]);
+    return this.#append(input, [PENDING_ID]);
   }
 
-  hear(ids: readonly number[]): void {
-    this.#now.ids = this.#now.ids.map((id, at) => (id === UNHEARD ? (ids[at] ?? id) : id));
+  resolvePendingIds(ids: readonly number[]): void {
+    this.#now.ids = this.#now.ids.map((id, at) => (id === PENDING_ID ? (ids[at] ?? id) : id));
   }
 
   clear(): void {

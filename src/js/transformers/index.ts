@@ -7,4 +7,4 @@ export type { Message, Prompt } from "./prompt.js";
 export type { Score } from "./score.js";
 export type { GeneratedStep, GenerateOptions } from "./sequences.js";
 export { Session, type SessionResult, type SessionRun, type SessionStep } from "./session.js";
-export type { SessionDefaults, SessionOptions } from "./session-job.js";
+export type { SessionDefaults, SessionOptions } from "./session-options.js";

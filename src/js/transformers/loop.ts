@@ -171,7 +171,7 @@ class Decoding {
     } finally {
       await run.close();
       this.#fed = undefined;
-      cache.hear([...sampler.prompt, ...sampler.output]);
+      cache.resolvePendingIds([...sampler.prompt, ...sampler.output]);
     }
   }
 

@@ -14,7 +14,7 @@ export type Deliver<Step> = (step: Step) => Promise<boolean>;
  */
 export function startRun<Step, Result>(work: (deliver: Deliver<Step>) => Promise<Result>): Run<Step, Result> {
   const unread: Step[] = [];
-  let reader: "none" | "hungry" | "busy" | "left" = "none";
+  let reader: "none" | "waiting" | "busy" | "left" = "none";
   let [isWanted, isOver] = [false, false];
   let sleepers: Array<() => void> = [];
   const change = () => new Promise<void>((wake) => sleepers.push(wake));
@@ -26,7 +26,7 @@ export function startRun<Step, Result>(work: (deliver: Deliver<Step>) => Promise
   const result = work(async (step) => {
     unread.push(step);
     notify();
-    while (!isWanted && (reader === "busy" || (reader === "hungry" && unread.length > 0))) await change();
+    while (!isWanted && (reader === "busy" || (reader === "waiting" && unread.length > 0))) await change();
     return reader !== "left";
   });
   const over = result.then(
@@ -41,7 +41,7 @@ export function startRun<Step, Result>(work: (deliver: Deliver<Step>) => Promise
   async function* steps(): AsyncGenerator<Step> {
     try {
       for (;;) {
-        reader = "hungry";
+        reader = "waiting";
         notify();
         while (unread.length === 0 && !isOver) await change();
         if (unread.length === 0) return void (await result);

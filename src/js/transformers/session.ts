@@ -14,7 +14,8 @@ import { encode, isChat, type Prompt, rendered } from "./prompt.js";
 import { type Deliver, type Run, startRun } from "./run.js";
 import { continuationIds, type Score, scored } from "./score.js";
 import { GENERATE_OPTIONS, type GeneratedStep, runAheadOf, type Sequence, sequences, storable } from "./sequences.js";
-import { laidOver, prepare, roomAfter, type SessionDefaults, type SessionOptions } from "./session-job.js";
+import { prepare, roomAfter } from "./session-job.js";
+import { laidOver, type SessionDefaults, type SessionOptions } from "./session-options.js";
 import { type DeepPartial, objectOf, type Schema } from "./typed.js";
 
 export interface SessionStep<T = undefined> extends GeneratedStep {

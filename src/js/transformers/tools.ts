@@ -19,7 +19,7 @@ interface Call {
 type Turn = Omit<Message, "tool_calls"> & { tool_calls?: Call[] };
 
 /** What a chat template knows of tools. */
-export interface Habits {
+export interface TemplateTraits {
   /** Undefined if it has none that we know. */
   format: string | undefined;
   listsTools: boolean;
@@ -35,7 +35,7 @@ export interface Offer {
 
 export const FALLBACK_FORMAT = "hermes";
 
-export function habitsOf(text: string): Habits {
+export function traitsOf(text: string): TemplateTraits {
   return {
     format: tool_format_of(text),
     listsTools: /\btools\b/.test(text),
@@ -132,13 +132,13 @@ function withToolsAsText(messages: Message[], tools: Tool[], format: string): Me
 export function withTools(
   messages: readonly Message[],
   { tools, mayCall }: Offer,
-  habits: Habits,
+  traits: TemplateTraits,
 ): { messages: Message[]; tools?: unknown[] } {
-  const [turns, format] = [normalised(messages), habits.format ?? FALLBACK_FORMAT];
+  const [turns, format] = [normalised(messages), traits.format ?? FALLBACK_FORMAT];
   const inFormat = () => withCallsAsText(turns, (calls) => written(format, calls));
-  if (habits.listsTools && (habits.format !== undefined || tools.length === 0)) {
-    const listed = habits.takesToolsAsText ? tools.map((tool) => JSON.stringify(tool)) : tools;
-    return { messages: habits.writesCalls ? turns : inFormat(), ...(tools.length > 0 && { tools: listed }) };
+  if (traits.listsTools && (traits.format !== undefined || tools.length === 0)) {
+    const listed = traits.takesToolsAsText ? tools.map((tool) => JSON.stringify(tool)) : tools;
+    return { messages: traits.writesCalls ? turns : inFormat(), ...(tools.length > 0 && { tools: listed }) };
   }
   // A model that was not trained on tools copies any call that it sees, so it sees none unless it may call.
   if (!mayCall) return { messages: withResultsAsText(withCallsAsText(turns, told)) };
