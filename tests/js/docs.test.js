@@ -19,7 +19,7 @@ const promised = (code) => [...code.matchAll(/\/\/ prints (.*)/g)].map(([, line]
 
 for (const page of [
   "README.md",
-  ...readdirSync(join(ROOT, "docs"))
+  ...readdirSync(join(ROOT, "docs"), { recursive: true })
     .filter((name) => name.endsWith(".md"))
     .map((name) => `docs/${name}`),
 ]) {
