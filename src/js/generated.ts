@@ -307,3 +307,16 @@ export interface CanonicalParams {
   add_generation_prompt: boolean;
   continue_final_message: boolean;
 }
+
+/** @internal The fields that each hold a grammar. */
+export const GRAMMAR_FIELDS = ["json_schema", "regex", "ebnf", "structural_tag", "choice"];
+
+/** @internal The limits of src/limits.rs. */
+export const LIMITS = {
+  vocabulary: 4194304,
+  history: 16777216,
+  parameterBytes: 16777216,
+  nesting: 128,
+  tokenizerBytes: 268435456,
+  sequences: 4096,
+};

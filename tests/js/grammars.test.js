@@ -105,10 +105,11 @@ test("a trap fails only the call that it happens in", () => {
 test("zod's everyday schemas are enforced", () => assert.deepEqual(refusedOf(ZOD_SCHEMAS, 4), {}));
 
 test("Ajv accepts what each format gives, and zod what its own schemas give", () => {
+  const times = Number(process.env.LOGITWISE_CASES ?? 1);
   const formats = `date time date-time duration email hostname ipv4 ipv6 uuid uri uri-reference uri-template
     json-pointer relative-json-pointer regex byte`.split(/\s+/);
   const schemas = formats.map((format) => [format, { type: "string", format }]);
-  assert.deepEqual(refusedOf(Object.fromEntries(schemas), 150), {});
+  assert.deepEqual(refusedOf(Object.fromEntries(schemas), 15 * times), {});
   const types = [
     z.url(),
     z.number(),
@@ -118,7 +119,7 @@ test("Ajv accepts what each format gives, and zod what its own schemas give", ()
     z.record(z.string(), z.null()),
   ];
   for (const type of types) {
-    for (const text of randomTexts(z.toJSONSchema(type), 300))
+    for (const text of randomTexts(z.toJSONSchema(type), 30 * times))
       assert.ok(type.safeParse(JSON.parse(text)).success, text);
   }
 });

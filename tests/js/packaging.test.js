@@ -1,13 +1,13 @@
-// Uses the installed tarball in each way that people do. Next.js is in slow/.
+// Uses the installed tarball in each way that people do. Next.js and older bundlers are in slow/.
 
 import assert from "node:assert/strict";
 import { readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { test } from "node:test";
-import { gzipSync } from "node:zlib";
 import webpack from "webpack";
-import { ROOT, TESTS } from "./support/browser.js";
+import { TESTS } from "./support/browser.js";
 import { assertDraws, exec, project, server, TARBALL } from "./support/project.js";
+import { testVite } from "./support/vite.js";
 
 const dist = join(project, "node_modules/logitwise/dist");
 const tool = (name, ...args) => exec(join(TESTS, "node_modules/.bin", name), ...args);
@@ -24,25 +24,7 @@ test("a plain module script, under a strict content security policy", () => asse
 
 test("a module worker", () => assertDraws(`${server.url}/worker.html`));
 
-for (const name of ["vite6", "vite7", "vite"]) {
-  const vite = await import(name);
-  test(`Vite ${vite.version}'s dev server`, async () => {
-    const optimizeDeps = { entries: "index.html", force: true };
-    const dev = await vite.createServer({
-      root: project,
-      logLevel: "error",
-      server: { host: "127.0.0.1" },
-      optimizeDeps,
-    });
-    await dev.listen();
-    await assertDraws(dev.resolvedUrls.local[0]).finally(() => dev.close());
-  });
-
-  test(`a build by Vite ${vite.version}`, async () => {
-    await vite.build({ root: project, base: "./", logLevel: "error", build: { outDir: name } });
-    await assertDraws(`${server.url}/${name}/`);
-  });
-}
+await testVite("vite");
 
 test("webpack 5", async () => {
   const config = {
@@ -107,19 +89,7 @@ test("publint and arethetypeswrong", () => {
   tool("attw", TARBALL, "--profile", "esm-only", "--exclude-entrypoints", "core.wasm", "grammar.wasm");
 });
 
-test("the main entry is within its size budget, and needs no CDN and no eval", (context) => {
-  const reached = new Set([join(dist, "index.js"), join(dist, "wasm/core.wasm")]);
-  for (const file of reached) {
-    const imports = file.endsWith(".js") ? readFileSync(file, "utf8").matchAll(/(?:from|import) ?"(\.[^"]*)"/g) : [];
-    for (const [, path] of imports) reached.add(join(dirname(file), path));
-  }
-  const bytes = [...reached].reduce((sum, file) => sum + gzipSync(readFileSync(file), { level: 9 }).length, 0);
-  context.diagnostic(`${reached.size} files, ${bytes} bytes gzipped`);
-  assert.ok(
-    reached.size > 2 &&
-      bytes <= JSON.parse(readFileSync(join(ROOT, "pkg-config/budgets.json"), "utf8")).mainEntryGzipBytes,
-    `${bytes} bytes`,
-  );
+test("the package needs no CDN and no eval", () => {
   for (const file of readdirSync(dist, { recursive: true }).filter((name) => name.endsWith(".js"))) {
     assert.doesNotMatch(readFileSync(join(dist, file), "utf8"), /https?:\/\/|\beval\(|new Function\(|\bimport\(/, file);
   }

@@ -1,0 +1,4 @@
+import { testVite } from "../support/vite.js";
+
+await testVite("vite6");
+await testVite("vite7");
