@@ -103,7 +103,7 @@ pub struct Diagnostic {
     pub message: String,
     /// The lower bound of a number that is out of range.
     pub min: Option<f64>,
-    /// Its upper bound.
+    /// The upper bound of a number that is out of range.
     pub max: Option<f64>,
     /// The other key of a conflict.
     pub related: Option<String>,
@@ -148,13 +148,13 @@ impl fmt::Display for Diagnostic {
 /// A bad request fails with all of its faults at once: see [`Error::diagnostics`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
-    /// Never empty.
+    /// The faults of the call. There is always at least one.
     diagnostics: Vec<Diagnostic>,
     row: Option<usize>,
     source: Option<Source>,
 }
 
-/// Nothing changes it, so a panic cannot leave it broken.
+/// The caller's own error. It is unwind safe because nothing changes it after it is stored.
 #[derive(Clone, Debug)]
 struct Source(Arc<AssertUnwindSafe<Box<dyn std::error::Error + Send + Sync>>>);
 

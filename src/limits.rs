@@ -11,12 +11,12 @@ pub(crate) const STOP_STRINGS: usize = 4096;
 pub(crate) const STOP_BYTES: usize = 4096;
 pub(crate) const BAD_WORDS: usize = 16_384;
 pub(crate) const BAD_WORD_BYTES: usize = 256;
-/// The tokens in one turn of a loop.
+/// The most tokens in a pattern that `repetition_detection` looks for.
 pub(crate) const PATTERN: usize = 4096;
-/// Batch rows, choices and beams.
+/// The most rows in a batch, and the most choices or beams of a request.
 pub(crate) const SEQUENCES: usize = 4096;
 
-/// Refuses `size` things of the named kind if that is more than `limit`.
+/// Fails if `size` exceeds `limit`. `things` names the unit in the message, such as "bytes".
 pub(crate) fn check(field: &str, size: usize, limit: usize, things: &str) -> Result<()> {
     if size <= limit {
         return Ok(());

@@ -8,7 +8,7 @@ macro_rules! names {
 
         $(pub(crate) const $name: &str = if IS_JS { $js } else { $rust };)+
 
-        /// The spelling of an error's field.
+        /// Returns how a message spells `field`, which is given in JavaScript's spelling.
         pub(crate) fn of(field: &str) -> &str {
             match field {
                 $($js => $name,)+

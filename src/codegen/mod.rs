@@ -85,6 +85,7 @@ fn schema(of: &Type, range: Range) -> Value {
     }
 }
 
+/// Describes a type in words, for the reference page.
 fn words(of: &Type, range: Range) -> String {
     let inner = |of| words(of, range);
     match of {
@@ -185,7 +186,8 @@ fn schema_file() -> String {
             Field::GROUPS.iter().rfind(|group| group.0 as usize <= field as usize).unwrap().1;
         let mut property = json!({ "anyOf": options, "x-aliases": aliases, "default": plain(&neutral.json(field)), "description": field.help() });
         (property["title"], property["x-group"]) = (json!(title), json!(group));
-        // Keys are sorted in the file, so a form needs this to show the fields in the table's order.
+        // Keys are sorted in the file, so a form needs this to show the fields in the table's
+        // order.
         property["x-order"] = json!(field as usize);
         if let [ends] = slider {
             let [min, max, step] = ends.map(|end| plain(&Json::number(end)));
@@ -223,10 +225,8 @@ fn tables() -> String {
             value => format!("`{value}`"),
         };
         let declaration = field.declaration();
-        let (takes, aliases) = (
-            words(&shape(field).input, declaration.range),
-            code(&mut declaration.aliases.iter().copied()),
-        );
+        let takes = words(&shape(field).input, declaration.range);
+        let aliases = code(&mut declaration.aliases.iter().copied());
         out += &format!(
             "| `{}` | {default} | {takes} | {} | {aliases} |\n",
             field.name(),
@@ -249,6 +249,7 @@ fn tables() -> String {
     )
 }
 
+/// Asserts that a file equals what `write` makes of it, or rewrites it under `LOGITWISE_UPDATE`.
 fn check(path: &str, write: impl FnOnce(&str) -> String) {
     let path = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(path);
     let committed = std::fs::read_to_string(&path).unwrap_or_default();

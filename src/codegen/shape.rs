@@ -19,9 +19,9 @@ use Type::{Any, Boolean, Either, Integer64, Map, Names, Number, Object, Text, Wh
 
 #[derive(Clone)]
 pub(crate) enum Type {
-    /// Within the field's range.
+    /// A number within the field's range.
     Number,
-    /// Within the field's range.
+    /// A whole number within the field's range.
     Whole,
     Boolean,
     False,
@@ -64,7 +64,8 @@ fn pairs(key: Type) -> Type {
     list(Type::Pair(key.into(), bias().into()))
 }
 
-/// Each row lists Rust types, then their canonical shape, then the shape of their input if it differs.
+/// Each row lists Rust types, then their canonical shape, then the shape of their input if it
+/// differs.
 macro_rules! shapes {
     ($($($type:ty),+ => $canonical:expr $(, from $input:expr)?;)+) => {
         pub(super) fn shape(field: Field) -> Shape {

@@ -1,4 +1,4 @@
-//! JSON as people save it.
+//! Reads and writes JSON, with errors that help with files which people edit by hand.
 //!
 //! serde_json would hide faults that a validator must report, since it drops repeated keys and
 //! has no NaN. [`Json`] keeps both, and the order of keys.

@@ -1,6 +1,6 @@
 //! Reads numbers from text.
 
-/// A whole number that fits 64 bits, signed or not.
+/// Parses a whole number that fits in an `i64` or a `u64`.
 pub(crate) fn parse_integer(text: &str) -> Option<i128> {
     match text.strip_prefix('-').filter(|digits| !digits.starts_with('+')) {
         Some(digits) => {
@@ -10,7 +10,7 @@ pub(crate) fn parse_integer(text: &str) -> Option<i128> {
     }
 }
 
-/// A decimal number, or one of the names that languages give to NaN and infinity.
+/// Parses a decimal number, or one of the names that languages give to NaN and infinity.
 pub(crate) fn parse_float(text: &str) -> Option<f64> {
     text.parse().ok()
 }

@@ -21,7 +21,7 @@ pub(crate) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    /// Lets `read` take the text's one value.
+    /// Calls `read` on the text's one value, and fails if anything follows that value.
     pub fn whole<T>(
         text: &'a str,
         code: Code,
@@ -36,7 +36,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// An error at the place that has been reached.
+    /// Makes an error that names the current line and column.
     #[cold]
     pub fn fail(&self, code: Code, what: &str) -> Error {
         let before = &self.text[..self.text.floor_char_boundary(self.at)];
@@ -45,6 +45,7 @@ impl<'a> Reader<'a> {
         Error::new(code, format!("line {line}, column {column}: {what}"))
     }
 
+    /// Makes a syntax error, with a hint if the cause looks like a common mistake.
     #[cold]
     fn expected(&self, what: &str) -> Error {
         let (before, rest) = self.text.split_at(self.text.floor_char_boundary(self.at));
@@ -84,7 +85,7 @@ impl<'a> Reader<'a> {
         &self.text[start..self.at]
     }
 
-    /// The first byte of what comes next.
+    /// Skips whitespace, and returns the next byte without consuming it.
     pub fn peek(&mut self) -> Option<u8> {
         self.take_while(|byte| matches!(byte, b' ' | b'\t' | b'\n' | b'\r'));
         self.rest().first().copied()
@@ -144,7 +145,7 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// Borrowed from the text unless it has escapes.
+    /// Reads a string. The result borrows from the text unless the string has escapes.
     pub fn string(&mut self) -> Result<Cow<'a, str>> {
         if !self.accept(b'"') {
             return Err(self.expected("a string"));

@@ -71,7 +71,8 @@ fn children(value: &Json) -> impl Iterator<Item = (String, &Json)> {
     members.chain(items.iter().enumerate().map(|(index, item)| (index.to_string(), item)))
 }
 
-/// Finds a misspelled `schema` in OpenAI's wrapper `{ name, schema }`. Read as a schema itself, such
+/// Finds a misspelled `schema` in OpenAI's wrapper `{ name, schema }`. Read as a schema itself,
+/// such
 /// a wrapper would allow any value.
 pub(crate) fn check_wrapper(schema: &Json, found: &mut Vec<IgnoredKey>) {
     let word = Word::new("schema");

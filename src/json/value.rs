@@ -1,4 +1,4 @@
-//! A JSON tree that loses nothing.
+//! A JSON tree that keeps the order of keys, repeated keys, 64-bit integers and non-finite numbers.
 
 use std::fmt::{self, Write};
 
@@ -14,7 +14,7 @@ pub(crate) enum Json {
 }
 
 impl Json {
-    /// A number in its plainest form, so that `40.0` and `40` are equal.
+    /// Makes a number, as an integer if that is exact, so that `40.0` and `40` are equal.
     pub fn number(value: f64) -> Self {
         let exact = value.abs() <= (1u64 << 53) as f64 && value.trunc() == value;
         if exact { Self::Integer((value as i64).into()) } else { Self::Float(value) }
@@ -28,6 +28,7 @@ impl Json {
         Self::Object(entries.into_iter().map(|(key, value)| (key.to_owned(), value)).collect())
     }
 
+    /// Returns the member with exactly this key. A null member counts as absent.
     pub fn get(&self, key: &str) -> Option<&Json> {
         let Self::Object(entries) = self else { return None };
         entries.iter().find(|entry| entry.0 == key && entry.1 != Self::Null).map(|entry| &entry.1)
@@ -42,7 +43,7 @@ impl Json {
         if let Self::List(items) = self { items } else { std::slice::from_ref(self) }
     }
 
-    /// The members of an object, and none of anything else.
+    /// Returns the members of an object. Any other value has none.
     pub fn members(&self) -> &[(String, Json)] {
         if let Self::Object(members) = self { members } else { &[] }
     }
@@ -58,7 +59,7 @@ impl Json {
         }
     }
 
-    /// Whether this holds a number that strict JSON has not.
+    /// Whether the value holds NaN or an infinity, which strict JSON cannot express.
     pub fn has_non_finite(&self) -> bool {
         match self {
             Self::Float(value) => !value.is_finite(),
@@ -68,7 +69,7 @@ impl Json {
         }
     }
 
-    /// A key that one of the objects in this has twice.
+    /// Finds a key that occurs twice in one object, at any depth.
     pub fn repeated_key(&self) -> Option<&str> {
         let mut seen = std::collections::HashSet::new();
         match self {
@@ -79,7 +80,7 @@ impl Json {
         }
     }
 
-    /// The value as a message quotes it.
+    /// Returns the value's JSON text, shortened to fit in a message.
     pub fn quoted(&self) -> String {
         excerpt(&self.to_string())
     }
@@ -90,7 +91,7 @@ pub(crate) fn pointer_to(path: &str, key: &str) -> String {
     format!("{path}/{}", excerpt(key).replace('~', "~0").replace('/', "~1"))
 }
 
-/// The start of a text that may be too long for a message.
+/// Shortens a text to fit in a message.
 pub(crate) fn excerpt(text: &str) -> String {
     let end = text.floor_char_boundary(80);
     if end == text.len() { text.to_owned() } else { format!("{}…", &text[..end]) }
@@ -103,7 +104,7 @@ fn write_string(text: &str, out: &mut fmt::Formatter<'_>) -> fmt::Result {
             '"' | '\\' => write!(out, "\\{c}"),
             '\n' => out.write_str("\\n"),
             '\t' => out.write_str("\\t"),
-            // DEL too, which the grammar engine does not take raw.
+            // DEL is escaped too, because the grammar engine does not accept it raw.
             _ if c.is_ascii_control() => write!(out, "\\u{:04x}", c as u32),
             _ => out.write_char(c),
         }?;

@@ -1,4 +1,4 @@
-//! Parameters from code, without JSON.
+//! Builds a request in code, and converts the builder's arguments to the JSON that is validated.
 
 use std::borrow::Borrow;
 use std::fmt::Display;
@@ -31,11 +31,11 @@ impl ParamsBuilder {
         self
     }
 
-    /// The request, as if it had been written in JSON.
+    /// Returns the request as if it had been written in JSON.
     pub(crate) fn request(&self) -> Result<Json> {
         let member = |(field, value): &(Field, Json)| {
             let value = match (field, value) {
-                // Here text is a value in its own right, so it is parsed on the caller's behalf.
+                // A string is a valid value of `custom_params`, so the reader would not parse it.
                 (Field::CustomParams, Json::Text(text)) => {
                     json::parse(text).map_err(|error| error.blaming(field.name()))?
                 }
@@ -63,7 +63,7 @@ pub(crate) fn json_text(json: impl Display) -> Json {
     Json::Text(json.to_string())
 }
 
-/// What the builder's methods take.
+/// A value that a method of the builder takes.
 pub(crate) trait Argument {
     fn json(&self) -> Json;
 }

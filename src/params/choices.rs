@@ -6,8 +6,9 @@ use crate::error::Code;
 use crate::json::Json;
 use crate::spelling::same_key;
 
+/// An enum whose values a request chooses by name.
 pub(crate) trait Named: Copy + PartialEq + 'static {
-    /// Every value with its name. For stages, this is the default order.
+    /// Every value with its name. Stages are listed in their default order.
     const NAMES: &[(Self, &str)];
 
     fn name(self) -> &'static str {
@@ -72,7 +73,7 @@ named! {
 
 /// A step of the pipeline that has a place in an order.
 pub(crate) trait Stage: Named {
-    /// The stage is on when any of these is not neutral.
+    /// Returns the fields that turn the stage on. It is on when any of them is not neutral.
     fn fields(self) -> &'static [Field];
 }
 
@@ -105,7 +106,7 @@ settings_by_name!(Scope, StopScope, Whitespace, ClosedObjects);
 
 impl Setting for LogprobsMode {
     fn read(json: &Json, _: &Criteria<'_>) -> Read<Self> {
-        // vLLM says "raw_logprobs" and "processed_logprobs".
+        // vLLM spells the modes "raw_logprobs" and "processed_logprobs".
         let short = json.as_str().and_then(|text| text.strip_suffix("_logprobs")).map(Json::text);
         Self::named(short.as_ref().unwrap_or(json))
     }
@@ -159,7 +160,7 @@ impl Setting for EarlyStopping {
     }
 }
 
-/// Stages, each at most once.
+/// The order in which stages run. Each stage appears at most once.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Order<S>(pub Vec<S>);
 

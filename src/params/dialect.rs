@@ -81,14 +81,14 @@ impl FromStr for Dialect {
     }
 }
 
-/// Something that an engine does, which defaults and ranges cannot say.
+/// A behaviour of an engine that defaults and ranges cannot express.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Quirk {
     TopPZeroIsGreedy,
-    /// …unless top-k is off too, which is greedy.
+    /// A top-p of 0 is off. If top-k is off too, the request is greedy.
     TopPZeroIsOff,
     TemperatureIsAtLeastAHundredth,
-    /// Greedy only until a temperature or a filter is set.
+    /// The request is greedy unless it sets a temperature or a filter.
     AnyFilterSamples,
     BiasesClampToAHundred,
     GreedyMakesOneChoice,
@@ -97,20 +97,21 @@ pub(crate) enum Quirk {
     EosIsNeverABadWord,
     LargestU32IsNoSeed,
     MirostatDropsPenalties,
-    /// The default chain does not list them.
+    /// The engine's default `samplers` list omits adaptive-p, so a request must list it to use it.
     LastFiltersNeedAChain,
-    /// `n_predict`, then `max_completion_tokens`, then `max_tokens`.
+    /// `n_predict` overrides `max_completion_tokens`, which overrides `max_tokens`.
     LengthKeysOutrankEachOther,
     WindowZeroIsEverything,
     CutoffsAreInTenThousandths,
 }
 
+/// Everything that sets one dialect apart from the others.
 pub(crate) struct Profile {
-    /// A request in JSON, which the caller's overrides.
+    /// The dialect's defaults, as a JSON request that the caller's request overrides.
     pub defaults: &'static str,
     pub ranges: &'static [(Field, Range)],
     pub quirks: &'static [Quirk],
-    /// More keys that pass without remark.
+    /// The dialect's own keys that are no settings and draw no warning, separated by spaces.
     pub envelope: &'static str,
 }
 
@@ -317,7 +318,7 @@ impl Dialect {
         }
     }
 
-    /// The range of a field, if this dialect has its own.
+    /// Returns the range of a field, if this dialect overrides the declared one.
     pub(crate) fn own_range(self, field: Field) -> Option<Range> {
         self.profile().ranges.iter().find(|entry| entry.0 == field).map(|entry| entry.1)
     }

@@ -35,7 +35,8 @@ impl Setting for Document {
     }
 }
 
-/// JavaScript moves keys such as "2024" to the front, so only text keeps such a schema's order.
+/// Whether any key is all digits. JavaScript moves keys such as "2024" to the front of an object,
+/// so such a schema keeps its order only as text.
 pub(crate) fn has_index_key(json: &Json) -> bool {
     let is_index = |key: &str| !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_digit());
     match json {
@@ -47,13 +48,15 @@ pub(crate) fn has_index_key(json: &Json) -> bool {
     }
 }
 
-/// The schema inside OpenAI's `{ name, strict, schema }`, which as a schema would allow anything.
+/// Returns the schema inside OpenAI's wrapper `{ name, strict, schema }`. Read as a schema itself,
+/// the wrapper would allow any value.
 pub(crate) fn wrapped_schema(wrapper: &Json) -> Option<&Json> {
     let is_wrapper = |(key, _): &(String, Json)| is_listed("name description strict schema", key);
     let inner = wrapper.get("schema").filter(|inner| matches!(inner, Json::Object(_)))?;
     wrapper.members().iter().all(is_wrapper).then(|| wrapped_schema(inner).unwrap_or(inner))
 }
 
+/// Parses a string as JSON, and returns any other value unchanged.
 pub(crate) fn unquoted(json: &Json) -> Read<Json> {
     let Json::Text(text) = json else { return Ok(json.clone()) };
     // Parsed inside a list, the text may nest only as deep as it could in canonical parameters.

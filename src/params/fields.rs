@@ -27,11 +27,11 @@ use crate::limits;
 /// How a field appears in canonical parameters and in `features`.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Role {
-    /// Listed in `features` when it is not neutral.
+    /// The field is listed in `features` when it is not neutral.
     Feature,
-    /// Only says how another setting works.
+    /// The field only says how another setting works.
     Modifier,
-    /// Another engine's way to write other fields. Never canonical.
+    /// The field is another engine's way to write other fields. Canonical parameters omit it.
     Shorthand,
 }
 
@@ -106,7 +106,8 @@ macro_rules! fields {
             }
         }
 
-        /// For a form: each field's title, and a number's usual least and most, and its step.
+        /// The controls of a form: each field's title and, for a number, its slider's minimum,
+        /// maximum and step.
         #[cfg(all(test, not(target_arch = "wasm32")))]
         pub(crate) static CONTROLS: &[(&str, &[[f64; 3]])] = &[$(($title, &[$($slider)?])),+];
 
@@ -127,7 +128,7 @@ macro_rules! fields {
     };
 }
 
-/// The default settings, made once for all that only compare with them.
+/// The neutral settings, built once for the code that only compares with them.
 pub(crate) static NEUTRAL: LazyLock<Settings> = LazyLock::new(Settings::default);
 
 const UNIT: Range = Range::closed(0.0, 1.0);
@@ -135,7 +136,7 @@ const COUNT: Range = Range::at_least(0.0);
 const POSITIVE: Range = Range::at_least(1.0);
 const SEQUENCES: Range = Range::closed(1.0, limits::SEQUENCES as f64);
 
-/// -1 is off.
+/// An upper bound on a count, where -1 means none.
 type Cap = i64;
 
 fn none<T: Setting + Default>() -> T {
@@ -429,11 +430,12 @@ impl Field {
     pub const GRAMMARS: [Field; 5] =
         [Field::JsonSchema, Field::Regex, Field::Ebnf, Field::StructuralTag, Field::Choice];
 
-    /// These describe the model, and are no choice of a request's.
+    /// The fields that describe the model, and are not a choice that a request makes.
     pub const OF_THE_MODEL: [Field; 4] =
         [Field::EosTokenId, Field::ToolFormat, Field::ThinkingStartIds, Field::ThinkingEndIds];
 
-    /// Only a model that thinks has a use for these, or for the calls that follow its thoughts.
+    /// The fields that suggest a model which thinks, either by themselves or before it calls a
+    /// tool.
     pub const EXPECT_THOUGHTS: [Field; 3] =
         [Field::ThinkingBudget, Field::ThinkingStartIds, Field::Tools];
 
@@ -450,7 +452,7 @@ impl Field {
         (Field::DoSample, "Other engines' shorthands"),
     ];
 
-    /// All but the shorthands.
+    /// Lists the fields of canonical parameters, which are all but the shorthands.
     pub fn canonical() -> impl Iterator<Item = Field> {
         Self::ALL.iter().copied().filter(|field| field.declaration().role != Role::Shorthand)
     }

@@ -11,7 +11,7 @@ pub(crate) const GREEDY_BELOW: f64 = 1e-6;
 
 /// How a filter relates to the fields of a request.
 pub(crate) struct FilterSpec {
-    /// Its name in `filter_order` and in `Sampler::explain`.
+    /// The filter's name in `filter_order` and in `Sampler::explain`.
     pub name: &'static str,
     /// The filter is on when any of these fields is not at its default.
     pub enabled_by: &'static [Field],
@@ -19,9 +19,9 @@ pub(crate) struct FilterSpec {
     pub tuned_by: &'static [Field],
     /// Rewrites other ways to say "off" as the default, so that equivalent requests are equal.
     pub normalise: fn(&mut Settings),
-    /// Its letter and its names in llama.cpp's `samplers` list, if llama.cpp has the filter.
+    /// The filter's letter and names in llama.cpp's `samplers` list, if llama.cpp has it.
     pub llama_cpp: Option<(char, &'static [&'static str])>,
-    /// Whether it can remove the best token. Such a filter matters even before a greedy step.
+    /// Whether the filter can remove the best token, and so matters even before a greedy step.
     pub may_remove_the_best: bool,
 }
 
@@ -55,7 +55,8 @@ macro_rules! filters {
 
         impl Filter {
             pub const ALL: &[Self] = &[$(Self::$ordered,)+ $(Self::$last),+];
-            /// These have no place in `filter_order`. They run after it, and one at most is on.
+            /// The filters that have no place in `filter_order`. They run after it, and at most one
+            /// is on.
             pub const LAST: &[Self] = &[$(Self::$last),+];
 
             pub fn spec(self) -> &'static FilterSpec {

@@ -1,4 +1,4 @@
-//! How each type of setting is shown to a Rust caller.
+//! The macro that gives `Params` a getter for each field, and picks the getter's public type.
 
 /// Defines the method that reads a field. Shorthands have none.
 macro_rules! getter {
@@ -34,7 +34,7 @@ macro_rules! getter {
         getter! { @define $head Option<RepetitionDetection>, |loops| *loops }
     };
     (@view $head:tt Choices) => { getter! { @view $head Stops } };
-    // As text, which keeps the order of the keys.
+    // JSON is returned as text, which keeps the order of the keys.
     (@view $head:tt Document) => {
         getter! { @define $head Option<String>, |json| json.0.as_ref().map(Json::to_string) }
     };

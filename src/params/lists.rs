@@ -1,6 +1,6 @@
 //! Settings that list tokens, sequences, biases or texts.
 //!
-//! Where order has no meaning they are kept sorted, so that equivalent inputs are equal.
+//! A list whose order has no meaning is kept sorted, so that equivalent inputs are equal.
 
 use super::setting::{Criteria, Fault, Read, Setting, number, token_id};
 use crate::error::Code;
@@ -34,7 +34,7 @@ fn read_texts(json: &Json) -> Read<Vec<String>> {
     json.items().iter().map(text).collect::<Read<_>>().map(sorted_set)
 }
 
-/// The texts of a list that has been written as text, with its brackets or without.
+/// Parses a list of strings that was written as one string, with or without its brackets.
 pub(crate) fn list_in_text(json: &Json) -> Option<Json> {
     let text = json.as_str()?.trim();
     let has_brackets = text.starts_with('[');
@@ -48,7 +48,7 @@ pub(crate) fn without_blanks(list: &Json) -> Json {
     Json::List(list.items().iter().filter(|item| !item.is_blank()).cloned().collect())
 }
 
-/// Non-empty texts, within a limit on their number and on the bytes of each.
+/// Reads a set of non-empty texts, within a limit on their number and on the bytes of each.
 fn read_patterns(json: &Json, most: usize, longest: usize) -> Read<Vec<String>> {
     let past = |message| Err(Fault::new(Code::LimitExceeded, message));
     if json.items().len() > most {
@@ -62,6 +62,7 @@ fn read_patterns(json: &Json, most: usize, longest: usize) -> Read<Vec<String>> 
     }
 }
 
+/// Token ids, sorted and without repeats.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct TokenSet(pub Vec<u32>);
 
@@ -79,7 +80,7 @@ impl Setting for TokenSet {
     }
 }
 
-/// The only tokens allowed. Empty means that there is no such list.
+/// The only tokens that may be drawn. An empty list means that every token is allowed.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Allowed(pub Vec<u32>);
 
@@ -104,6 +105,7 @@ impl Setting for Allowed {
     }
 }
 
+/// A short run of token ids in the order given, such as a thinking marker.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Sequence(pub Vec<u32>);
 
@@ -144,7 +146,7 @@ impl Setting for Sequences {
     }
 }
 
-/// A bias, or negative infinity for a ban.
+/// Reads a bias. A ban, which may be written as `false`, becomes negative infinity.
 fn read_bias(json: &Json, criteria: &Criteria<'_>) -> Read<f64> {
     let allowed = || format!("given, as each bias, false or a number {}", criteria.range);
     if *json == Json::Bool(false) || json.as_str().is_some_and(|text| same_key(text, "false")) {
@@ -167,7 +169,8 @@ fn read_pair(json: &Json) -> Read<(&Json, &Json)> {
     }
 }
 
-/// Sorts by key and drops zeros. A key that has two biases is ambiguous: engines add or overwrite.
+/// Sorts the biases by key and drops zeros. A key with two different biases is refused, because
+/// some engines add them and others keep the last.
 fn sorted_biases<K: Ord>(mut biases: Vec<(K, f64)>, show: fn(&K) -> Json) -> Read<Vec<(K, f64)>> {
     biases.sort_by(|a, b| a.0.cmp(&b.0));
     biases.dedup();
@@ -179,11 +182,12 @@ fn sorted_biases<K: Ord>(mut biases: Vec<(K, f64)>, show: fn(&K) -> Json) -> Rea
     Ok(biases)
 }
 
+/// Logit biases, sorted by token id.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Bias(pub Vec<(u32, f64)>);
 
 impl Bias {
-    /// The ids that a key stands for: a number, or the whole text of a token.
+    /// Returns the ids that a key stands for. A key is a token id or the whole text of a token.
     fn ids(key: &Json, criteria: &Criteria<'_>) -> Read<Vec<u32>> {
         let is_numeral = |text: &str| parse_float(text.trim()).is_some_and(f64::is_finite);
         let Some(text) = key.as_str().filter(|text| !is_numeral(text)) else {
@@ -259,7 +263,7 @@ impl Setting for Stops {
         matches!(blank, Json::Text(_))
     }
 
-    /// The range limits how many there may be.
+    /// Reads the stop strings. A dialect's range for this field limits how many there may be.
     fn read(json: &Json, criteria: &Criteria<'_>) -> Read<Self> {
         let most = limits::STOP_STRINGS.min(criteria.range.max as usize);
         read_patterns(json, most, limits::STOP_BYTES).map(Self)
@@ -270,7 +274,7 @@ impl Setting for Stops {
     }
 }
 
-/// Banned texts.
+/// Texts that the output must never contain.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Words(pub Vec<String>);
 
@@ -298,6 +302,7 @@ impl Setting for Words {
     }
 }
 
+/// DRY's sequence breakers, which are texts that no repeat reaches across.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Breakers(pub Vec<String>);
 
@@ -321,7 +326,7 @@ impl Setting for Breakers {
     }
 }
 
-/// The only outputs allowed. Empty means that there is no such list.
+/// The only outputs that are allowed. An empty list means that the output is unconstrained.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Choices(pub Vec<String>);
 

@@ -1,4 +1,4 @@
-//! vLLM's `repetition_detection`.
+//! The setting `repetition_detection`, from vLLM, which ends an output that is stuck in a loop.
 
 use super::documents::unquoted;
 use super::range::Range;
@@ -13,7 +13,7 @@ use crate::spelling::same_key;
 pub struct RepetitionDetection {
     /// The most tokens in a pattern. 0 is off.
     pub max_pattern_size: u32,
-    /// The fewest. 0 means 1.
+    /// The fewest tokens in a pattern. 0 means 1.
     pub min_pattern_size: u32,
     /// How often the pattern must stand in a row: 2 or more.
     pub min_count: u32,

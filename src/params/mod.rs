@@ -1,7 +1,8 @@
-//! Any request to canonical, valid [`Params`].
+//! Turns a request, in any dialect, into valid and canonical [`Params`].
 //!
-//! `fields.rs` declares every field, and `filters.rs` every filter. The files beside them define the
-//! types of the fields' values. The module `read` takes a request through the stages of validation.
+//! `fields.rs` declares every field, and `filters.rs` every filter. The files beside them define
+//! the types of the fields' values. The module `read` takes a request through the stages of
+//! validation.
 
 mod builder;
 pub(crate) mod choices;
@@ -68,10 +69,11 @@ pub struct Params(Arc<Validated>);
 struct Validated {
     settings: Settings,
     set_by: Vec<SetBy>,
-    /// By field: whether it differs from neutral.
+    /// Whether each field differs from its neutral value, indexed by `Field`.
     on: Vec<bool>,
     warnings: Vec<Diagnostic>,
     dialect: Dialect,
+    /// The fields that the request itself wrote, as `Params::given` returns them.
     given: Json,
 }
 
@@ -81,7 +83,8 @@ impl Params {
         ParamsBuilder::default()
     }
 
-    /// The canonical JSON, which is safe to store: it keeps its meaning and its tokens in every release.
+    /// The canonical JSON, which is safe to store: it keeps its meaning and its tokens in every
+    /// release.
     pub fn to_json(&self) -> String {
         self.canonical().to_string()
     }
@@ -124,7 +127,7 @@ impl Params {
     ///
     /// Fails if a setting of one conflicts with a setting of the other.
     pub fn over(&self, base: &Self) -> Result<Self> {
-        // What this request got from a config or a limit lies lowest.
+        // The values that this request got from a config or a limit rank below those of `base`.
         let layer = |field| {
             let is_inherited =
                 matches!(self.0.set_by[field as usize], SetBy::Config | SetBy::Limit);
@@ -155,7 +158,7 @@ impl Params {
         Self(Arc::new(Validated { settings, set_by, on, warnings, dialect, given }))
     }
 
-    /// The request without `field`, if only the app's limits have set it.
+    /// Returns the request with `field` turned off, if it was the app's limits that set it.
     pub(crate) fn without_limit(&self, field: Field) -> Self {
         let mut params = self.clone();
         if self.0.set_by[field as usize] == SetBy::Limit {
@@ -166,7 +169,8 @@ impl Params {
         params
     }
 
-    /// Whether this was read from canonical parameters, which must open as they did when they were stored.
+    /// Whether the request was read from canonical parameters, which must keep the meaning that
+    /// they had when they were stored.
     pub(crate) fn is_stored(&self) -> bool {
         self.0.dialect == Dialect::Canonical
     }
@@ -187,30 +191,30 @@ impl Params {
         stage.fields().iter().any(|&field| self.is_on(field))
     }
 
-    /// The field as the caller spelled it.
+    /// Returns the name of `field` as the caller spelled it.
     pub(crate) fn spelling(&self, field: Field) -> &str {
         self.0.set_by[field as usize].spelling(field)
     }
 
-    /// A fault of `field`, whose name starts the message.
+    /// Makes a diagnostic whose message is the caller's spelling of `field`, followed by `rest`.
     pub(crate) fn fault(&self, code: Code, field: Field, rest: &str) -> Diagnostic {
         let key = self.spelling(field);
         Diagnostic::new(code, key, format!("{key} {rest}"))
     }
 
-    /// The one grammar field that is set, if any.
+    /// Returns the grammar field that is set. A valid request has at most one.
     pub(crate) fn grammar(&self) -> Option<Field> {
         Field::GRAMMARS.into_iter().find(|&field| self.is_on(field))
     }
 
-    /// The field that asks something of calls in a known format, if any.
+    /// Returns `tools` or `tool_choice`, whichever is set first, if the request has a tool format.
     pub(crate) fn calling(&self) -> Option<Field> {
         let fields = [Field::Tools, Field::ToolChoice].into_iter();
         fields.filter(|_| self.is_on(Field::ToolFormat)).find(|&field| self.is_on(field))
     }
 }
 
-/// A field's value in a form that JavaScript does not reorder.
+/// Returns a field's value in a form whose keys JavaScript does not reorder.
 fn portable(settings: &Settings, field: Field) -> Json {
     let value = settings.json(field);
     let is_fragile = (Field::GRAMMARS.contains(&field) || field == Field::Tools)
@@ -218,6 +222,7 @@ fn portable(settings: &Settings, field: Field) -> Json {
     if is_fragile { Json::Text(value.to_string()) } else { value }
 }
 
+/// Writes the fields as a JSON object that names the canonical dialect.
 fn marked_canonical<'a>(fields: impl Iterator<Item = (Field, &'a Settings)>) -> Json {
     let mark = ("dialect".to_owned(), Json::text(Dialect::Canonical.name()));
     let members =
@@ -225,12 +230,12 @@ fn marked_canonical<'a>(fields: impl Iterator<Item = (Field, &'a Settings)>) -> 
     Json::Object([mark].into_iter().chain(members).collect())
 }
 
-/// A validated count, which may be larger than a 32-bit target can hold.
+/// Converts a validated count to `usize`. It saturates, because a 32-bit target may not hold it.
 pub(crate) fn count(value: i64) -> usize {
     usize::try_from(value.max(0)).unwrap_or(usize::MAX)
 }
 
-/// Plain sampling at temperature 1.
+/// The default is plain sampling at temperature 1.
 impl Default for Params {
     fn default() -> Self {
         Self::from_pending(

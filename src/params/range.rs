@@ -42,7 +42,7 @@ impl Range {
         Self { off: Some(-1), ..self }
     }
 
-    /// The ends that there are.
+    /// Returns the lower and the upper bound, with `None` for an end that is unbounded.
     pub fn bounds(&self) -> [Option<f64>; 2] {
         [self.min, self.max].map(|end| Some(end).filter(|end| end.abs() < f64::MAX))
     }
@@ -58,7 +58,7 @@ impl Range {
     }
 }
 
-/// Completes "a number …".
+/// A range is written as the words that follow "a number" in a message, such as "in [0, 1]".
 impl fmt::Display for Range {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (min, max) = (Json::number(self.min), Json::number(self.max));

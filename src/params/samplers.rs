@@ -8,15 +8,16 @@ use crate::error::Code;
 use crate::json::Json;
 use crate::spelling::same_key;
 
+/// One entry of a `samplers` list, which llama.cpp calls the sampler chain.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Link {
-    /// Repetition, presence and frequency together.
+    /// The repetition, presence and frequency penalties, which llama.cpp runs as one sampler.
     Penalties,
     Dry,
     Filter(Filter),
 }
 
-/// Each link's letter in a compact sequence such as "edskypmxt", and its names.
+/// Lists each link with its letter in a compact sequence such as "edskypmxt", and its names.
 pub(crate) fn links() -> impl Iterator<Item = (Link, char, &'static [&'static str])> {
     let filters = Filter::ALL.iter().filter_map(|&filter| {
         filter.spec().llama_cpp.map(|(letter, names)| (Link::Filter(filter), letter, names))
@@ -26,8 +27,9 @@ pub(crate) fn links() -> impl Iterator<Item = (Link, char, &'static [&'static st
         .chain(filters)
 }
 
-/// A place in the chain does not turn these on, and their own settings are refused when they do.
-const LACKING: &str = "tfs_z tfs f top_a";
+/// The samplers that logitwise lacks. A chain may list them, because that alone does not turn them
+/// on. The settings that would turn them on are refused.
+const UNSUPPORTED: &str = "tfs_z tfs f top_a";
 
 fn is_letter(letter: char) -> bool {
     links().any(|link| link.1 == letter) || letter == 'f'
@@ -52,7 +54,8 @@ impl Link {
         }
     }
 
-    /// The last filters run last, wherever they are listed.
+    /// Returns the link's filter if it has a place in `filter_order`. The filters in `Filter::LAST`
+    /// have none: they run last wherever they are listed.
     pub fn ordered_filter(self) -> Option<Filter> {
         match self {
             Self::Filter(filter) if !Filter::LAST.contains(&filter) => Some(filter),
@@ -67,10 +70,11 @@ impl Setting for Samplers {
     }
 
     fn read(json: &Json, _: &Criteria<'_>) -> Read<Self> {
-        // Enough to meet a repeat, with room for the stages that we lack.
+        // A list longer than this repeats a name, so the rest need not be read. The margin leaves
+        // room for the samplers that logitwise lacks.
         let most = links().count() + 16;
         let names: Vec<Json> = match json.as_str() {
-            Some(text) if text.chars().all(is_letter) && !is_listed(LACKING, text) => {
+            Some(text) if text.chars().all(is_letter) && !is_listed(UNSUPPORTED, text) => {
                 match Link::find(text) {
                     Some(_) => vec![json.clone()],
                     None => text.chars().take(most).map(|c| Json::Text(c.into())).collect(),
@@ -80,8 +84,9 @@ impl Setting for Samplers {
             None => json.items().iter().take(most).cloned().collect(),
         };
         let mut links: Vec<Link> = Vec::new();
-        for name in
-            names.iter().filter(|name| !name.as_str().is_some_and(|name| is_listed(LACKING, name)))
+        for name in names
+            .iter()
+            .filter(|name| !name.as_str().is_some_and(|name| is_listed(UNSUPPORTED, name)))
         {
             let Some(link) = name.as_str().and_then(Link::find) else {
                 let known: Vec<&str> = self::links().map(|link| link.2[0]).collect();

@@ -24,6 +24,7 @@ pub(crate) struct Fault {
     pub suggestion: Option<&'static str>,
 }
 
+/// The result of reading one value.
 pub(crate) type Read<T> = Result<T, Fault>;
 
 impl Fault {
@@ -53,10 +54,10 @@ pub(crate) trait Setting: Clone + PartialEq + 'static {
 
     fn read(json: &Json, criteria: &Criteria<'_>) -> Read<Self>;
 
-    /// The canonical form, which `read` turns back into an equal value.
+    /// Returns the canonical form, which `read` turns back into an equal value.
     fn write(&self) -> Json;
 
-    /// The largest token id in the value.
+    /// Returns the largest token id in the value, for checking against the vocabulary's size.
     fn largest_token(&self) -> Option<u32> {
         None
     }
@@ -100,7 +101,7 @@ impl<T: Setting> Slot for T {
     }
 }
 
-/// A flag as people write it, or None.
+/// Reads a boolean, which may also be written as 0 or 1, or as text.
 pub(crate) fn flag(json: &Json) -> Option<bool> {
     let word = json.as_str().map(|text| text.trim().to_ascii_lowercase());
     match (json, word.as_deref()) {
@@ -111,12 +112,13 @@ pub(crate) fn flag(json: &Json) -> Option<bool> {
     }
 }
 
-/// A number as people write it, or None.
+/// Reads a number as `number` does, for callers that need no error message.
 pub(crate) fn amount(json: &Json) -> Option<f64> {
     number(json, &String::new).ok()
 }
 
-/// Any number, finite or not, also when it is written as text.
+/// Reads any number, finite or not, even one written as text. `allowed` describes the valid values
+/// for the error message.
 pub(crate) fn number(json: &Json, allowed: &dyn Fn() -> String) -> Read<f64> {
     let parsed = match json {
         Json::Integer(value) => Some(*value as f64),
@@ -260,7 +262,7 @@ impl Setting for Seed {
         Ok(Self((!criteria.range.is_off(seed as f64)).then_some(seed as u64)))
     }
 
-    /// Text, because JavaScript's numbers hold only 53 bits.
+    /// Writes the seed as text, because JavaScript's numbers hold only 53 bits.
     fn write(&self) -> Json {
         self.0.map_or(Json::Null, |seed| Json::Text(seed.to_string()))
     }

@@ -1,4 +1,5 @@
-//! What a request passes on to the chat template. A sampler only carries it, for whoever builds the prompt.
+//! What a request passes on to the chat template. A sampler only carries it, for whoever builds the
+//! prompt.
 
 use super::documents::Document;
 use super::fields::Field;
@@ -9,14 +10,15 @@ use crate::error::Code;
 use crate::json::Json;
 use crate::spelling::same_key;
 
-/// Through these names a request could replace the app's prompt, template or special tokens.
+/// The names that a request may not set, because they could replace the app's prompt, template or
+/// special tokens.
 const RESERVED: &str = "messages conversation chat_template tools custom_tools xml_tools \
     python_tools documents add_generation_prompt continue_final_message tokenize padding \
     truncation max_length return_tensor return_dict tokenizer_kwargs bos_token eos_token \
     unk_token sep_token pad_token cls_token mask_token additional_special_tokens \
     raise_exception strftime_now namespace range";
 
-/// An object whose keys are sorted.
+/// The value of `chat_template_kwargs`. Its keys are sorted, so that equivalent requests are equal.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct TemplateArguments(pub Option<Json>);
 
@@ -32,7 +34,7 @@ impl TemplateArguments {
         Self((!members.is_empty()).then_some(Json::Object(members)))
     }
 
-    /// These arguments, and those of `lower` that they do not name.
+    /// Returns these arguments, together with those of `lower` that they do not name.
     pub(crate) fn over(&self, lower: &Self) -> Self {
         Self::of([self.members(), lower.members()].concat())
     }
@@ -55,7 +57,7 @@ impl Setting for TemplateArguments {
     }
 }
 
-/// `true`, `false`, or a level such as "high".
+/// How much the model should think: `true`, `false`, or a level such as "high".
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Effort(Option<Json>);
 

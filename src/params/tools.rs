@@ -12,7 +12,7 @@ use crate::reply::format::{Format, is_in_bare_name};
 use crate::reply::formats::FORMATS;
 use crate::spelling::{Word, same_key};
 
-const MOST_TOOLS: usize = 1024;
+const MAX_TOOLS: usize = 1024;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct ToolFormat(pub Option<&'static Format>);
@@ -44,7 +44,7 @@ pub(crate) struct Tools(pub Vec<Tool>);
 const TOOL_KEYS: [&str; 6] =
     ["type", "function", "name", "description", "parameters", "input_schema"];
 
-/// A key of a tool that would go unread, though it was meant as the key that is returned with it.
+/// Finds an unknown key of a tool that was probably meant as a known one, and returns both.
 fn stray_key(tool: &Json) -> Option<(&str, &'static str)> {
     let words = TOOL_KEYS.map(Word::new);
     let mut others =
@@ -57,7 +57,8 @@ fn stray_key(tool: &Json) -> Option<(&str, &'static str)> {
     })
 }
 
-/// As OpenAI's chat API nests it, or flat as in its Responses API and in Anthropic's.
+/// Reads one tool, either nested as in OpenAI's chat API or flat as in its Responses API and in
+/// Anthropic's API.
 fn read_tool(index: usize, json: &Json) -> Read<Tool> {
     let function = member(json, "function").unwrap_or(json);
     let fault = |code, what: &str| {
@@ -97,10 +98,10 @@ fn read_tool(index: usize, json: &Json) -> Read<Tool> {
 impl Tools {
     pub fn from_json(json: &Json) -> Read<Self> {
         let list = unquoted(json)?;
-        if list.items().len() > MOST_TOOLS {
+        if list.items().len() > MAX_TOOLS {
             return Err(Fault::new(
                 Code::LimitExceeded,
-                format!("has {} tools; the limit is {MOST_TOOLS}", list.items().len()),
+                format!("has {} tools; the limit is {MAX_TOOLS}", list.items().len()),
             ));
         }
         let tools: Vec<Tool> = list
@@ -193,6 +194,7 @@ impl Setting for ToolChoice {
 }
 
 impl PendingParams {
+    /// Checks the tools against the tool format, `tool_choice` and `ignore_eos`.
     pub(crate) fn settle_tools(&mut self) {
         let format = self.settings.tool_format.0.filter(|format| format.has_bare_names());
         let tools = &self.settings.tools.0;
@@ -200,7 +202,8 @@ impl PendingParams {
             if let Some(format) = format
                 && !tool.name.chars().all(is_in_bare_name)
             {
-                let (key, name) = (self.spelling(Field::Tools), Json::text(&tool.name).quoted());
+                let key = self.spelling(Field::Tools);
+                let name = Json::text(&tool.name).quoted();
                 let message = format!(
                     "{key} has at [{index}] the name {name}, but in {} a name has no space, quote, comma or bracket",
                     format.name
@@ -213,7 +216,7 @@ impl PendingParams {
             ToolChoice::Required => !tools.is_empty(),
             ToolChoice::Auto | ToolChoice::None => true,
         };
-        // Faulty tools have had their error.
+        // If the tools failed to parse, that is already reported, and a second error would mislead.
         let is_about_tools = |key: &str| matches!(classify(key), Key::Setting(Field::Tools));
         if !is_met
             && !self.errors.iter().any(|error| error.field.as_deref().is_some_and(is_about_tools))

@@ -38,7 +38,8 @@ fn flag(field: Field) -> &'static str {
 /// TensorRT-LLM's twelve sampling flags, to flatten into a clap parser.
 ///
 /// `--top_k` and `--top-k` both work. A flag that is not given takes the default of the dialect.
-/// With [`Dialect::TensorRtLlm`] it takes that of the engine's own scripts: `--top_k` is 1, which is
+/// With [`Dialect::TensorRtLlm`] it takes that of the engine's own scripts: `--top_k` is 1, which
+/// is
 /// greedy, `--top_p` 0 is off, and `--length_penalty` is 1.
 ///
 /// ```
@@ -90,7 +91,8 @@ impl SamplingArgs {
     }
 }
 
-/// TensorRT-LLM's scripts have other defaults than its `SamplingParams`, which the dialect follows.
+/// Adds the defaults of TensorRT-LLM's scripts. They differ from those of its `SamplingParams`,
+/// which the dialect follows.
 fn add_script_defaults(request: &mut Json, options: &ParseOptions<'_>) {
     let Ok(entries) = Entries::of(request) else { return };
     if entries.dialect(options.read.dialect).ok() != Some(Dialect::TensorRtLlm) {

@@ -41,19 +41,19 @@ impl Report {
     ///
     /// # Errors
     ///
-    /// Fails if `errors` has any. What is only `missing` is none.
+    /// Fails if `errors` is not empty. An entry of `missing` is not an error.
     pub fn into_result(self) -> Result<Params> {
         Error::check(self.errors).map(|()| self.params.unwrap_or_default())
     }
 
-    /// Adds what the constructor of a sampler would say.
+    /// Adds the errors, warnings and missing requirements that constructing a sampler would report.
     fn with_needs(mut self, reading: &ParseOptions<'_>) -> Self {
         let Some(params) = self.params.take() else { return self };
         let mut options = reading.sampler.cloned().unwrap_or_else(|| SamplerOptions::new(0));
         options.vocabulary = options.vocabulary.or(reading.read.vocabulary.cloned());
         options.vocab_size = reading.read.vocab_size.unwrap_or(limits::VOCABULARY);
         if reading.read.vocab_size.is_none() {
-            // Nothing is known to be padding.
+            // Without a vocabulary size, no token id can be assumed to be padding.
             options.token_count = Some(limits::VOCABULARY);
         }
         let (faults, warnings) = assess(&params, &options);

@@ -1,4 +1,4 @@
-//! What a request is read with.
+//! The public options for reading a request: its dialect, defaults, vocabulary and limits.
 
 use crate::params::{Dialect, ReadOptions};
 use crate::sampler::SamplerOptions;

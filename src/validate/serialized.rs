@@ -30,7 +30,7 @@ impl Serialize for Json {
     }
 }
 
-/// Reads any value, with its keys in order, at this depth.
+/// A visitor that reads any value and keeps its keys in order. It holds the current nesting depth.
 #[derive(Clone, Copy)]
 struct AnyValue(usize);
 

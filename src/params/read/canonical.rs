@@ -12,8 +12,8 @@ use crate::params::filters::Filter;
 /// The two filters that can make a step greedy.
 const GREEDY_PAIR: [Filter; 2] = [Filter::Temperature, Filter::TopK];
 
-/// What turns on the filters, except those in `kept`.
-fn switches_but(kept: &[Filter]) -> Vec<Field> {
+/// Returns the fields that turn on the filters, except for the filters in `kept`.
+fn filter_switches_except(kept: &[Filter]) -> Vec<Field> {
     let others = Filter::ALL.iter().filter(|filter| !kept.contains(filter));
     others.flat_map(|filter| filter.fields()).copied().collect()
 }
@@ -23,7 +23,8 @@ fn tunings() -> impl Iterator<Item = (&'static [Field], &'static [Field])> {
     specs.map(|spec| (spec.enabled_by, spec.tuned_by)).chain(TUNING.iter().copied())
 }
 
-/// Settings other than whole filters, with those that only tune them.
+/// Pairs of the fields that turn a feature on and the fields that only tune it. The pairs for whole
+/// filters are in `FilterSpec`.
 const TUNING: &[(&[Field], &[Field])] = {
     use Field::*;
     &[
@@ -122,7 +123,7 @@ impl PendingParams {
         }
     }
 
-    /// Beams and mirostat each take the place of the filters.
+    /// Turns off the filters that a beam search or mirostat replaces.
     fn settle_search(&mut self) {
         if self.settings.num_beams > 1 {
             if self.settings.n > self.settings.num_beams {
@@ -139,7 +140,7 @@ impl PendingParams {
             let others =
                 [Field::Temperature, Field::DynatempRange, Field::MinKeep, Field::Logprobs];
             self.disable(
-                &[&switches_but(&[Filter::Temperature])[..], &others].concat(),
+                &[&filter_switches_except(&[Filter::Temperature])[..], &others].concat(),
                 Field::NumBeams,
                 &why,
             );
@@ -153,7 +154,7 @@ impl PendingParams {
             }
             return self.reset(Field::Greedy);
         }
-        // A draw is always from what is left, so this says nothing more.
+        // Sampling always renormalises, so this setting matters only to beams.
         self.reset(Field::RenormalizeLogits);
         if self.settings.mirostat != 0 {
             if self.settings.greedy || self.settings.temperature == 0.0 {
@@ -162,7 +163,7 @@ impl PendingParams {
             }
             let why = format!("with {}, which replaces it", self.quote(Field::Mirostat));
             self.disable(
-                &switches_but(&[Filter::Temperature, Filter::Mirostat]),
+                &filter_switches_except(&[Filter::Temperature, Filter::Mirostat]),
                 Field::Mirostat,
                 &why,
             );
@@ -170,7 +171,7 @@ impl PendingParams {
         }
     }
 
-    /// Values that turn their whole stage off.
+    /// Turns off each stage that one of its tuning values disables, such as a window of 0.
     fn normalise_switches(&mut self) {
         if !self.settings.thinking_markers {
             let thinking = [Field::ThinkingBudget, Field::ThinkingStartIds, Field::ThinkingEndIds];
@@ -240,7 +241,8 @@ impl PendingParams {
         stage.fields().iter().any(|&field| self.is_on(field))
     }
 
-    /// A stage that is on needs a place in the order, unless `samplers` means to turn it off.
+    /// Refuses an order that omits a stage which is on. If the order came from `samplers`, the
+    /// stage is turned off instead.
     fn require_places<S: Stage>(&mut self, order: &Order<S>, order_field: Field) {
         for &(stage, name) in S::NAMES.iter().filter(|entry| !order.0.contains(&entry.0)) {
             let key = self.spelling(order_field).to_owned();
@@ -301,15 +303,15 @@ impl PendingParams {
             if active.is_empty() { Order::default() } else { Order(order) };
     }
 
-    fn is_cold(&self) -> bool {
+    fn has_zero_temperature(&self) -> bool {
         self.settings.temperature == 0.0 && self.settings.dynatemp_range == 0.0
     }
 
-    /// The first field that leaves one token, and its filter's place in `order`.
+    /// Finds the first field that leaves only one token, and its filter's place in `order`.
     fn greedy_step(&self, order: &[Filter]) -> Option<(Field, usize)> {
         order.iter().enumerate().find_map(|(at, filter)| match filter {
             Filter::TopK if self.settings.top_k == 1 => Some((Field::TopK, at)),
-            Filter::Temperature if self.is_cold() => Some((Field::Temperature, at)),
+            Filter::Temperature if self.has_zero_temperature() => Some((Field::Temperature, at)),
             Filter::Temperature if self.settings.greedy => Some((Field::Greedy, at)),
             _ => None,
         })
@@ -324,12 +326,12 @@ impl PendingParams {
         for &field in idle.iter().flat_map(|filter| filter.fields()) {
             let says_greedy = field == Field::Greedy
                 || (field == Field::TopK && self.settings.top_k == 1)
-                || (field == Field::Temperature && self.is_cold());
+                || (field == Field::Temperature && self.has_zero_temperature());
             if !says_greedy {
                 self.warn_no_effect(field, &why);
             }
         }
-        // One token is all that they would get.
+        // The last filters would see only one token, so they are turned off.
         Filter::LAST.iter().for_each(|filter| self.disable(filter.fields(), cause, &why));
         if are_all {
             self.warn_no_effect(Field::MinKeep, &why);
@@ -337,14 +339,15 @@ impl PendingParams {
     }
 
     fn warn_of_idle_randomness(&mut self) {
-        // XTC may come before a greedy step, and draws whether it acts.
+        // XTC may run before a greedy step, and uses the seed to decide whether it acts.
         if self.settings.greedy && !self.is_on(Field::XtcProbability) {
             self.warn_no_effect(Field::Seed, "on a greedy request; set a temperature to sample");
             self.warn_no_effect(Field::N, "on a greedy request, whose choices are all the same");
         }
     }
 
-    /// `think_first` stays where it was asked for, since a sampler may get a constraint of its own.
+    /// Turns off the dialect's default `think_first` where nothing uses it. An explicit value
+    /// stays, since the caller may give the sampler a constraint of its own.
     fn settle_thinking(&mut self) {
         let mut uses =
             Field::GRAMMARS.iter().chain(&Field::EXPECT_THOUGHTS).chain(&[Field::ToolChoice]);
@@ -356,29 +359,31 @@ impl PendingParams {
         }
     }
 
+    /// Whether `field` only tunes a stage that is off.
     pub(crate) fn is_idle_tuning(&self, field: Field) -> bool {
-        let is_idle = |masters: &[Field]| !masters.iter().any(|&master| self.is_on(master));
+        let is_idle = |switches: &[Field]| !switches.iter().any(|&switch| self.is_on(switch));
         let mut tunings = tunings().chain([(&Field::GRAMMARS[..], &[Field::ThinkFirst][..])]);
-        tunings.any(|(masters, tuned_by)| tuned_by.contains(&field) && is_idle(masters))
+        tunings.any(|(switches, tuned_by)| tuned_by.contains(&field) && is_idle(switches))
     }
 
-    /// Settings that only tune a stage are neutral while it is off.
+    /// Resets the settings that only tune a stage which is off.
     fn settle_tuning(&mut self) {
-        for (masters, tuned_by) in tunings() {
-            if masters.iter().any(|&master| self.is_on(master)) {
+        for (switches, tuned_by) in tunings() {
+            if switches.iter().any(|&switch| self.is_on(switch)) {
                 continue;
             }
             for &tuner in tuned_by {
                 // Clients send these at their defaults all the time, which is not worth a warning.
                 if self.is_written(tuner) && !self.settings.agrees_with(&self.baseline, tuner) {
-                    self.warn_no_effect(tuner, &format!("with {}", self.quote(masters[0])));
+                    self.warn_no_effect(tuner, &format!("with {}", self.quote(switches[0])));
                 }
                 self.reset(tuner);
             }
         }
     }
 
-    /// The default order, with the stages that are on trading places as `order` has them.
+    /// Returns the default order, with the stages that are on permuted to follow `order`. Orders
+    /// that differ only in stages that are off thus become equal.
     fn canonical_order<S: Stage>(&self, order: &Order<S>) -> Order<S> {
         let mut on = order.0.iter().copied().filter(|&stage| self.is_stage_on(stage));
         let place = |&(stage, _): &(S, &str)| match self.is_stage_on(stage) {
@@ -390,7 +395,8 @@ impl PendingParams {
 }
 
 impl PendingParams {
-    /// Refuses the misspelled keywords in a field's schemas, and warns of other keys that do nothing.
+    /// Refuses the misspelled keywords in a field's schemas, and warns of other keys that do
+    /// nothing.
     pub(crate) fn check_schemas(&mut self, field: Field) {
         let source = self.settings.json(field);
         let mut found = Vec::new();

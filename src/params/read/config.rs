@@ -1,7 +1,7 @@
 //! Lays a request over its defaults: the model's generation config, and a session's own parameters.
 
 use super::pending::{PendingParams, SetBy};
-use super::shorthands::LASTING_SHORTHANDS;
+use super::shorthands::DEFERRED_SHORTHANDS;
 use crate::error::Diagnostic;
 use crate::params::GREEDY_BELOW;
 use crate::params::choices::Stage;
@@ -9,16 +9,18 @@ use crate::params::dialect::Dialect;
 use crate::params::fields::{Field, Role};
 use crate::params::filters::Filter;
 
-/// Settings, each with the scope that its dialect gives it. The scope is inherited with the setting.
+/// Settings that are paired with a scope. Whoever inherits the setting also inherits the scope that
+/// its dialect gave it.
 const SCOPED: [(Field, Field); 2] =
     [(Field::ForcedBosTokenId, Field::ForcedBosScope), (Field::Stop, Field::StopScope)];
 
 impl PendingParams {
-    /// Makes this pending one that a request can inherit from. `name` heads its diagnostics.
+    /// Turns these parameters into defaults that a request can inherit. Their diagnostics get
+    /// `name` as a prefix.
     pub(crate) fn into_defaults(mut self, set_by: SetBy, name: &str) -> Self {
         self.read_top_p_zero();
         for &field in Field::ALL {
-            // Canonical parameters write every field, also those that they make no use of.
+            // Canonical parameters write every field, even those that they make no use of.
             let is_filler = self.dialect == Dialect::Canonical
                 && !self.is_on(field)
                 && self.is_idle_tuning(field);
@@ -46,19 +48,21 @@ impl PendingParams {
                 lower.attribute_to(scope, field);
             }
         }
-        let (asks_to_sample, samples) = (self.asks_to_sample(), !self.is_greedy());
+        let asks_to_sample = self.asks_to_sample();
+        let samples = !self.is_greedy();
         for &field in Field::ALL.iter().filter(|&&field| lower.is_set(field)) {
             let is_shorthand = field.declaration().role == Role::Shorthand;
             let is_overridden = self.is_written(field)
-                || rivals(field).iter().any(|&rival| self.is_written(rival))
+                || overriding_fields(field).iter().any(|&other| self.is_written(other))
                 || (asks_to_sample && lower.is_greedy_through(field))
-                // Beams and mirostat would take the place of the filters that the request has written.
+                // Beams and mirostat would take the place of the filters that the request has
+                // written.
                 || (field == Field::NumBeams && samples && self.writes_a_filter())
                 || (field == Field::Mirostat && self.cuts_tokens());
             let repeats_the_model = Field::OF_THE_MODEL.contains(&field)
                 && self.settings.agrees_with(&lower.settings, field);
             if repeats_the_model
-                || !(is_overridden || is_shorthand && !LASTING_SHORTHANDS.contains(&field))
+                || !(is_overridden || is_shorthand && !DEFERRED_SHORTHANDS.contains(&field))
             {
                 self.settings.copy(field, &lower.settings);
                 self.set_by[field as usize] = lower.set_by(field).clone();
@@ -74,13 +78,15 @@ impl PendingParams {
         Filter::ALL.iter().flat_map(|filter| filter.fields()).any(|&field| self.is_written(field))
     }
 
+    /// Whether the request turns on a filter other than temperature.
     fn cuts_tokens(&self) -> bool {
         let cuts = Filter::ALL.iter().filter(|&&filter| filter != Filter::Temperature);
         cuts.flat_map(|filter| filter.fields())
             .any(|&field| self.is_written(field) && self.is_on(field))
     }
 
-    /// Greedy choices would all be the same, so a request for several is one for sampling.
+    /// Whether the request implies sampling, by writing a filter or by asking for several choices.
+    /// Greedy choices would all be the same.
     fn asks_to_sample(&self) -> bool {
         self.writes_a_filter() || (self.is_written(Field::N) && self.is_on(Field::N))
     }
@@ -91,6 +97,7 @@ impl PendingParams {
             .any(|field| self.is_greedy_through(field))
     }
 
+    /// Whether the value of `field` makes the request greedy.
     pub(crate) fn is_greedy_through(&self, field: Field) -> bool {
         match field {
             Field::Greedy => self.settings.greedy,
@@ -101,8 +108,8 @@ impl PendingParams {
     }
 }
 
-/// The fields by which a request replaces the config's `field` as well.
-fn rivals(field: Field) -> &'static [Field] {
+/// Returns the other fields that, when a request writes them, override the config's `field`.
+fn overriding_fields(field: Field) -> &'static [Field] {
     match field {
         Field::MaxNewTokens => &[Field::MaxLength],
         Field::MinNewTokens => &[Field::MinLength],

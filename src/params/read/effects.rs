@@ -1,4 +1,5 @@
-//! The fields through which a request can get the effect of another, and so get past its limit.
+//! Finds the fields through which a request can get the effect of another field, and so evade that
+//! field's limit.
 
 use super::keys::is_listed;
 use super::pending::PendingParams;
@@ -11,7 +12,8 @@ const UNBOUNDED: f64 = f64::INFINITY;
 const LENGTHS: [Field; 4] =
     [Field::MaxNewTokens, Field::MaxLength, Field::MinNewTokens, Field::MinLength];
 
-/// A field's number. A cap that is off is unbounded, and anything else that is off has none.
+/// Returns a field's value as a number. A cap that is off is infinite, and any other field whose
+/// "off" is no real value gives `None`.
 fn number(settings: &Settings, field: Field) -> Option<f64> {
     let value = amount(&settings.json(field));
     match field {
@@ -42,11 +44,13 @@ impl PendingParams {
         number(&self.settings, field)
     }
 
-    /// The first field that gets past a limit on `field`, with the number that it comes to.
+    /// Finds the first field that breaks a limit on `field`. For a numeric limit, it also returns
+    /// the value that `field` in effect has.
     pub(crate) fn breach(&self, field: Field, limit: Limit) -> Option<(Field, Option<f64>)> {
         let is_the_models = Field::OF_THE_MODEL.contains(&field) && !self.is_written(field);
         let is_past = |&(cause, value): &(Field, f64)| match limit {
-            // A length with the prompt and one without it differ by an amount that is not known here.
+            // One length counts the prompt and the other does not. The prompt's length is unknown
+            // here, so only the maximum can be checked.
             Limit::Within(range) if cause != field && LENGTHS.contains(&field) => value > range.max,
             Limit::Off if cause != field && LENGTHS.contains(&field) => false,
             Limit::Within(range) => !range.contains(value.min(f64::MAX)),
@@ -60,11 +64,11 @@ impl PendingParams {
         } else {
             // The app's own schema or the model's banned tokens are not what such a limit is for.
             let counts = |&other: &Field| self.is_written(other) || field == Field::LogitBias;
-            self.stand_ins(field).into_iter().find(counts).map(|other| (other, None))
+            self.substitutes(field).into_iter().find(counts).map(|other| (other, None))
         }
     }
 
-    /// Each number that acts as `field`, with the field that causes it.
+    /// Lists each value that `field` in effect takes, with the field that causes it.
     fn effects(&self, field: Field) -> Vec<(Field, f64)> {
         use Field::*;
         let settings = &self.settings;
@@ -79,7 +83,7 @@ impl PendingParams {
             matches!(field, TopK | TopP | MinP | TypicalP | TopNSigma | EpsilonCutoff | EtaCutoff);
         let uncut = number(&NEUTRAL, field).unwrap_or(UNBOUNDED);
         let effects = match field {
-            // Beams draw nothing.
+            // A beam search samples nothing, so the filters have no effect.
             _ if (is_cut || field == Temperature) && settings.num_beams > 1 => vec![],
             Temperature | TopK if let Some(cause) = greedy => {
                 vec![Some((cause, f64::from(field == TopK)))]
@@ -116,7 +120,8 @@ impl PendingParams {
             MinNewTokens => vec![own, also(MinLength)],
             MinLength => vec![own, also(MinNewTokens)],
             ThinkingBudget => {
-                // With other markers than the model's, its thoughts would go uncounted.
+                // If the request replaces the model's thinking markers, thinking tokens go
+                // uncounted.
                 let moved = |ids| when(self.is_written(ids) && self.is_on(ids), ids, UNBOUNDED);
                 vec![
                     when(!settings.thinking_markers, ThinkingMarkers, UNBOUNDED),
@@ -131,8 +136,8 @@ impl PendingParams {
         effects.into_iter().flatten().collect()
     }
 
-    /// The other fields that do, in this request, what `field` does.
-    fn stand_ins(&self, field: Field) -> Vec<Field> {
+    /// Lists the other fields that, in this request, do what `field` does.
+    fn substitutes(&self, field: Field) -> Vec<Field> {
         use Field::*;
         let settings = &self.settings;
         let sequence_ban = settings.sequence_bias.0.iter().any(|entry| entry.1.is_infinite());

@@ -1,4 +1,4 @@
-//! What a key of a request is: a setting, a wrapper, part of the envelope, or a stranger.
+//! Classifies the keys of a request, and recognises misspelled ones.
 
 use std::sync::LazyLock;
 
@@ -7,29 +7,30 @@ use crate::params::fields::Field;
 use crate::params::setting::{amount, flag};
 use crate::spelling::{Word, same_key};
 
+/// What a key of a request means.
 #[derive(Clone, Copy)]
 pub(crate) enum Key {
     Setting(Field),
     Dialect,
-    /// An object that holds more settings.
+    /// The key holds an object of more settings.
     Wrapper,
-    /// Not about sampling, or the companion of a missing sampler.
+    /// The key is ignored silently: it is not about sampling, or only tunes an unsupported sampler.
     Envelope,
-    /// A part of the prompt, with where it belongs if logitwise builds the prompt.
+    /// The key holds part of the prompt. The text says what to do if logitwise builds the prompt.
     Prompt(&'static str),
-    /// Another engine's setting that is missing here.
+    /// The key is another engine's setting that logitwise lacks. It is an error unless it is off.
     Missing(Off),
-    /// Surely a misspelling of this name.
+    /// The key is almost certainly a misspelling of this name.
     NearMiss(&'static str),
     Unknown,
 }
 
-/// What turns a missing sampler off, beside an empty value.
+/// The value that turns an unsupported setting off. An empty value always does so too.
 #[derive(Clone, Copy)]
 pub(crate) enum Off {
     False,
     At(i8),
-    /// Any negative number does too.
+    /// This number turns the setting off, and so does any negative one.
     AtMost(i8),
 }
 
@@ -60,6 +61,7 @@ pub(crate) const ENVELOPE: &str = "$schema model messages prompt input inputs in
     return_text_in_logprobs return_token_ids smoothing_curve top_p_min top_p_reset_ids truncate \
     shift draft_num_predict";
 
+/// Other engines' settings that logitwise lacks, each with the value that turns it off.
 pub(crate) const MISSING: &[(&str, Off)] = &[
     ("tfs_z", Off::At(1)),
     ("tfs", Off::At(1)),
@@ -128,12 +130,13 @@ impl Off {
     }
 }
 
-/// The member of an object that is `name` in any spelling, unless it is null.
+/// Finds the member of an object whose key is `name` in any spelling. A null member does not count.
 pub(crate) fn member<'a>(object: &'a Json, name: &str) -> Option<&'a Json> {
     let is_it = |(key, value): &&(String, Json)| same_key(key, name) && *value != Json::Null;
     object.members().iter().find(is_it).map(|entry| &entry.1)
 }
 
+/// Whether `key` is one of the space-separated `names`, ignoring letter case and word separators.
 pub(crate) fn is_listed(names: &str, key: &str) -> bool {
     names.split(' ').any(|name| same_key(name, key))
 }
@@ -146,7 +149,7 @@ struct Known {
     has_near_misses: bool,
 }
 
-/// In the order of the table, which decides between equally near names.
+/// Every known key, in the order of declaration, which breaks ties between equally near names.
 static KNOWN: LazyLock<Vec<Known>> = LazyLock::new(|| {
     let mut known = Vec::new();
     let mut add = |name, kind, has_near_misses| {
@@ -170,6 +173,7 @@ static KNOWN: LazyLock<Vec<Known>> = LazyLock::new(|| {
     known
 });
 
+/// The known keys, sorted by their folded spelling for a binary search.
 static BY_SPELLING: LazyLock<Vec<&Known>> = LazyLock::new(|| {
     let mut sorted: Vec<&Known> = KNOWN.iter().collect();
     sorted.sort_by(|a, b| a.word.folded.cmp(&b.word.folded));
@@ -177,8 +181,8 @@ static BY_SPELLING: LazyLock<Vec<&Known>> = LazyLock::new(|| {
 });
 
 pub(crate) fn classify(key: &str) -> Key {
-    const LONGEST_KEY: usize = 64;
-    if key.len() > LONGEST_KEY {
+    const MAX_KEY_BYTES: usize = 64;
+    if key.len() > MAX_KEY_BYTES {
         return Key::Unknown;
     }
     let word = Word::new(key);
@@ -189,7 +193,7 @@ pub(crate) fn classify(key: &str) -> Key {
     word.nearest(names.map(|known| (known.name, &known.word))).map_or(Key::Unknown, Key::NearMiss)
 }
 
-/// Whether a value that is not JSON is a fault under this key.
+/// Whether the value of this key is read, so that it must be representable as JSON.
 #[cfg(all(target_arch = "wasm32", feature = "js"))]
 pub(crate) fn is_read(key: &str) -> bool {
     matches!(classify(key), Key::Setting(_) | Key::Dialect | Key::Wrapper | Key::Missing(_))

@@ -1,7 +1,8 @@
 //! Takes a request through each stage of validation, once.
 //!
-//! 1. `entries` lists the request's keys, wherever they are nested, and `keys` says what each means.
-//! 2. `values` reads each value into its field, and `shorthands` expands those that set other fields.
+//! 1. `entries` lists the request's keys, wherever they are nested, and `keys` says what each
+//! means.
+//! 2. `values` reads each value into its field, and `shorthands` expands those that set others.
 //! 3. `config` lays the request over the model's config and the app's defaults.
 //! 4. `quirks` gives the values the meaning that the request's engine gives them.
 //! 5. `canonical` checks the rules between fields, and gives equivalent requests one form.
@@ -27,8 +28,8 @@ use crate::error::{Diagnostic, Error, Result};
 use crate::json::Json;
 use crate::vocabulary::Vocabulary;
 use pending::{PendingParams, SetBy};
-use policy::{Policy, apps_fault};
-use shorthands::LASTING_SHORTHANDS;
+use policy::{Policy, invalid_limits};
+use shorthands::DEFERRED_SHORTHANDS;
 use values::Context;
 
 /// What a request is read with. The public `ParseOptions` documents each member.
@@ -42,7 +43,7 @@ pub(crate) struct ReadOptions<'a> {
     pub session: Option<SessionDefaults<'a>>,
 }
 
-/// What a session, which builds the prompt itself, adds to the reading of its requests.
+/// The defaults that a session adds to each of its requests. A session builds the prompt itself.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct SessionDefaults<'a> {
     /// The app's parameters, which lie between the model's config and the request.
@@ -51,9 +52,9 @@ pub(crate) struct SessionDefaults<'a> {
     pub tool_format: Option<&'a str>,
 }
 
-/// A request by itself, before it has met a sampler's options.
+/// The result of validating a request on its own, before it is checked against a sampler's options.
 pub(crate) struct Reading {
-    /// None if there is any error.
+    /// The canonical parameters, or `None` if there is any error.
     pub params: Option<Params>,
     pub dialect: Dialect,
     pub errors: Vec<Diagnostic>,
@@ -65,7 +66,8 @@ impl Reading {
         let (mut pending, given) = run_stages(request, options).unwrap_or_else(|error| {
             (PendingParams::failed(options.dialect.unwrap_or_default(), &error), Json::Null)
         });
-        let (dialect, warnings) = (pending.dialect, pending.warnings.clone());
+        let dialect = pending.dialect;
+        let warnings = pending.warnings.clone();
         let errors = std::mem::take(&mut pending.errors);
         let params = errors.is_empty().then(|| Params::from_pending(pending, given));
         Self { params, dialect, errors, warnings }
@@ -76,9 +78,10 @@ impl Reading {
     }
 }
 
-/// The canonical pending, and what the request wrote.
+/// Runs every stage. Returns the canonical request, and the JSON of the fields that it wrote
+/// itself.
 fn run_stages(request: Result<Json>, options: &ReadOptions<'_>) -> Result<(PendingParams, Json)> {
-    let unreadable = |error: Error| apps_fault(error.code(), &error.to_string());
+    let unreadable = |error: Error| invalid_limits(error.code(), &error.to_string());
     let limits = options.limits.map(values::parse).transpose().map_err(unreadable)?;
     let policy = limits.as_ref().map(Policy::read).transpose()?.unwrap_or_default();
     options.vocab_size.map(check_vocab_size).transpose()?;
@@ -91,12 +94,12 @@ fn run_stages(request: Result<Json>, options: &ReadOptions<'_>) -> Result<(Pendi
 
     let mut pending = values::read(&request?, options.dialect, context)?;
     let given = pending.given();
-    pending.read_own_values();
+    pending.convert_dialect_values();
     let read_defaults = |json, name| {
         let read = values::parse(json).and_then(|json| values::read(&json, None, context));
         let mut pending = read
             .unwrap_or_else(|error| PendingParams::failed(Dialect::Default, &error.blaming(name)));
-        pending.read_own_values();
+        pending.convert_dialect_values();
         pending
     };
     let mut defaults = options
@@ -126,20 +129,21 @@ impl PendingParams {
         Self { errors: error.diagnostics().to_vec(), ..Self::neutral(dialect) }
     }
 
-    /// What the request wrote, before its dialect or any config has acted on it.
+    /// Returns the fields that the request wrote. It must be called before any quirk or config has
+    /// changed them.
     fn given(&self) -> Json {
         let has_chain = self.is_written(Field::Samplers);
         let is_from_chain =
             |field| has_chain && matches!(field, Field::FilterOrder | Field::PenaltyOrder);
         let fields =
-            Field::canonical().filter(|&field| !is_from_chain(field)).chain(LASTING_SHORTHANDS);
+            Field::canonical().filter(|&field| !is_from_chain(field)).chain(DEFERRED_SHORTHANDS);
         let member = |field: Field| {
             let off = self.spellings_of_off.iter().find(|entry| entry.0 == field);
             let value = match (portable(&self.settings, field), off) {
                 (value, Some((_, off))) if self.settings.slot(field).is_unset_by(&value) => {
                     off.clone()
                 }
-                // There, an empty schema is none.
+                // SillyTavern reads an empty schema as no schema, so `{}` is kept as text.
                 (Json::Object(members), _)
                     if members.is_empty() && self.dialect == Dialect::SillyTavern =>
                 {

@@ -14,6 +14,7 @@ use crate::params::range::Range;
 use crate::params::setting::{Criteria, amount, flag};
 use crate::spelling::same_key;
 
+/// What the app allows for one field.
 #[derive(Clone, Copy)]
 pub(crate) enum Limit {
     Off,
@@ -23,7 +24,7 @@ pub(crate) enum Limit {
 #[derive(Default)]
 pub(crate) struct Policy(Vec<(Field, Limit)>);
 
-/// For these, none means no bound at all, so a request without one gets the limit's `max`.
+/// The fields for which "off" means unbounded. A request that omits one gets the limit's `max`.
 pub(crate) const CAPS: [Field; 7] = [
     Field::MaxNewTokens,
     Field::MaxLength,
@@ -34,7 +35,8 @@ pub(crate) const CAPS: [Field; 7] = [
     Field::DryPenaltyLastN,
 ];
 
-pub(crate) fn apps_fault(code: Code, what: &str) -> Diagnostic {
+/// Makes an error which says that the app's limits are invalid, so that the request is not blamed.
+pub(crate) fn invalid_limits(code: Code, what: &str) -> Diagnostic {
     Diagnostic::new(
         code,
         "limits",
@@ -57,12 +59,12 @@ fn read_field(key: &str) -> Result<Field> {
         _ => None,
     };
     let what = format!("{} is not a field of canonical parameters", Json::text(key).quoted());
-    Err(apps_fault(Code::UnknownField, &what).suggesting(meant).into())
+    Err(invalid_limits(Code::UnknownField, &what).suggesting(meant).into())
 }
 
 fn read_limit(field: Field, json: &Json) -> Result<Limit> {
     let fault = |code, allowed: &str| {
-        Error::from(apps_fault(
+        Error::from(invalid_limits(
             code,
             &format!("{} must be {allowed}, got {}", field.name(), json.quoted()),
         ))
@@ -89,12 +91,13 @@ fn read_limit(field: Field, json: &Json) -> Result<Limit> {
 impl Policy {
     /// Reads an object of limits, or a list of such objects, which then all hold.
     pub fn read(limits: &Json) -> Result<Self> {
-        let (mut policy, mut faults) = (Self::default(), Vec::new());
+        let mut policy = Self::default();
+        let mut faults = Vec::new();
         let parts = if limits.is_blank() { std::slice::from_ref(limits) } else { limits.items() };
         for part in parts {
             let Ok(Json::Object(members)) = unquoted(part) else {
                 let what = format!("they must be an object of fields, got {}", part.quoted());
-                return Err(apps_fault(Code::InvalidType, &what).into());
+                return Err(invalid_limits(Code::InvalidType, &what).into());
             };
             for (key, json) in members.iter().filter(|member| member.1 != Json::Null) {
                 let added =
@@ -117,7 +120,7 @@ impl Policy {
             });
             if nearest(field, *range, 1.0).is_none() {
                 let what = format!("no value of {} is {range}", field.name());
-                return Err(apps_fault(Code::OutOfRange, &what).into());
+                return Err(invalid_limits(Code::OutOfRange, &what).into());
             }
         }
         self.0.push((field, limit));
@@ -126,15 +129,16 @@ impl Policy {
         Ok(())
     }
 
-    /// Before the pending is made canonical: brings what the request did not write within the limits.
+    /// Brings the fields that the request did not write within the limits. This runs before the
+    /// request is made canonical.
     pub fn fit(&self, pending: &mut PendingParams) {
         self.fit_own_fields(pending);
         // Turning one field off can bring another into play, as a temperature after beams.
-        let way_past = |pending: &PendingParams, &(field, limit): &(Field, Limit)| {
+        let evading_field = |pending: &PendingParams, &(field, limit): &(Field, Limit)| {
             let (other, _) = pending.breach(field, limit)?;
             (other != field && pending.is_on(other) && pending.may_turn_off(other)).then_some(other)
         };
-        while let Some(other) = self.0.iter().find_map(|limit| way_past(pending, limit)) {
+        while let Some(other) = self.0.iter().find_map(|limit| evading_field(pending, limit)) {
             pending.reset(other);
         }
         // A field that was just turned off may have a limit of its own.
@@ -156,7 +160,8 @@ impl Policy {
         }
     }
 
-    /// Once the pending is canonical.
+    /// Records an error for each limit that the request breaks. This runs after the request is made
+    /// canonical.
     pub fn judge(&self, pending: &mut PendingParams) {
         for &(field, limit) in &self.0 {
             let Some((cause, value)) = pending.breach(field, limit) else { continue };
@@ -182,7 +187,7 @@ impl Policy {
     }
 }
 
-/// The value within `range` that is nearest to `value`, if the field can take it.
+/// Returns the value within `range` that is nearest to `value`, if the field can take it.
 fn nearest(field: Field, range: Range, value: f64) -> Option<f64> {
     let own = if field == Field::TopK { Range::at_least(1.0) } else { field.declaration().range };
     let (min, max) = (range.min.max(own.min), range.max.min(own.max));
@@ -196,7 +201,8 @@ fn nearest(field: Field, range: Range, value: f64) -> Option<f64> {
 }
 
 impl PendingParams {
-    /// Dropping a grammar or an app's own setting would be a silent fault, so those are refused.
+    /// Whether a limit may turn `field` off silently. It may not for a grammar, tools, a fact about
+    /// the model, or a value that the request or the app wrote.
     fn may_turn_off(&self, field: Field) -> bool {
         let is_demand = Field::GRAMMARS.contains(&field) || field == Field::Tools;
         !(matches!(self.set_by(field), SetBy::Written(_) | SetBy::App)
@@ -220,7 +226,7 @@ impl PendingParams {
             if length as f64 <= range.max {
                 return;
             }
-            // `max_new_tokens` would win over it, but both must hold.
+            // Setting `max_new_tokens` would override `max_length`, but both must hold.
             self.settings.max_length = None;
             self.limit_total(length);
         }

@@ -13,8 +13,9 @@ impl PendingParams {
         self.dialect.profile().quirks.contains(&quirk)
     }
 
-    /// Gives the dialect's own specs and zeros their meaning, so that no other dialect ever sees them.
-    pub(crate) fn read_own_values(&mut self) {
+    /// Converts the dialect's own units and special zeros to canonical values. This must happen
+    /// before the request is merged with one in another dialect.
+    pub(crate) fn convert_dialect_values(&mut self) {
         if self.has(Quirk::WindowZeroIsEverything) {
             for window in [&mut self.settings.penalty_window, &mut self.settings.dry_penalty_last_n]
             {
@@ -27,7 +28,8 @@ impl PendingParams {
         }
     }
 
-    /// This may depend on the top-k that the model's config gives.
+    /// Replaces a top-p of 0 with "off" or with greedy. Which it means may depend on top-k, so a
+    /// request must inherit from the model's config first.
     pub(crate) fn read_top_p_zero(&mut self) {
         if self.settings.top_p != 0.0 {
             return;
@@ -50,7 +52,7 @@ impl PendingParams {
         }
     }
 
-    /// Turns off each last filter that a chain could list, and does not.
+    /// Turns off each filter of `Filter::LAST` that `samplers` could list and does not.
     fn follow_chain(&mut self) {
         let default_chain = self.has(Quirk::LastFiltersNeedAChain).then(Vec::new);
         let Some(chain) = self.settings.samplers.0.clone().or(default_chain) else { return };
@@ -67,6 +69,7 @@ impl PendingParams {
         }
     }
 
+    /// Adds the EOS tokens to `suppress_tokens`, unless a grammar needs them in order to end.
     fn ban_eos(&mut self, cause: Field) {
         if Field::GRAMMARS.iter().chain(&[Field::Tools]).any(|&field| self.is_on(field)) {
             return self.warn_no_effect(Field::BanEosToken, "under a grammar, which ends with EOS");
@@ -93,7 +96,7 @@ impl PendingParams {
                 self.settings.greedy = !fields.any(|&field| self.is_set(field));
             }
             Quirk::BiasesClampToAHundred => {
-                // A ban, which the engine cannot write, stays a ban.
+                // A ban is not clamped, although the engine itself has no way to write one.
                 for (_, bias) in settings.logit_bias.0.iter_mut().filter(|e| e.1.is_finite()) {
                     *bias = bias.clamp(-100.0, 100.0);
                 }

@@ -5,8 +5,9 @@ use crate::params::choices::{LogprobsMode, Order, Penalty, Whitespace};
 use crate::params::fields::Field;
 use crate::params::filters::Filter;
 
-/// These act on what the model's config gives, so they cannot be expanded before it is known.
-pub(crate) const LASTING_SHORTHANDS: [Field; 2] = [Field::Samplers, Field::BanEosToken];
+/// The shorthands that act on values from the model's config, and so must outlast the first
+/// expansion.
+pub(crate) const DEFERRED_SHORTHANDS: [Field; 2] = [Field::Samplers, Field::BanEosToken];
 
 impl PendingParams {
     pub(crate) fn expand_shorthands(&mut self) {
@@ -50,7 +51,7 @@ impl PendingParams {
                     self.attribute_to(Field::Logprobs, Field::TopLogprobs);
                 }
                 None => self.conflict(Field::TopLogprobs, Field::Logprobs, "set logprobs to true"),
-                // Either may be a way to write true.
+                // A `logprobs` of 0 or 1 may be a way to write `true`, so it does not conflict.
                 Some(0 | 1) => {}
                 Some(count) if count == top => {}
                 Some(_) => self.conflict(Field::TopLogprobs, Field::Logprobs, "give only one"),
@@ -78,7 +79,8 @@ impl PendingParams {
         self.attribute_to(field, Field::ResponseFormat);
     }
 
-    /// Sets the orders. What the list omits is turned off once the model's config is merged in.
+    /// Sets both orders from `samplers`. The stages that the list omits are turned off later, once
+    /// the model's config is merged in.
     fn expand_samplers(&mut self) {
         let Some(links) = self.settings.samplers.0.clone() else { return };
         for order in [Field::FilterOrder, Field::PenaltyOrder] {

@@ -2,7 +2,7 @@
 
 use super::entries::{Entries, Entry};
 use super::keys::{Key, classify};
-use super::pending::{MOST_DIAGNOSTICS, PendingParams, SetBy};
+use super::pending::{MAX_DIAGNOSTICS, PendingParams, SetBy};
 use crate::error::{Code, Diagnostic, Result};
 use crate::json::{self, Json, excerpt};
 use crate::limits;
@@ -12,12 +12,13 @@ use crate::params::lists::list_in_text;
 use crate::params::setting::{Criteria, amount, flag};
 use crate::vocabulary::Vocabulary;
 
-/// What is known of the model.
+/// What the reader knows about the model and about the caller.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Context<'a> {
     pub vocab_size: Option<usize>,
     pub vocabulary: Option<&'a Vocabulary>,
-    /// Whether logitwise builds the prompt, so that nobody else would read a part of it.
+    /// Whether logitwise builds the prompt. If so, a key that holds part of a prompt is an error,
+    /// because nothing else would read it.
     pub builds_prompt: bool,
 }
 
@@ -41,7 +42,7 @@ pub(crate) fn read(
     pending.warnings = entries.warnings;
     pending.errors = entries.errors;
     for entry in &entries.list {
-        if pending.errors.len() < MOST_DIAGNOSTICS {
+        if pending.errors.len() < MAX_DIAGNOSTICS {
             pending.take(entry, context);
         }
     }
@@ -52,14 +53,15 @@ pub(crate) fn read(
     Ok(pending)
 }
 
-/// A setting among the members of an object. Short and common words could be anyone's keys.
+/// Finds a key of `object` that names a setting. Short or common words do not count, because
+/// unrelated objects use them too.
 fn setting_in(object: &Json) -> Option<&str> {
     let mut keys = object.members().iter().take(256).map(|(key, _)| key.as_str());
     keys.find(|key| key.len() > 4 && *key != "format" && matches!(classify(key), Key::Setting(_)))
 }
 
 impl PendingParams {
-    /// The request `{}`.
+    /// Returns what the empty request `{}` means in `dialect`.
     pub(crate) fn of_dialect(dialect: Dialect) -> Result<Self> {
         let mut pending = Self::neutral(dialect);
         pending.settings.think_first = dialect != Dialect::Canonical;
@@ -73,7 +75,8 @@ impl PendingParams {
         Ok(pending)
     }
 
-    /// Gives the fields that stored parameters may lack the values with which their tokens were drawn.
+    /// Fills in the fields that stored parameters may lack, so that they keep drawing the same
+    /// tokens.
     fn fill_in_stored(&mut self) {
         let is_on = |fields: &[Field]| fields.iter().any(|&field| self.is_on(field));
         let expects_thoughts = is_on(&Field::EXPECT_THOUGHTS);
@@ -83,6 +86,7 @@ impl PendingParams {
             follows_thoughts && !self.is_written(Field::ThinkingInAnswer);
     }
 
+    /// Applies one entry of the request, or records an error or a warning about it.
     fn take(&mut self, entry: &Entry<'_>, context: Context<'_>) {
         let (key, value) = (&*entry.key, &*entry.value);
         let fault =
@@ -114,7 +118,7 @@ impl PendingParams {
                     "is not a known place for settings, but holds {inner}; move them out of it"
                 ),
             )),
-            Key::Unknown if *value != Json::Null && self.warnings.len() < MOST_DIAGNOSTICS => {
+            Key::Unknown if *value != Json::Null && self.warnings.len() < MAX_DIAGNOSTICS => {
                 let rest = "is not a known setting and was not applied".into();
                 return self.note(fault(Code::UnknownField, rest));
             }
@@ -123,7 +127,8 @@ impl PendingParams {
         self.errors.extend(error);
     }
 
-    /// Returns the fault, if there is one.
+    /// Reads an entry's value into `field`. Returns an error if the value is invalid, or if it
+    /// disagrees with another key for the same field.
     fn take_setting(
         &mut self,
         field: Field,

@@ -11,12 +11,14 @@ use crate::reply::formats::THINKING;
 use crate::spelling::{Word, same_key};
 use crate::vocabulary::Vocabulary;
 
-/// Of the form with `inference_params`, and of the top level of the form with `operation`.
+/// The keys to ignore in LM Studio's two forms of preset: anywhere in the form with
+/// `inference_params`, and at the top level of the form with `operation`.
 pub(crate) const ENVELOPE: &str = "name identifier changed importedTimeStamp n_threads \
     input_prefix input_suffix pre_prompt pre_prompt_prefix pre_prompt_suffix lora_adapter \
     lora_base memory_f16 multiline_input";
 
-/// Each by the last part of its key, with its value while its box is unchecked.
+/// LM Studio's settings: the last part of the key, the field, and the value that the field has
+/// while its box is unchecked.
 const SETTINGS: [(&str, Field, Option<i8>); 18] = [
     ("temperature", Field::Temperature, None),
     ("topKSampling", Field::TopK, Some(-1)),
@@ -38,12 +40,13 @@ const SETTINGS: [(&str, Field, Option<i8>); 18] = [
     ("mirostatSampling", Field::Mirostat, None),
 ];
 
-/// About the prompt, the tools or the runtime.
+/// The keys that concern the prompt, the tools or the runtime, and are ignored.
 const NOT_SAMPLING: &str = "contextOverflowPolicy systemPrompt contextPrefill tools toolNaming \
     toolCallStopStrings cpuThreads";
 
 const PARSING: &str = "llm.prediction.reasoning.parsing";
 
+/// Translates one `{ key, value }` pair of a preset into entries.
 pub(crate) fn add(field: &Json, entries: &mut Entries<'_>) {
     let Some(key) = member(field, "key").and_then(Json::as_str) else {
         let rest = format!("must each have a key and a value, got {}", field.quoted());
@@ -104,7 +107,7 @@ pub(crate) fn add(field: &Json, entries: &mut Entries<'_>) {
     }
 }
 
-/// The template's stops and the user's both hold.
+/// Adds stop strings to any that were found before, since both the template's and the user's apply.
 fn add_stops(key: &str, stops: &Json, entries: &mut Entries<'_>) {
     let stops = without_blanks(stops);
     match entries.list.iter_mut().find(|entry| entry.sets(Field::Stop)) {
@@ -115,7 +118,8 @@ fn add_stops(key: &str, stops: &Json, entries: &mut Entries<'_>) {
     }
 }
 
-/// A preset gives its thinking markers as text. Those that a sampler would not find by itself must be tokens.
+/// Turns a preset's thinking markers, which are text, into token ids. Markers that a sampler does
+/// not already know must be one token each.
 pub(crate) fn read_markers(entries: &mut Entries<'_>, vocabulary: Option<&Vocabulary>) {
     let Some((key, parsing)) = entries.remove(PARSING) else { return };
     if member(&parsing, "enabled").and_then(flag) == Some(false) {

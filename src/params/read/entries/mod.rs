@@ -7,7 +7,7 @@ use std::borrow::Cow;
 
 use super::Context;
 use super::keys::{self, Key, Off, is_listed, member};
-use super::pending::MOST_DIAGNOSTICS;
+use super::pending::MAX_DIAGNOSTICS;
 use crate::error::{Code, Diagnostic, Error, Result};
 use crate::json::Json;
 use crate::limits;
@@ -18,26 +18,27 @@ use crate::params::lists::without_blanks;
 use crate::params::setting::amount;
 use crate::spelling::same_key;
 
-/// No real request comes near this.
-const MOST_KEYS: usize = 1024;
+/// The most keys that a request may have. No real request comes near this.
+const MAX_KEYS: usize = 1024;
 
 const ONLY_IN_OLLAMA: &str = "keep_alive num_ctx num_predict num_keep num_batch num_gpu num_thread";
 
 pub(crate) struct Entry<'a> {
-    /// As it was written.
+    /// The key as the caller wrote it.
     pub key: Cow<'a, str>,
     pub kind: Key,
     pub value: Cow<'a, Json>,
 }
 
+/// The keys of a request as one flat list, with the diagnostics found while listing them.
 #[derive(Default)]
 pub(crate) struct Entries<'a> {
     pub list: Vec<Entry<'a>>,
     pub warnings: Vec<Diagnostic>,
     pub errors: Vec<Diagnostic>,
     /// The dialect that the request's shape points to.
-    evident: Option<Dialect>,
-    /// onnxruntime-genai's meaning of `max_length: 0`.
+    inferred_dialect: Option<Dialect>,
+    /// The model's context length, which is what `max_length: 0` means in onnxruntime-genai.
     context_length: Option<&'a Json>,
 }
 
@@ -53,7 +54,7 @@ impl<'a> Entries<'a> {
 
     fn add_members(&mut self, object: &'a Json) -> Result<()> {
         for (key, value) in object.members() {
-            limits::check("params", self.list.len() + 1, MOST_KEYS, "keys or more")?;
+            limits::check("params", self.list.len() + 1, MAX_KEYS, "keys or more")?;
             let is_opened = matches!(value, Json::Object(_)) && self.open(key, value)?;
             let kind = if is_opened { Key::Envelope } else { keys::classify(key) };
             self.list.push(Entry { key: key.into(), kind, value: Cow::Borrowed(value) });
@@ -64,7 +65,8 @@ impl<'a> Entries<'a> {
         Ok(())
     }
 
-    /// Adds the settings inside an object that is no wrapper, and says whether it is such a place.
+    /// Adds the settings that an engine nests under `key`, such as `reasoning.effort`. Returns
+    /// whether `key` is such a place. Plain wrappers are left to `add_members`.
     fn open(&mut self, key: &str, object: &'a Json) -> Result<bool> {
         let is_setting = |(key, _): &(String, Json)| {
             matches!(keys::classify(key), Key::Setting(_) | Key::NearMiss(_) | Key::Missing(_))
@@ -89,18 +91,18 @@ impl<'a> Entries<'a> {
         } else if same_key(key, "model") {
             lift("eos_token_id", Field::EosTokenId);
             self.context_length = member(object, "context_length");
-        } else if same_key(key, "search") && object.members().iter().take(MOST_KEYS).any(is_setting)
+        } else if same_key(key, "search") && object.members().iter().take(MAX_KEYS).any(is_setting)
         {
-            self.evident = Some(Dialect::OnnxRuntimeGenAi);
+            self.inferred_dialect = Some(Dialect::OnnxRuntimeGenAi);
             self.add_members(object)?;
         } else if same_key(key, "inference_params") {
-            self.evident = Some(Dialect::LmStudio);
+            self.inferred_dialect = Some(Dialect::LmStudio);
             self.add_members(object)?;
         } else if let Some(fields) =
             member(object, "fields").filter(|_| is_listed("operation load", key))
         {
-            self.evident = Some(Dialect::LmStudio);
-            limits::check("params", self.list.len() + fields.items().len(), MOST_KEYS, "keys")?;
+            self.inferred_dialect = Some(Dialect::LmStudio);
+            limits::check("params", self.list.len() + fields.items().len(), MAX_KEYS, "keys")?;
             fields.items().iter().for_each(|field| lm_studio::add(field, self));
         } else {
             return Ok(false);
@@ -117,7 +119,7 @@ impl<'a> Entries<'a> {
     }
 
     fn refuse(&mut self, code: Code, key: &str, rest: &str) {
-        let has_room = self.errors.len() < MOST_DIAGNOSTICS;
+        let has_room = self.errors.len() < MAX_DIAGNOSTICS;
         self.errors.extend(has_room.then(|| Diagnostic::new(code, key, format!("{key} {rest}"))));
     }
 
@@ -139,13 +141,14 @@ impl<'a> Entries<'a> {
         self.value_of(field).and_then(amount).is_some_and(|value| value != off)
     }
 
+    /// Chooses the dialect. One that is named or asked for wins over one that the keys suggest.
     pub fn dialect(&self, asked: Option<Dialect>) -> Result<Dialect> {
         let mut chosen = asked;
         let names_one =
             |entry: &&Entry<'_>| matches!(entry.kind, Key::Dialect) && !entry.value.is_blank();
         for entry in self.list.iter().filter(names_one) {
             let own = Dialect::from_json(&entry.value)?;
-            // Canonical parameters have had their dialect applied; applying one again would harm.
+            // Canonical parameters already have their dialect applied, so they override any other.
             if let Some(other) = chosen.filter(|&other| other != own && own != Dialect::Canonical) {
                 let message = format!("the request names dialect {own}, but {other} was asked for");
                 return Err(Error::on(Code::Conflict, &entry.key, message));
@@ -156,8 +159,8 @@ impl<'a> Entries<'a> {
         let marked = || match () {
             () if has("transformers_version _from_model_config") => Some(Dialect::HuggingFace),
             () if has("sampler_priority sampler_order") => Some(Dialect::SillyTavern),
-            () if has(ONLY_IN_OLLAMA) => self.evident.or(Some(Dialect::Ollama)),
-            () => self.evident,
+            () if has(ONLY_IN_OLLAMA) => self.inferred_dialect.or(Some(Dialect::Ollama)),
+            () => self.inferred_dialect,
         };
         Ok(chosen.or_else(marked).unwrap_or_default())
     }
@@ -179,7 +182,7 @@ impl<'a> Entries<'a> {
                 Key::Unknown | Key::NearMiss(_) if is_listed(profile.envelope, &entry.key) => {
                     entry.kind = Key::Envelope;
                 }
-                // The best n of n are all of them.
+                // A `best_of` equal to `n` returns every choice, so it changes nothing.
                 Key::Missing(_)
                     if is("best_of") && choices.is_some() && amount(&entry.value) == choices =>
                 {
@@ -191,7 +194,7 @@ impl<'a> Entries<'a> {
                     entry.kind = Key::Setting(Field::IgnoreEos);
                     entry.value = Cow::Owned(Json::Bool(true));
                 }
-                // Presets keep the empty boxes of their forms.
+                // A preset saves the empty boxes of its form as empty stop strings.
                 Key::Setting(Field::Stop) if is("antiprompt") || is("stopping_strings") => {
                     entry.value = Cow::Owned(without_blanks(&entry.value));
                 }
@@ -206,6 +209,7 @@ impl<'a> Entries<'a> {
         }
     }
 
+    /// Keeps the highest-ranking key for the output length, and warns of others that disagree.
     fn keep_one_length(&mut self) {
         let ranked = ["n_predict", "max_completion_tokens", "max_tokens"];
         let place =

@@ -1,7 +1,7 @@
 //! SillyTavern's presets for text completion and for KoboldAI.
 //!
-//! One preset serves many backends, and holds an order for each. We follow text-generation-webui,
-//! and KoboldCpp where a preset has only its order.
+//! One preset serves many backends, and holds a sampler order for each. This module follows
+//! text-generation-webui's order, or KoboldCpp's if the preset has no other.
 
 use super::Entries;
 use crate::error::Code;
@@ -50,11 +50,11 @@ pub(crate) fn translate(entries: &mut Entries<'_>, vocabulary: Option<&Vocabular
         .list
         .retain(|entry| allows_empty || !(entry.sets(Field::JsonSchema) && entry.value.is_blank()));
     let has_beams = entries.is_on(Field::NumBeams, 1.0);
-    // Every preset has this box ticked, even one for beams.
+    // Every preset has `do_sample` on, even a preset for beam search, where it would conflict.
     entries.list.retain(|entry| {
         !(entry.sets(Field::DoSample) && flag(&entry.value) == Some(true) && has_beams)
     });
-    // Beside `genamt`, this is the size of the context.
+    // In a preset that has `genamt`, `max_length` is the size of the context.
     if entries.value_of(Field::MaxNewTokens).is_some() {
         entries.remove("max_length");
     }
@@ -66,7 +66,8 @@ pub(crate) fn translate(entries: &mut Entries<'_>, vocabulary: Option<&Vocabular
             entries.add_as(key, Key::Missing(Off::At(off)), value);
         }
     }
-    // The two programs call different slopes flat, and a slope only tunes the penalty.
+    // A slope of 0 or 1 is flat, depending on the backend. Any other slope is unsupported, but
+    // matters only while the repetition penalty is on.
     let slope = entries.remove("rep_pen_slope").filter(|(_, slope)| !Off::At(0).is(slope));
     if let Some((key, slope)) = slope.filter(|_| entries.is_on(Field::RepetitionPenalty, 1.0)) {
         entries.add_as(key, Key::Missing(Off::At(1)), slope);
@@ -82,7 +83,8 @@ fn take_flag(entries: &mut Entries<'_>, name: &str) -> Option<bool> {
     flag(&value)
 }
 
-/// A list orders the filters that it names. The others keep their usual neighbours, and stay on.
+/// Turns the preset's sampler order into `filter_order`. The filters that it omits stay on, each
+/// after the filter that precedes it by default.
 fn order(entries: &mut Entries<'_>) {
     let lists = ["sampler_priority", "sampler_order", "samplers", "samplers_priorities"];
     let lists = lists.map(|name| entries.remove(name).filter(|(_, list)| !list.is_blank()));
@@ -140,6 +142,7 @@ fn order(entries: &mut Entries<'_>) {
     entries.add(key, Field::FilterOrder, Json::List(names));
 }
 
+/// Turns `min_temp` and `max_temp` into a temperature and the range on either side of it.
 fn dynamic_temperature(entries: &mut Entries<'_>) {
     let mut end = |name, usual| entries.remove(name).map_or(Some(usual), |(_, end)| amount(&end));
     let (low, high) = (end("min_temp", 0.0), end("max_temp", 2.0));
@@ -158,13 +161,14 @@ fn dynamic_temperature(entries: &mut Entries<'_>) {
     entries.add("max_temp".into(), Field::DynatempRange, Json::number((high - low) / 2.0));
 }
 
-/// The ids of a line such as `[1, 2]`.
+/// Parses a line such as `[1, 2]` as token ids.
 fn listed_ids(text: &str) -> Option<Vec<Json>> {
     let Json::List(ids) = json::parse(text).ok()? else { return None };
     ids.iter().all(|id| matches!(id, Json::Integer(_))).then_some(ids)
 }
 
-/// A bias names its tokens by `[ids]`, by `{exact text}`, or by a word that follows a space.
+/// Rewrites the preset's biases as pairs of id and bias. A preset names tokens by `[ids]`, by
+/// `{exact text}`, or by a word, which is looked up with a space before it.
 fn biases(entries: &mut Entries<'_>, vocabulary: Option<&Vocabulary>) {
     let is_own_form = |list: &Json| list.items().iter().any(|item| member(item, "text").is_some());
     if !entries.value_of(Field::LogitBias).is_some_and(is_own_form) {
@@ -194,7 +198,7 @@ fn biases(entries: &mut Entries<'_>, vocabulary: Option<&Vocabulary>) {
         let bias = member(item, "value").unwrap_or(&Json::Null);
         pairs.extend(ids.into_iter().filter(|_| !text.is_empty()).map(|id| (id, bias)));
     }
-    // The last bias of a token holds.
+    // If a token has several biases, the last one wins.
     let mut places: Vec<(String, usize)> =
         pairs.iter().map(|pair| pair.0.to_string()).zip(0..).collect();
     places.sort_unstable();
@@ -203,13 +207,16 @@ fn biases(entries: &mut Entries<'_>, vocabulary: Option<&Vocabulary>) {
     entries.add(key, Field::LogitBias, Json::List(pairs));
 }
 
-/// One ban to a line: `[ids]`, or a text in quotes.
+/// Turns the preset's bans into `suppress_tokens` and `bad_words`. Each line holds `[ids]` or a
+/// text in quotes.
 fn bans(entries: &mut Entries<'_>) {
     let lists = ["banned_tokens", "global_banned_tokens"].map(|name| entries.remove(name));
     if take_flag(entries, "send_banned_tokens") == Some(false) {
         return;
     }
-    let (mut ids, mut texts, mut blamed) = (Vec::new(), Vec::new(), None);
+    let mut ids = Vec::new();
+    let mut texts = Vec::new();
+    let mut blamed = None;
     for (key, lines) in lists.iter().flatten() {
         if lines.as_str().is_none() && !lines.is_blank() {
             entries.refuse(
