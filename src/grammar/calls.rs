@@ -1,4 +1,4 @@
-//! The grammar of a reply with tool calls, from its format's description.
+//! Builds the grammar of a reply with tool calls from the description of its tool format.
 
 use super::cfg::{Cfg, EMPTY, NOTHING, Symbol};
 use super::lexicon::Lexicon;
@@ -11,25 +11,27 @@ use crate::reply::calls::ID_LENGTH;
 use crate::reply::format::{Layout, Part};
 use crate::vocabulary::Vocabulary;
 
-/// Before, between and after calls. Left unbounded, a weak model would never get to the call.
+/// The whitespace around calls. Left unbounded, a weak model would never get to the call.
 const GAP: &str = r"[ \t\r\n]{0,4}";
 
-struct Translation<'a> {
+struct CallsEmitter<'a> {
     calls: &'a Calls,
     lexicon: Lexicon<'a>,
     cfg: &'a mut Cfg,
-    /// By tool.
+    /// The symbol of each tool's arguments, in the order of `calls.tools`.
     arguments: Vec<Symbol>,
 }
 
-/// The whole reply: calls, or else `answer`, which is free text if there is none.
+/// Returns the symbol of the whole reply, which is either tool calls or `answer`. Without an
+/// `answer`, free text takes its place.
 pub(super) fn translate(
     calls: &Calls,
     answer: Option<Symbol>,
     vocabulary: &Vocabulary,
     cfg: &mut Cfg,
 ) -> Result<Symbol> {
-    let (format, lexicon) = (calls.format, Lexicon { vocabulary });
+    let format = calls.format;
+    let lexicon = Lexicon { vocabulary };
     let mut arguments = Vec::new();
     for tool in &calls.tools {
         let place = format!("{} #", Json::text(&tool.name).quoted());
@@ -41,12 +43,12 @@ pub(super) fn translate(
             })?,
         );
     }
-    let mut translation = Translation { calls, lexicon, cfg, arguments };
-    let layouts: Vec<Symbol> =
-        format.layouts.iter().map(|layout| translation.layout(layout)).collect();
+    let mut emitter = CallsEmitter { calls, lexicon, cfg, arguments };
+    let layouts: Vec<Symbol> = format.layouts.iter().map(|layout| emitter.layout(layout)).collect();
 
     let gap = cfg.regexes.known(GAP);
-    let (gap, body) = (cfg.lexeme(gap), cfg.any_of(&layouts));
+    let gap = cfg.lexeme(gap);
+    let body = cfg.any_of(&layouts);
     let pieces: Vec<Symbol> = format.opener.iter().map(|piece| lexicon.text(piece, cfg)).collect();
     let opener = cfg.sequence(&pieces);
     let block = cfg.sequence(&[opener, body, gap]);
@@ -63,14 +65,16 @@ pub(super) fn translate(
     })
 }
 
-/// Text without the opener, or text up to it and then `after_opener`.
+/// Matches text without the opener, or text up to the opener followed by `after_opener`.
 fn free_text(calls: &Calls, lexicon: Lexicon<'_>, after_opener: Symbol, cfg: &mut Cfg) -> Symbol {
-    let (name, regexes) = (calls.format.opener.concat(), &mut cfg.regexes);
+    let name = calls.format.opener.concat();
+    let regexes = &mut cfg.regexes;
     let any = regexes.any_text(0, None);
     let before =
         if calls.format.opens_only_the_reply { regexes.known(r"[ \t\r\n\f]*") } else { any };
     let parts = [before, regexes.literal(&name), any];
-    let (opened, with_opener) = (regexes.sequence(&parts[..2]), regexes.sequence(&parts));
+    let opened = regexes.sequence(&parts[..2]);
+    let with_opener = regexes.sequence(&parts);
     let plain = regexes.except(any, with_opener);
     let plain = cfg.lexeme(plain);
     let opening = match lexicon.special(&name) {
@@ -81,7 +85,7 @@ fn free_text(calls: &Calls, lexicon: Lexicon<'_>, after_opener: Symbol, cfg: &mu
     cfg.any_of(&[plain, calling])
 }
 
-impl Translation<'_> {
+impl CallsEmitter<'_> {
     fn layout(&mut self, layout: &Layout) -> Symbol {
         let calls: Vec<Symbol> =
             (0..self.arguments.len()).map(|tool| self.parts(layout.call, tool)).collect();

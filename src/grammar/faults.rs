@@ -1,5 +1,5 @@
-//! The engine's limits and failures, in our terms. Its own messages advise on options that our
-//! users cannot set.
+//! Sets llguidance's limits and rewords its errors, whose own messages advise on options that this
+//! crate's users cannot set.
 
 use std::fmt::Display;
 
@@ -8,16 +8,16 @@ use llguidance::api::ParserLimits;
 use crate::error::{Code, Error};
 use crate::json::excerpt;
 
-/// The ways in which the text so far may be read.
-pub(super) const MOST_READINGS: usize = 8192;
-const MOST_ITEMS_A_STEP: usize = 100_000;
-const MOST_LEXER_WORK_A_STEP: u64 = 4_000_000;
+/// The limit on Earley items in one row, which are the ways to parse the text so far.
+pub(super) const MAX_ITEMS_PER_ROW: usize = 8192;
+const MAX_ITEMS_PER_STEP: usize = 100_000;
+const MAX_LEXER_WORK_PER_STEP: u64 = 4_000_000;
 
 pub(super) fn limits() -> ParserLimits {
     ParserLimits {
-        max_items_in_row: MOST_READINGS,
-        step_max_items: MOST_ITEMS_A_STEP,
-        step_lexer_fuel: MOST_LEXER_WORK_A_STEP,
+        max_items_in_row: MAX_ITEMS_PER_ROW,
+        step_max_items: MAX_ITEMS_PER_STEP,
+        step_lexer_fuel: MAX_LEXER_WORK_PER_STEP,
         verbose_errors: false,
         ..ParserLimits::default()
     }
@@ -39,19 +39,19 @@ pub(super) fn too_ambiguous() -> Error {
     Error::new(Code::LimitExceeded, message)
 }
 
-/// No text of a user's reaches these messages, so their words can be trusted.
-pub(super) fn of_engine(fault: impl Display) -> Error {
+/// Classifies an engine error by its wording. That is safe because no user text reaches it.
+pub(super) fn from_engine(fault: impl Display) -> Error {
     let fault = fault.to_string();
     let first_line = fault.lines().next().unwrap_or_default();
     let says = |words: &[&str]| words.iter().any(|word| first_line.contains(word));
     let limit = if says(&["NoExtensionBias"]) {
         return no_text();
     } else if says(&["Too many items"]) {
-        format!("a step is past the limit of {MOST_ITEMS_A_STEP} parser items")
+        format!("a step is past the limit of {MAX_ITEMS_PER_STEP} parser items")
     } else if says(&["max is"]) {
-        format!("a step is past the limit of {MOST_READINGS} ways to go on")
+        format!("a step is past the limit of {MAX_ITEMS_PER_ROW} ways to go on")
     } else if says(&["fuel", "too many expressions"]) {
-        format!("a pattern is past the limit of {MOST_LEXER_WORK_A_STEP} nodes for one step")
+        format!("a pattern is past the limit of {MAX_LEXER_WORK_PER_STEP} nodes for one step")
     } else if says(&["too many states"]) {
         format!("its patterns are past the limit of {} states", limits().max_lexer_states)
     } else {

@@ -10,7 +10,7 @@ pub(super) struct Lexicon<'a> {
 }
 
 impl Lexicon<'_> {
-    /// The special token of this name. A marker that has none is ordinary text.
+    /// Returns the special token with this name. A marker that has none is ordinary text.
     pub fn special(self, name: &str) -> Option<u32> {
         let [token] = self.vocabulary.markers([name]);
         token.filter(|&token| self.vocabulary.is_special(token))

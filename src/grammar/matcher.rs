@@ -1,4 +1,4 @@
-//! One sequence's place in a compiled grammar.
+//! Tracks one sequence through a compiled grammar, and computes its token masks.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -14,13 +14,13 @@ use super::unique_keys::KeyTracker;
 use crate::constraint::Constraint;
 use crate::error::Result;
 
-/// About a tenth of a second.
-const MOST_AMBIGUOUS_WORK: f64 = 1e9;
+/// The limit on the estimated parsing work of one step, which is about a tenth of a second.
+const MAX_AMBIGUOUS_WORK: f64 = 1e9;
 
-/// A grammar before any token.
+/// A compiled grammar, shared by all the sequences that use it.
 pub(super) struct Compiled {
-    /// The mutexes here are only to make a parser `Sync`.
-    unused: Mutex<TokenParser>,
+    /// The parser before any token, which each sequence clones. The mutex only makes it `Sync`.
+    initial: Mutex<TokenParser>,
     size: usize,
     /// A bit for each token that has text or is special, which leaves out the engine's own EOS.
     real_tokens: Arc<[u32]>,
@@ -31,8 +31,9 @@ fn lock(parser: &Mutex<TokenParser>) -> MutexGuard<'_, TokenParser> {
     parser.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Runs `work`, and turns a panic inside the engine into an error.
 pub(super) fn without_panics<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(|| Ok(work()))).map_err(faults::of_engine)?
+    catch_unwind(AssertUnwindSafe(|| Ok(work()))).map_err(faults::from_engine)?
 }
 
 impl Compiled {
@@ -43,30 +44,30 @@ impl Compiled {
         keys: Option<KeyTracker>,
     ) -> Result<Self> {
         let parser = factory.create_parser_from_init_default(grammar.init);
-        let mut parser = parser.map_err(faults::of_engine)?;
+        let mut parser = parser.map_err(faults::from_engine)?;
         parser.start_without_prompt();
         // Some faults show only in a mask, and they must show before the first token.
         without_panics(|| mask(&mut parser, grammar.size))?;
-        Ok(Self { unused: Mutex::new(parser), size: grammar.size, real_tokens: real, keys })
+        Ok(Self { initial: Mutex::new(parser), size: grammar.size, real_tokens: real, keys })
     }
 }
 
 fn mask(parser: &mut TokenParser, grammar_size: usize) -> Result<SimpleVob> {
-    let allowed = parser.compute_mask().map_err(faults::of_engine)?;
+    let allowed = parser.compute_mask().map_err(faults::from_engine)?;
     // The engine counts items, but a row of an ambiguous grammar costs the cube of its length.
     let stats = parser.last_step_stats();
     let surplus = (stats.all_items / stats.rows.max(1)).saturating_sub(grammar_size);
-    if stats.rows as f64 * (surplus as f64).powi(3) > MOST_AMBIGUOUS_WORK {
+    if stats.rows as f64 * (surplus as f64).powi(3) > MAX_AMBIGUOUS_WORK {
         return Err(faults::too_ambiguous());
     }
     Ok(allowed)
 }
 
-/// The engine renews its lexer's budget only when it computes a mask, so tokens that come without
-/// masks would use it up. This is a mask that costs nothing.
-struct Renewal(TokEnv);
+/// An empty mask that costs nothing to compute. The engine renews its lexer's budget only when it
+/// computes a mask, so tokens that are accepted without one would use the budget up.
+struct BudgetRenewal(TokEnv);
 
-impl BiasComputer for Renewal {
+impl BiasComputer for BudgetRenewal {
     fn compute_bias(&self, _: &mut ParserRecognizer<'_>, _: &[u8]) -> SimpleVob {
         self.trie().alloc_token_set()
     }
@@ -77,37 +78,41 @@ impl BiasComputer for Renewal {
 }
 
 fn check(parser: &TokenParser) -> Result<()> {
-    parser.parser.get_error().map_or(Ok(()), |fault| Err(faults::of_engine(fault.message())))
+    parser.parser.get_error().map_or(Ok(()), |fault| Err(faults::from_engine(fault.message())))
 }
 
+/// Consumes `token` if the grammar allows it, and returns whether it did.
 fn advance(parser: &mut TokenParser, token: u32) -> Result<bool> {
     // With a prefix, the result stays out of the engine's cache of masks.
-    parser.parser.compute_bias(&Renewal(parser.token_env.clone()), b" ");
-    let is_allowed = parser.validate_token(token).map_err(faults::of_engine)?;
+    parser.parser.compute_bias(&BudgetRenewal(parser.token_env.clone()), b" ");
+    let is_allowed = parser.validate_token(token).map_err(faults::from_engine)?;
     // A lexer that has given up forbids everything, and says so only when asked.
     check(parser)?;
     if is_allowed {
-        parser.consume_token(token).map_err(faults::of_engine)?;
+        parser.consume_token(token).map_err(faults::from_engine)?;
     }
     Ok(is_allowed)
 }
 
+/// One sequence's position in a grammar.
 pub(crate) struct GrammarState {
     grammar: Arc<Compiled>,
-    /// None after a failure, which breaks a parser for good.
+    /// This is None after a failure, which breaks a parser for good.
     parser: Option<Mutex<TokenParser>>,
+    /// The accepted tokens, which are replayed to rebuild the parser.
     tokens: Vec<u32>,
     keys: Option<KeyTracker>,
 }
 
 impl GrammarState {
     pub(super) fn new(grammar: Arc<Compiled>) -> Self {
-        let parser = Some(Mutex::new(lock(&grammar.unused).deep_clone()));
+        let parser = Some(Mutex::new(lock(&grammar.initial).deep_clone()));
         Self { keys: grammar.keys.clone(), grammar, parser, tokens: Vec::new() }
     }
 
-    /// Forks share their lexer's tables, and so its failures. What fails is therefore tried again
-    /// on a parser that shares nothing, and only a failure there is this sequence's own.
+    /// Runs `work` on the parser. Forks share their lexer's tables, and so its failures. Work that
+    /// fails is therefore retried on a parser that shares nothing, and only a failure there is
+    /// reported.
     fn attempt<T>(&mut self, work: impl Fn(&mut TokenParser) -> Result<T>) -> Result<T> {
         let checked = |parser: &mut TokenParser| {
             without_panics(|| work(parser).and_then(|result| check(parser).map(|()| result)))
@@ -116,7 +121,7 @@ impl GrammarState {
             return Ok(result);
         }
         self.parser = None;
-        let mut parser = lock(&self.grammar.unused).deep_clone();
+        let mut parser = lock(&self.grammar.initial).deep_clone();
         let replay = || self.tokens.iter().try_for_each(|&t| advance(&mut parser, t).map(drop));
         let result = without_panics(replay).and_then(|()| checked(&mut parser));
         self.parser = result.is_ok().then(|| Mutex::new(parser));
@@ -139,7 +144,8 @@ impl GrammarState {
         let approaches = keys.approaches();
         let mut has_masked = false;
         for token in keys.closers().into_iter().chain(approaches.iter().copied()) {
-            let (index, bit) = (token as usize / 32, 1 << (token % 32));
+            let index = token as usize / 32;
+            let bit = 1 << (token % 32);
             let is_allowed = words.get(index).is_some_and(|word| word & bit != 0);
             if is_allowed && self.leads_to_a_repeat(token, &approaches)? {
                 words[index] &= !bit;
@@ -200,18 +206,20 @@ impl Constraint for GrammarState {
             let mut parser = lock(parser);
             // The cache knows a row by its number, which another row may now get.
             parser.invalidate_bias_cache();
-            without_panics(|| parser.rollback(tokens).map_err(faults::of_engine)).is_ok()
+            without_panics(|| parser.rollback(tokens).map_err(faults::from_engine)).is_ok()
         });
         Ok(())
     }
 
     fn forced_bytes(&mut self) -> Result<Vec<u8>> {
         self.attempt(|parser| {
-            // Forcing moves a parser on, and masks would then be those of another engine.
-            let (forced, trie) = (parser.clone().force_bytes(), parser.token_env.tok_trie());
+            // Forcing bytes advances a parser and changes its later masks, so it is done on a
+            // clone.
+            let forced = parser.clone().force_bytes();
+            let trie = parser.token_env.tok_trie();
             let mut parts = forced.split(|&byte| byte == TokTrie::SPECIAL_TOKEN_MARKER);
             let mut bytes = parts.next().unwrap_or_default().to_vec();
-            // The engine writes a token that is forced as such as the marker and `[id]`.
+            // The engine encodes a forced token id as the marker followed by `[id]`.
             for (length, token, part) in parts.map_while(|part| {
                 parse_numeric_token(part).map(|(length, token)| (length, token, part))
             }) {

@@ -18,7 +18,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use cfg::{Cfg, Symbol};
-use gbnf::Place;
+use gbnf::Embedding;
 use llguidance::ParserFactory;
 use llguidance::toktrie::{ApproximateTokEnv, TokEnv, TokRxInfo, TokTrie};
 pub(crate) use matcher::GrammarState;
@@ -33,11 +33,11 @@ use crate::limits;
 use crate::params::{ClosedObjects, Field};
 use crate::vocabulary::Vocabulary;
 
-const MOST_LABELS: usize = 65_536;
+const MAX_LABELS: usize = 65_536;
 const CACHED_GRAMMARS: usize = 32;
 
-/// Kinds of token that the engine allows all at once where it can: blanks, and text within a string.
-/// That leaves out `<`, with which the closing marks of some tool formats begin.
+/// Classes of token that the engine can allow in bulk: whitespace, and text within a string. The
+/// latter leaves out `<`, which begins the closing markers of some tool formats.
 const SLICES: [&str; 4] = [
     r"[ \n\r\t]+",
     r#"[^"<\\\x00-\x1F\x7F]{1,10}"#,
@@ -70,20 +70,20 @@ struct Engine {
     /// A bit for each token that a grammar can allow.
     real_tokens: Arc<[u32]>,
     quote_tokens: Arc<QuoteTokens>,
-    /// The most recently wanted last.
+    /// The cached grammars, with the most recently used one last.
     cache: Mutex<Vec<Arc<Entry>>>,
 }
 
 struct Entry {
     spec: GrammarSpec,
-    /// Filled outside the cache's lock, so that only those who want this grammar wait for it.
+    /// This is filled outside the cache's lock, so that only callers that want this grammar wait.
     compiled: OnceLock<Result<Arc<Compiled>>>,
 }
 
 /// A translated grammar, or a part of one.
 #[derive(Clone, Copy)]
 enum Piece {
-    /// It can still be joined to other text in one lexeme.
+    /// A regular language, which can still be joined with adjacent text into one lexeme.
     Regular(Regex),
     Symbol(Symbol),
 }
@@ -126,10 +126,11 @@ impl Grammars {
         let trie = TokTrie::from(&TokRxInfo::new(size + 1, size), &words);
         let tokens: TokEnv = Arc::new(ApproximateTokEnv::new(trie));
         let factory = ParserFactory::new(&tokens, Default::default(), &SLICES.map(String::from));
-        let mut factory = factory.map_err(faults::of_engine)?;
+        let mut factory = factory.map_err(faults::from_engine)?;
         *factory.quiet().limits_mut() = faults::limits();
         let quote_tokens = Arc::new(QuoteTokens::new(vocabulary));
-        let (vocabulary, cache) = (vocabulary.clone(), Mutex::default());
+        let vocabulary = vocabulary.clone();
+        let cache = Mutex::default();
         Ok(Self(Arc::new(Engine { vocabulary, factory, real_tokens, quote_tokens, cache })))
     }
 
@@ -137,7 +138,7 @@ impl Grammars {
         &self.0.vocabulary
     }
 
-    /// The first state of a grammar.
+    /// Compiles a grammar or finds it in the cache, and returns its initial state.
     pub(crate) fn compile(&self, spec: &GrammarSpec) -> Result<GrammarState> {
         let entry = self.0.entry(spec);
         let compile = || without_panics(|| self.0.compile(spec)).map(Arc::new);
@@ -170,11 +171,11 @@ impl Engine {
     fn compile(&self, spec: &GrammarSpec) -> Result<Compiled> {
         let mut cfg = Cfg::new(spec.whitespace);
         cfg.closes_objects = spec.closed_objects == ClosedObjects::All;
-        let place = if spec.calls.is_some() { Place::AmongOthers } else { Place::Alone };
+        let embedding = if spec.calls.is_some() { Embedding::Embedded } else { Embedding::Alone };
         let answer = spec
             .answer
             .as_ref()
-            .map(|(field, source)| self.answer(*field, source, place, &mut cfg));
+            .map(|(field, source)| self.answer(*field, source, embedding, &mut cfg));
         cfg.closes_objects = spec.closed_objects != ClosedObjects::None;
         let start = match (answer.transpose()?, &spec.calls) {
             (answer, Some(calls)) => calls::translate(calls, answer, &self.vocabulary, &mut cfg)?,
@@ -185,16 +186,22 @@ impl Engine {
         Compiled::new(&self.factory, cfg.finish(start)?, self.real_tokens.clone(), keys)
     }
 
-    fn answer(&self, field: Field, source: &Json, place: Place, cfg: &mut Cfg) -> Result<Symbol> {
+    fn answer(
+        &self,
+        field: Field,
+        source: &Json,
+        embedding: Embedding,
+        cfg: &mut Cfg,
+    ) -> Result<Symbol> {
         let text = source.as_str().unwrap_or_default();
         let start = match field {
             Field::JsonSchema => Piece::Symbol(schema::translate(source, "#", cfg)?),
             Field::Regex => Piece::Regular(cfg.regexes.parse(text)?),
-            Field::Ebnf => gbnf::translate(text, &self.vocabulary, place, cfg)?,
+            Field::Ebnf => gbnf::translate(text, &self.vocabulary, embedding, cfg)?,
             Field::StructuralTag => Piece::Symbol(tags::translate(source, &self.vocabulary, cfg)?),
             _ => {
                 let labels: Vec<&str> = source.items().iter().filter_map(Json::as_str).collect();
-                limits::check(field.name(), labels.len(), MOST_LABELS, "labels")?;
+                limits::check(field.name(), labels.len(), MAX_LABELS, "labels")?;
                 Piece::Regular(cfg.regexes.words(labels))
             }
         };

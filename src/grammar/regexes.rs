@@ -1,4 +1,5 @@
-//! Regular languages, as the engine's lexer holds them: shared, and closed under `and` and `not`.
+//! Builds regular languages for the engine's lexer. They are interned, and closed under
+//! intersection and complement.
 
 use std::cmp::Ordering;
 
@@ -13,17 +14,19 @@ pub(super) type Regex = ExprRef;
 pub(super) const NO_TEXT: Regex = ExprRef::NO_MATCH;
 pub(super) const EMPTY_TEXT: Regex = ExprRef::EMPTY_STRING;
 
-/// In the engine's own units, each about one node of an expression.
-const MOST_COST: u64 = 4_000_000;
-const MOST_COST_OF_A_QUESTION: u64 = 50_000;
+/// The limit on the builder's cost, in engine units of about one expression node each.
+const MAX_COST: u64 = 4_000_000;
+const MAX_EMPTINESS_TEST_COST: u64 = 50_000;
 
-/// One step through such a run costs the square of its length, with no look at the engine's budget.
-const MOST_OPTIONAL_IN_A_ROW: usize = 2048;
+/// The limit on consecutive optional parts. One step through such a run costs the square of its
+/// length, and the engine does not check its budget meanwhile.
+const MAX_OPTIONAL_IN_A_ROW: usize = 2048;
 
 #[derive(Default)]
 pub(super) struct Regexes {
     pub builder: RegexBuilder,
     longest_optional_run: usize,
+    /// A sample alternation, whose tag identifies other alternations.
     some_choice: Option<Regex>,
     /// Whether the pattern that is being translated may go through [`Self::escaped`].
     pub is_for_json: bool,
@@ -45,17 +48,18 @@ pub(super) struct Ends {
 }
 
 impl Regexes {
-    /// Past its limit this makes only empty languages, so ask before trusting any.
+    /// Fails if a limit has been passed. Past the cost limit the builder returns only empty
+    /// languages, so call this before trusting a result.
     pub fn check(&self) -> Result<()> {
-        if self.longest_optional_run > MOST_OPTIONAL_IN_A_ROW {
+        if self.longest_optional_run > MAX_OPTIONAL_IN_A_ROW {
             let message =
-                format!("it is past the limit of {MOST_OPTIONAL_IN_A_ROW} optional parts in a row");
+                format!("it is past the limit of {MAX_OPTIONAL_IN_A_ROW} optional parts in a row");
             return Err(Error::new(Code::LimitExceeded, message));
         }
-        if self.builder.exprset().cost() <= MOST_COST {
+        if self.builder.exprset().cost() <= MAX_COST {
             return Ok(());
         }
-        let message = format!("its texts and patterns are past the limit of {MOST_COST} nodes");
+        let message = format!("its texts and patterns are past the limit of {MAX_COST} nodes");
         Err(Error::new(Code::LimitExceeded, message))
     }
 
@@ -67,13 +71,13 @@ impl Regexes {
         if regexes.builder.exprset().is_positive(regex) {
             return Ok(false);
         }
-        let automaton = regexes.builder.into_regex_limited(regex, MOST_COST_OF_A_QUESTION);
+        let automaton = regexes.builder.into_regex_limited(regex, MAX_EMPTINESS_TEST_COST);
         Ok(automaton.is_ok_and(|mut automaton| automaton.always_empty()))
     }
 
-    /// For a node that needs no parsing, or whose pattern is our own.
+    /// Interns a node that cannot be invalid, because it holds no pattern written by a user.
     pub fn make(&mut self, node: &RegexAst) -> Regex {
-        if self.builder.exprset().cost() > MOST_COST {
+        if self.builder.exprset().cost() > MAX_COST {
             return NO_TEXT;
         }
         let regex = self.builder.mk(node);
@@ -81,22 +85,23 @@ impl Regexes {
         regex.unwrap_or(NO_TEXT)
     }
 
-    /// One of our own patterns.
+    /// Compiles one of this crate's own patterns, which are known to be valid.
     pub fn known(&mut self, pattern: &str) -> Regex {
         self.make(&RegexAst::Regex(pattern.to_owned()))
     }
 
-    /// A user's pattern, which must match a whole text.
+    /// Compiles a user's pattern, which must match the whole text.
     pub fn parse(&mut self, pattern: &str) -> Result<Regex> {
-        // The text as it was written has the right columns.
+        // The original pattern is parsed again so that an error's column matches it.
         let as_written = |fault| syntax_error(&regex_syntax::parse(pattern).err().unwrap_or(fault));
         let parsed = regex_syntax::parse(&with_ascii_classes(pattern)).map_err(as_written)?;
         let regex = self.translate(&parsed, Ends { start: true, end: true })?;
         self.check().map(|()| regex)
     }
 
-    /// The engine could read a whole pattern itself, but its alternatives must pass through
-    /// [`Self::distinct`]. The parser has limited the depth.
+    /// Translates a parsed pattern. The engine could do that itself, but alternatives must pass
+    /// through [`Self::distinct`]. The pattern's parser has already limited the depth of the
+    /// recursion.
     pub fn translate(&mut self, pattern: &Hir, ends: Ends) -> Result<Regex> {
         self.check()?;
         let parts = pattern.kind().subs();
@@ -139,7 +144,8 @@ impl Regexes {
         })
     }
 
-    /// The same characters, in a form that does not look like all of the control characters.
+    /// Matches `class` with NUL as a separate alternative, to avoid the bug that
+    /// [`is_escaped_wrongly`] detects.
     fn with_nul_apart(&mut self, class: &ClassUnicode) -> Regex {
         let mut rest = class.clone();
         rest.difference(&ClassUnicode::new([ClassUnicodeRange::new('\0', '\0')]));
@@ -154,7 +160,7 @@ impl Regexes {
         self.make(&RegexAst::Literal(text.to_owned()))
     }
 
-    /// From `min` to `max` characters.
+    /// Matches any text of `min` to `max` characters.
     pub fn any_text(&mut self, min: u32, max: Option<u32>) -> Regex {
         let character = self.known("(?s:.)");
         self.repeat(character, min, max)
@@ -165,7 +171,7 @@ impl Regexes {
         self.make(&RegexAst::Or(nodes(&options)))
     }
 
-    /// `options` and the options within them, without any that spells out the same as another.
+    /// Flattens nested alternations, and drops each option that spells the same bytes as another.
     /// derivre 0.3 panics on such a pair, as `"a" "bc" | "ab" "c"` can be.
     fn distinct(&mut self, options: &[Regex]) -> Vec<Regex> {
         let two_words =
@@ -206,8 +212,8 @@ impl Regexes {
         let Some(first) = part.chars().next().filter(|_| regex == any) else {
             return self.except(regex, with_it);
         };
-        // The engine passes over most of the vocabulary at once, but only in a plain repeat. So free
-        // text begins with one, up to the first place where `part` could begin.
+        // The engine allows most of the vocabulary in bulk, but only within a plain repeat. Free
+        // text therefore begins with one, up to the first character that could begin `part`.
         let plain = self.known(&format!(r"[^\x{{{:x}}}]*", u32::from(first)));
         let from_there = [self.literal(&part[..first.len_utf8()]), any];
         let from_there = self.sequence(&from_there);
@@ -239,7 +245,8 @@ impl Regexes {
         self.spelled_words(words, |regexes, c| regexes.literal(c.encode_utf8(&mut [0; 4])))
     }
 
-    /// Any of `words`, as a prefix tree, so that a step costs no more for many words than for few.
+    /// Matches any of `words`, with `spell` giving the language of each character. The result is a
+    /// prefix tree, so that a step costs no more for many words than for few.
     pub fn spelled_words(
         &mut self,
         mut words: Vec<&str>,

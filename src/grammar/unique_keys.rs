@@ -16,7 +16,7 @@ use crate::vocabulary::Vocabulary;
 pub(super) enum UnlistedKeys {
     None,
     Any,
-    /// Some must match a pattern, so a key that has been begun may have only one way to end.
+    /// Some keys must match a pattern, so a partly written key may have only one way to end.
     Restricted,
 }
 
@@ -24,7 +24,7 @@ pub(super) enum UnlistedKeys {
 pub(super) struct QuoteTokens {
     vocabulary: Vocabulary,
     with_one: Vec<u32>,
-    /// These can hold a whole key, wherever they begin.
+    /// The tokens with several quotes, which can hold a whole key wherever they begin.
     with_several: Vec<u32>,
 }
 
@@ -47,8 +47,9 @@ impl QuoteTokens {
     }
 }
 
+/// The part of JSON's syntax that the next byte falls in.
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Place {
+enum Context {
     #[default]
     BetweenStrings,
     BeforeKey,
@@ -63,10 +64,10 @@ struct Container {
     is_object: bool,
 }
 
-/// Where the text stands. The tracker's lists only grow, so their lengths restore them.
+/// The scanner's state. It can refer to the tracker's lists by index, since those only grow.
 #[derive(Clone, Copy, Default)]
 struct State {
-    place: Place,
+    context: Context,
     follows_backslash: bool,
     /// The innermost open container, by its index.
     open: Option<usize>,
@@ -74,6 +75,7 @@ struct State {
     key_start: usize,
 }
 
+/// A state to return to, with the lengths that the tracker's lists had then.
 #[derive(Clone, Copy)]
 struct Checkpoint {
     state: State,
@@ -82,11 +84,13 @@ struct Checkpoint {
     keys: usize,
 }
 
+/// Scans the output for the keys of each open object.
 #[derive(Clone)]
 pub(super) struct KeyTracker {
     tokens: Arc<QuoteTokens>,
     are_keys_restricted: bool,
-    /// Otherwise JSON lies in free text, where a quote or a square bracket need not be closed.
+    /// Whether the whole output is JSON. In free text, a quote or a square bracket need not be
+    /// closed.
     is_all_json: bool,
     state: State,
     containers: Vec<Container>,
@@ -95,12 +99,12 @@ pub(super) struct KeyTracker {
     /// Each finished key without its escapes, with its object, in order and as a set.
     keys: Vec<(usize, Vec<u8>)>,
     key_set: HashSet<(usize, Vec<u8>)>,
-    /// One before each accepted token.
+    /// The checkpoint before each accepted token, for rollback.
     checkpoints: Vec<Checkpoint>,
 }
 
 impl KeyTracker {
-    /// None if the grammar itself rules repeats out.
+    /// Returns None if objects have only listed keys, since the grammar then rules out duplicates.
     pub fn new(
         unlisted: UnlistedKeys,
         is_all_json: bool,
@@ -142,32 +146,33 @@ impl KeyTracker {
         let state = &mut self.state;
         let is_escaped = std::mem::take(&mut state.follows_backslash);
         let open = state.open.map(|index| self.containers[index]);
-        match (state.place, byte) {
-            (Place::InKey, b'"') if !is_escaped => return self.close_key(),
-            (Place::InValue, b'"') if !is_escaped => state.place = Place::BetweenStrings,
-            (Place::BeforeKey, b'"') => {
-                (state.place, state.key_start) = (Place::InKey, self.key_bytes.len())
+        match (state.context, byte) {
+            (Context::InKey, b'"') if !is_escaped => return self.close_key(),
+            (Context::InValue, b'"') if !is_escaped => state.context = Context::BetweenStrings,
+            (Context::BeforeKey, b'"') => {
+                (state.context, state.key_start) = (Context::InKey, self.key_bytes.len())
             }
-            (Place::InKey | Place::InValue, b' '..) => {
+            (Context::InKey | Context::InValue, b' '..) => {
                 state.follows_backslash = byte == b'\\' && !is_escaped;
-                self.key_bytes.extend((state.place == Place::InKey).then_some(byte));
+                self.key_bytes.extend((state.context == Context::InKey).then_some(byte));
             }
-            (Place::BeforeKey, b' ' | b'\t' | b'\r' | b'\n') => {}
-            (Place::BetweenStrings | Place::BeforeKey, b'}' | b']') => {
-                (state.place, state.open) =
-                    (Place::BetweenStrings, open.and_then(|open| open.parent));
+            (Context::BeforeKey, b' ' | b'\t' | b'\r' | b'\n') => {}
+            (Context::BetweenStrings | Context::BeforeKey, b'}' | b']') => {
+                (state.context, state.open) =
+                    (Context::BetweenStrings, open.and_then(|open| open.parent));
             }
-            (Place::BetweenStrings, b'"' | b'[') if open.is_none() && !self.is_all_json => {}
-            (Place::BetweenStrings, b'"') => state.place = Place::InValue,
-            (Place::BetweenStrings, b'{' | b'[') => {
+            (Context::BetweenStrings, b'"' | b'[') if open.is_none() && !self.is_all_json => {}
+            (Context::BetweenStrings, b'"') => state.context = Context::InValue,
+            (Context::BetweenStrings, b'{' | b'[') => {
                 self.containers.push(Container { parent: state.open, is_object: byte == b'{' });
                 state.open = Some(self.containers.len() - 1);
-                state.place = if byte == b'{' { Place::BeforeKey } else { Place::BetweenStrings };
+                state.context =
+                    if byte == b'{' { Context::BeforeKey } else { Context::BetweenStrings };
             }
-            (Place::BetweenStrings, b',') if open.is_some_and(|open| open.is_object) => {
-                state.place = Place::BeforeKey
+            (Context::BetweenStrings, b',') if open.is_some_and(|open| open.is_object) => {
+                state.context = Context::BeforeKey
             }
-            (Place::BetweenStrings, _) => {}
+            (Context::BetweenStrings, _) => {}
             // This was no JSON, but free text that began like it.
             _ => *state = State::default(),
         }
@@ -175,7 +180,7 @@ impl KeyTracker {
     }
 
     fn close_key(&mut self) -> bool {
-        self.state.place = Place::BetweenStrings;
+        self.state.context = Context::BetweenStrings;
         let written = &self.key_bytes[self.state.key_start..];
         let unescaped = written
             .contains(&b'\\')
@@ -198,7 +203,7 @@ impl KeyTracker {
         !is_fine
     }
 
-    /// For a token that repeats no key.
+    /// Advances over a token, which must not repeat a key.
     pub fn accept(&mut self, token: u32) {
         self.checkpoints.push(self.checkpoint());
         for &byte in self.tokens.clone().bytes(token) {
@@ -207,7 +212,7 @@ impl KeyTracker {
         }
     }
 
-    /// Goes back to when so many tokens had been accepted.
+    /// Rolls back to when `length` tokens had been accepted.
     pub fn truncate(&mut self, length: usize) {
         if let Some(&checkpoint) = self.checkpoints.get(length) {
             self.restore(checkpoint);
@@ -215,11 +220,11 @@ impl KeyTracker {
         }
     }
 
-    /// The tokens that could repeat a key here.
+    /// Returns the tokens whose quotes could close a duplicate key from here.
     pub fn closers(&self) -> Vec<u32> {
         let QuoteTokens { with_one, with_several, .. } = &*self.tokens;
         let closes_this_key =
-            self.state.place == Place::InKey && self.begun_repeats().next().is_some();
+            self.state.context == Context::InKey && self.begun_repeats().next().is_some();
         [&with_several[..], if closes_this_key { &with_one[..] } else { &[][..] }].concat()
     }
 
@@ -234,9 +239,10 @@ impl KeyTracker {
         since_open.filter(move |key| key.0 == open).filter_map(move |key| key.1.strip_prefix(begun))
     }
 
-    /// The tokens, sorted, that take the current key towards a repeat, if there may be no way out.
+    /// Returns, sorted, the tokens that extend the current key towards a duplicate. They matter
+    /// only with restricted keys, where the grammar may then force the rest of it.
     pub fn approaches(&self) -> Vec<u32> {
-        if self.state.place != Place::InKey || !self.are_keys_restricted {
+        if self.state.context != Context::InKey || !self.are_keys_restricted {
             return Vec::new();
         }
         let beginnings =

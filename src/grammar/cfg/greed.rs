@@ -1,12 +1,12 @@
 //! Finds the lexemes that a greedy lexer could read too far.
 //!
-//! The lexer goes on for as long as some lexeme can take the next byte. That loses a text only if
-//! one lexeme should have ended there: it has matched, the byte may follow it, and another lexeme
-//! (or the same one), begun at the same place, swallows that byte. If no pair of lexemes allows that,
-//! the lexer's cuts lose nothing, and the grammar keeps its language.
+//! The lexer goes on for as long as some lexeme can take the next byte. That loses a text only if a
+//! lexeme should have ended there: it has matched, the byte may follow it, and a lexeme begun at
+//! the same position (perhaps the same one) swallows that byte. If no pair of lexemes allows that,
+//! the grammar keeps its language.
 //!
-//! Any two lexemes are taken to be possible at one place, and what may follow a lexeme anywhere to
-//! follow it everywhere. Both err on the safe side.
+//! The analysis assumes that any two lexemes can begin at one position, and that what may follow a
+//! lexeme anywhere may follow it everywhere. Both assumptions err on the safe side.
 
 use std::collections::{HashMap, HashSet};
 
@@ -15,18 +15,18 @@ use llguidance::derivre::Regex as Automaton;
 use super::{Cfg, Definition, Lexeme, Symbol};
 use crate::grammar::regexes::Regex;
 
-/// A larger grammar is not looked into.
-const MOST_PARTS: usize = 8000;
-/// Each stands for an automaton, which starts from a copy of all patterns.
-const MOST_LEXEMES: usize = 600;
-/// The work for one grammar, in pairs of states and in the automata's own units.
-const MOST_PAIRS: usize = 50_000;
-const MOST_COST: u64 = 200_000;
+/// The size of the largest grammar that is analysed.
+const MAX_PARTS: usize = 8000;
+/// The limit on lexemes. Each needs an automaton, which starts from a copy of all patterns.
+const MAX_LEXEMES: usize = 600;
+/// The limits on work: pairs of states for one grammar, and engine units for one automaton.
+const MAX_PAIRS: usize = 50_000;
+const MAX_COST: u64 = 200_000;
 
 #[derive(Clone, Copy, Default, PartialEq)]
-struct Bytes([u128; 2]);
+struct ByteSet([u128; 2]);
 
-impl Bytes {
+impl ByteSet {
     fn has(self, byte: u8) -> bool {
         self.0[usize::from(byte / 128)] >> (byte % 128) & 1 == 1
     }
@@ -45,14 +45,16 @@ impl Bytes {
     }
 }
 
-struct Reader {
+/// A lexeme's automaton, with the bytes that the lexeme can begin with.
+struct LexemeAutomaton {
     automaton: Automaton,
-    first: Bytes,
+    first: ByteSet,
 }
 
-impl Reader {
+impl LexemeAutomaton {
     fn new(mut automaton: Automaton) -> Self {
-        let (start, mut first) = (automaton.initial_state(), Bytes::default());
+        let start = automaton.initial_state();
+        let mut first = ByteSet::default();
         for byte in (0..=u8::MAX).filter(|&byte| !automaton.transition(start, byte).is_dead()) {
             first.0[usize::from(byte / 128)] |= 1 << (byte % 128);
         }
@@ -60,15 +62,16 @@ impl Reader {
     }
 }
 
-/// Keeps its automata for further grammars over the same patterns.
+/// The analysis, which keeps its automata for later grammars over the same patterns.
 #[derive(Default)]
 pub(in crate::grammar) struct Greed {
-    readers: HashMap<Regex, Reader>,
+    automata: HashMap<Regex, LexemeAutomaton>,
     pairs: usize,
 }
 
 impl Greed {
-    /// The lexemes that could swallow a byte of what follows another. None if it cannot tell.
+    /// Returns the lexemes that could swallow a byte of what follows a lexeme, or None if the
+    /// analysis gives up.
     pub fn swallowers(&mut self, cfg: &Cfg) -> Option<HashSet<Regex>> {
         let mut lexemes = Vec::new();
         for (symbol, definition) in cfg.definitions.iter().enumerate() {
@@ -78,13 +81,13 @@ impl Greed {
                 Definition::Rules(_) => {}
             }
         }
-        if cfg.parts > MOST_PARTS || self.readers.len() + lexemes.len() > MOST_LEXEMES {
+        if cfg.parts > MAX_PARTS || self.automata.len() + lexemes.len() > MAX_LEXEMES {
             return None;
         }
-        let mut first = vec![Bytes::default(); cfg.definitions.len()];
+        let mut first = vec![ByteSet::default(); cfg.definitions.len()];
         for &(symbol, regex) in &lexemes {
-            let make = || Reader::new(cfg.regexes.builder.to_regex(regex));
-            first[symbol] = self.readers.entry(regex).or_insert_with(make).first;
+            let make = || LexemeAutomaton::new(cfg.regexes.builder.to_regex(regex));
+            first[symbol] = self.automata.entry(regex).or_insert_with(make).first;
         }
         let follow = follow_sets(cfg, first.clone());
 
@@ -100,20 +103,21 @@ impl Greed {
     }
 
     fn automaton(&mut self, regex: Regex) -> Option<&mut Automaton> {
-        self.readers.get_mut(&regex).map(|reader| &mut reader.automaton)
+        self.automata.get_mut(&regex).map(|entry| &mut entry.automaton)
     }
 
     /// Whether `rival` can read a whole text of `ending`, and then a byte of `follow`. It walks the
     /// two automata in step.
-    fn swallows(&mut self, rival: Regex, ending: Regex, follow: Bytes) -> Option<bool> {
+    fn swallows(&mut self, rival: Regex, ending: Regex, follow: ByteSet) -> Option<bool> {
         let start =
             (self.automaton(rival)?.initial_state(), self.automaton(ending)?.initial_state());
         // An empty lexeme needs no cut, so the start counts as a match only if it is reached again.
-        let (mut pending, mut seen) = (vec![(start, false)], HashSet::new());
+        let mut pending = vec![(start, false)];
+        let mut seen = HashSet::new();
         while let Some(((of_rival, of_ending), has_matched)) = pending.pop() {
             self.pairs += 1;
             let cost = self.automaton(rival)?.cost().max(self.automaton(ending)?.cost());
-            if self.pairs > MOST_PAIRS || cost > MOST_COST {
+            if self.pairs > MAX_PAIRS || cost > MAX_COST {
                 return None;
             }
             let automaton = self.automaton(rival)?;
@@ -134,15 +138,17 @@ impl Greed {
     }
 }
 
-/// By symbol: the bytes that may come next after it. `first` has those that begin each lexeme.
-fn follow_sets(cfg: &Cfg, mut first: Vec<Bytes>) -> Vec<Bytes> {
-    let (can_be_empty, mut follow) = (cfg.can_be_empty(), vec![Bytes::default(); first.len()]);
+/// Computes each symbol's FOLLOW set of bytes by fixed-point iteration. `first` starts with the
+/// FIRST set of each lexeme.
+fn follow_sets(cfg: &Cfg, mut first: Vec<ByteSet>) -> Vec<ByteSet> {
+    let can_be_empty = cfg.can_be_empty();
+    let mut follow = vec![ByteSet::default(); first.len()];
     let mut has_grown = true;
     while std::mem::take(&mut has_grown) {
         for (symbol, definition) in cfg.definitions.iter().enumerate() {
             for rule in definition.rules() {
                 // What begins the rest of the rule, and what may come next if that is empty.
-                let (mut rest, mut beyond) = (Bytes::default(), follow[symbol]);
+                let (mut rest, mut beyond) = (ByteSet::default(), follow[symbol]);
                 for &Symbol(part) in rule.iter().rev() {
                     has_grown |= follow[part].add(rest.or(beyond));
                     if !can_be_empty[part] {

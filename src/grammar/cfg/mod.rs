@@ -20,22 +20,24 @@ use super::unique_keys::UnlistedKeys;
 use crate::error::{Code, Error, Result};
 use crate::params::Whitespace;
 
-const MOST_PARTS: usize = 1_000_000;
+const MAX_PARTS: usize = 1_000_000;
 /// The engine numbers symbols with 16 bits.
-const MOST_SYMBOLS: usize = 65_000;
+const MAX_SYMBOLS: usize = 65_000;
 /// The engine compares each new lexeme with all the others.
-const MOST_LEXEMES: usize = 16_384;
+const MAX_LEXEMES: usize = 16_384;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Symbol(usize);
 
+/// The symbol that derives only the empty text.
 pub(super) const EMPTY: Symbol = Symbol(0);
+/// The symbol that derives no text at all.
 pub(super) const NOTHING: Symbol = Symbol(1);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Lexeme {
     Greedy(Regex),
-    /// Ends as soon as it can.
+    /// A lexeme that ends at its first match.
     Lazy(Regex),
     Tokens(Vec<RangeInclusive<u32>>),
 }
@@ -54,15 +56,17 @@ impl Definition {
 
 pub(super) struct Cfg {
     pub regexes: Regexes,
-    /// For each JSON Schema in it.
+    /// The whitespace that each JSON Schema in the grammar allows.
     pub whitespace: Whitespace,
-    /// Whether the schema that is being translated closes its objects to keys that they do not list.
+    /// Whether objects of the current schema reject the keys that they do not list.
     pub closes_objects: bool,
-    /// What the translation has found out about such keys.
+    /// Which unlisted keys the objects translated so far allow.
     pub unlisted_keys: UnlistedKeys,
-    /// By symbol.
+    /// The definition of each symbol, indexed by its number.
     definitions: Vec<Definition>,
+    /// Maps a definition to its symbol, so that equal definitions share one.
     shared: HashMap<Definition, Symbol>,
+    /// The grammar's size plus the work spent on it, which `MAX_PARTS` limits.
     parts: usize,
     /// Symbols that must have some text, each with the place that it was written at.
     required: Vec<(Symbol, String)>,
@@ -71,7 +75,7 @@ pub(super) struct Cfg {
 /// A grammar in the engine's own form.
 pub(super) struct Finished {
     pub init: GrammarInit,
-    /// The places in its rules. Only deep or ambiguous text has more parser items than that.
+    /// The number of dotted rules. Only nested or ambiguous text has more parser items in a row.
     pub size: usize,
 }
 
@@ -98,7 +102,7 @@ impl Cfg {
         }
     }
 
-    /// An empty grammar in which the patterns of this one keep their names.
+    /// Returns an empty grammar in which this one's `Regex` handles stay valid.
     pub fn without_rules(self) -> Self {
         Self { regexes: self.regexes, ..Self::new(self.whitespace) }
     }
@@ -107,7 +111,7 @@ impl Cfg {
     /// translation that could run long must come through here.
     pub fn spend(&mut self, parts: usize) -> Result<()> {
         self.parts += parts;
-        check_count(self.parts, MOST_PARTS, "parts")?;
+        check_count(self.parts, MAX_PARTS, "parts")?;
         self.regexes.check()
     }
 
@@ -156,7 +160,7 @@ impl Cfg {
         self.lexeme(regex)
     }
 
-    /// One token, by its id.
+    /// Matches one token whose id lies in any of the ranges.
     pub fn token(&mut self, ids: Vec<RangeInclusive<u32>>) -> Symbol {
         if ids.is_empty() { NOTHING } else { self.share(Definition::Lexeme(Lexeme::Tokens(ids))) }
     }
@@ -181,13 +185,14 @@ impl Cfg {
         }
     }
 
-    /// Takes symbols in proportion to the logarithm of the counts.
+    /// Matches `min` to `max` repeats of `item`. The number of new symbols is logarithmic in the
+    /// counts.
     pub fn repeat(&mut self, item: Symbol, min: u32, max: Option<u32>) -> Symbol {
         let more = match max {
             Some(max) if max < min => return NOTHING,
             Some(max) => self.at_most(item, max - min),
             None => {
-                // Recursion on the left, which an Earley parser takes in constant space.
+                // This is left recursion, which an Earley parser handles in constant space.
                 let many = self.declare();
                 self.add_rule(many, &[]);
                 self.add_rule(many, &[many, item]);
@@ -206,7 +211,8 @@ impl Cfg {
         self.sequence(&[half, half, if count % 2 == 1 { item } else { EMPTY }])
     }
 
-    /// Gives each count one parse: none, or one item, some pairs and perhaps one more.
+    /// Matches up to `count` items, by halving. Each number of items has exactly one parse: pairs
+    /// and perhaps one more, after an optional leading item if `count` is even.
     fn at_most(&mut self, item: Symbol, count: u32) -> Symbol {
         if count == 0 {
             return EMPTY;
@@ -223,7 +229,7 @@ impl Cfg {
         }
     }
 
-    /// By symbol: whether it derives a string of lexemes that all pass `test`.
+    /// Returns, for each symbol, whether it derives a string of lexemes that all pass `test`.
     fn derives(&self, test: impl Fn(&Lexeme) -> bool) -> Vec<bool> {
         let mut derives = vec![false; self.definitions.len()];
         // Each rule's symbol, and how many of its parts are still in doubt.
@@ -261,7 +267,8 @@ impl Cfg {
     /// How many lexemes the engine would get. Counting them is far quicker than handing them over.
     fn lexemes_from(&self, start: Symbol, can_end: &[bool]) -> usize {
         let mut is_reached = vec![false; self.definitions.len()];
-        let (mut pending, mut count) = (vec![start], 0);
+        let mut pending = vec![start];
+        let mut count = 0;
         while let Some(Symbol(symbol)) = pending.pop() {
             if !std::mem::replace(&mut is_reached[symbol], true) {
                 count += usize::from(matches!(self.definitions[symbol], Definition::Lexeme(_)));
@@ -273,7 +280,8 @@ impl Cfg {
         count
     }
 
-    /// Leaves out every rule that cannot be completed, so that no mask leads into a dead end.
+    /// Converts the grammar to the engine's form. Rules that cannot be completed are left out, so
+    /// that no mask leads into a dead end.
     pub fn finish(mut self, start: Symbol) -> Result<Finished> {
         self.spend(0)?;
         let can_end = self.derives(|_| true);
@@ -286,18 +294,20 @@ impl Cfg {
         }
         check_count(
             self.lexemes_from(start, &can_end),
-            MOST_LEXEMES,
+            MAX_LEXEMES,
             "different keys, texts and patterns",
         )?;
         let can_be_empty = self.can_be_empty();
-        let mut lexer = LexerSpec::new().map_err(faults::of_engine)?;
+        let mut lexer = LexerSpec::new().map_err(faults::from_engine)?;
         lexer.regex_builder = self.regexes.builder;
-        lexer.setup_lexeme_class(RegexAst::NoMatch).map_err(faults::of_engine)?;
+        lexer.setup_lexeme_class(RegexAst::NoMatch).map_err(faults::from_engine)?;
         let mut grammar = Grammar::new(None);
         let props = SymbolProps { is_start: true, ..SymbolProps::default() };
         let root = grammar.fresh_symbol_ext("start", props);
 
-        let (mut names, mut pending, mut size) = (HashMap::new(), Vec::new(), 0);
+        let mut names = HashMap::new();
+        let mut pending = Vec::new();
+        let mut size = 0;
         let mut name = |symbol: Symbol, grammar: &mut Grammar, pending: &mut Vec<_>| {
             *names.entry(symbol).or_insert_with(|| {
                 let name = grammar.fresh_symbol_ext(&symbol.0.to_string(), SymbolProps::default());
@@ -306,27 +316,27 @@ impl Cfg {
             })
         };
         let first = name(start, &mut grammar, &mut pending);
-        grammar.add_rule(root, vec![first]).map_err(faults::of_engine)?;
+        grammar.add_rule(root, vec![first]).map_err(faults::from_engine)?;
         while let Some((Symbol(symbol), own_name)) = pending.pop() {
             let definition = &self.definitions[symbol];
             if let Definition::Lexeme(lexeme) = definition {
                 let lexeme = add_lexeme(&mut lexer, lexeme)?;
-                grammar.make_terminal(own_name, lexeme, &lexer).map_err(faults::of_engine)?;
+                grammar.make_terminal(own_name, lexeme, &lexer).map_err(faults::from_engine)?;
                 continue;
             }
             let is_useful =
                 |rule: &&Vec<Symbol>| !rule.is_empty() && rule.iter().all(|part| can_end[part.0]);
-            // The engine would find the empty symbols itself, but in quadratic time.
+            // The engine would find the nullable symbols itself, but in quadratic time.
             let empty = can_be_empty[symbol].then(Vec::new);
             for rule in definition.rules().iter().filter(is_useful).chain(&empty) {
                 size += rule.len() + 1;
                 let rule = rule.iter().map(|&part| name(part, &mut grammar, &mut pending));
                 let rule = rule.collect();
-                grammar.add_rule(own_name, rule).map_err(faults::of_engine)?;
+                grammar.add_rule(own_name, rule).map_err(faults::from_engine)?;
             }
         }
-        if grammar.num_symbols() > MOST_SYMBOLS {
-            check_count(grammar.optimize().num_symbols(), MOST_SYMBOLS, "rules")?;
+        if grammar.num_symbols() > MAX_SYMBOLS {
+            check_count(grammar.optimize().num_symbols(), MAX_SYMBOLS, "rules")?;
         }
         Ok(Finished { init: GrammarInit::Internal(grammar, lexer), size })
     }
@@ -340,10 +350,11 @@ fn add_lexeme(lexer: &mut LexerSpec, lexeme: &Lexeme) -> Result<LexemeIdx> {
             lexer.add_greedy_lexeme(name, RegexAst::ExprRef(regex), false, None, ANY_LENGTH)
         }
         Lexeme::Lazy(regex) => {
-            let (body, no_stop) = (RegexAst::ExprRef(regex), RegexAst::EmptyString);
+            let body = RegexAst::ExprRef(regex);
+            let no_stop = RegexAst::EmptyString;
             lexer.add_rx_and_stop(name, body, no_stop, true, ANY_LENGTH, false)
         }
         Lexeme::Tokens(ref ids) => lexer.add_special_token(name, ids.clone()),
     }
-    .map_err(faults::of_engine)
+    .map_err(faults::from_engine)
 }

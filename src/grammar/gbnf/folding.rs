@@ -1,4 +1,4 @@
-//! Makes one pattern of a part of a grammar that has no recursion.
+//! Folds the non-recursive parts of a GBNF grammar into single regular expressions.
 
 use std::collections::HashMap;
 use std::fmt::Write;
@@ -7,8 +7,9 @@ use super::parse::Expr;
 use crate::grammar::regexes::{Regex, Regexes};
 
 /// Rules and brackets that nest deeper than this are not folded.
-const DEEPEST: usize = 256;
+const MAX_DEPTH: usize = 256;
 
+/// Matches one character of a class. No ranges means any character, as `.` is parsed.
 pub(super) fn class(regexes: &mut Regexes, is_negated: bool, ranges: &[(char, char)]) -> Regex {
     if ranges.is_empty() {
         return regexes.any_text(1, Some(1));
@@ -22,7 +23,7 @@ pub(super) fn class(regexes: &mut Regexes, is_negated: bool, ranges: &[(char, ch
 
 pub(super) struct Folding<'a> {
     bodies: &'a [Expr],
-    /// None for a rule that is being folded, so that meeting it again ends the attempt.
+    /// The result for each rule. It is None during folding too, so that recursion ends the attempt.
     rules: HashMap<usize, Option<Regex>>,
 }
 
@@ -31,9 +32,9 @@ impl<'a> Folding<'a> {
         Self { bodies, rules: HashMap::new() }
     }
 
-    /// `items`, one after the other. Every call must pass the same `regexes`.
+    /// Folds the concatenation of `items`. Every call must pass the same `regexes`.
     pub fn run(&mut self, items: &[Expr], regexes: &mut Regexes) -> Option<Regex> {
-        self.each(items, DEEPEST, regexes).map(|parts| regexes.sequence(&parts))
+        self.each(items, MAX_DEPTH, regexes).map(|parts| regexes.sequence(&parts))
     }
 
     fn each(&mut self, items: &[Expr], depth: usize, regexes: &mut Regexes) -> Option<Vec<Regex>> {
@@ -41,7 +42,7 @@ impl<'a> Folding<'a> {
     }
 
     pub fn root(&mut self, regexes: &mut Regexes) -> Option<Regex> {
-        self.rule(0, DEEPEST, regexes)
+        self.rule(0, MAX_DEPTH, regexes)
     }
 
     fn rule(&mut self, rule: usize, depth: usize, regexes: &mut Regexes) -> Option<Regex> {

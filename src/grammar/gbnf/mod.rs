@@ -6,38 +6,39 @@
 //! that follows it. So longer lexemes are used only where [`Greed`] proves that none swallows.
 
 mod folding;
+mod lowering;
 mod parse;
-mod reading;
 mod recursion;
 
 use std::collections::HashSet;
 
 use folding::Folding;
+use lowering::{Lexemes, lower};
 use parse::Expr;
-use reading::{Lexemes, read};
 
 use super::Piece;
 use super::cfg::{Cfg, Greed, Symbol};
 use crate::error::Result;
 use crate::vocabulary::Vocabulary;
 
-/// How often the lexemes that swallow are taken apart, before all are.
-const MOST_ATTEMPTS: usize = 24;
-/// In bytes. The attempts on a longer grammar would take too long.
+/// How many times the lexemes that swallow are split, before every character becomes a lexeme.
+const MAX_ATTEMPTS: usize = 24;
+/// The longest source, in bytes, for which longer lexemes are tried. Beyond it, that is too slow.
 const LONGEST_WITH_LEXEMES: usize = 32 << 10;
 
-/// The proof needs to see all that can stand before, beside and after the grammar.
+/// Whether a grammar stands alone. [`Greed`] proves nothing about one that is embedded, because it
+/// must see everything that can surround a lexeme.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Place {
-    /// It is the whole output, and the first thing in its `Cfg`.
+pub(super) enum Embedding {
+    /// The grammar is the whole output, and the first thing in its `Cfg`.
     Alone,
-    AmongOthers,
+    Embedded,
 }
 
 pub(super) fn translate(
     source: &str,
     vocabulary: &Vocabulary,
-    place: Place,
+    embedding: Embedding,
     cfg: &mut Cfg,
 ) -> Result<Piece> {
     let bodies = parse::parse(source, vocabulary)?.into_iter().enumerate();
@@ -46,21 +47,22 @@ pub(super) fn translate(
         return Ok(Piece::Regular(regex));
     }
     let last_token = vocabulary.size() as u32 - 1;
-    if place == Place::Alone
+    if embedding == Embedding::Alone
         && source.len() <= LONGEST_WITH_LEXEMES
         && let Some(root) = with_lexemes(&bodies, last_token, cfg)
     {
         return Ok(Piece::Symbol(root));
     }
-    read(&bodies, Lexemes::Characters, last_token, cfg).map(Piece::Symbol)
+    lower(&bodies, Lexemes::Characters, last_token, cfg).map(Piece::Symbol)
 }
 
 /// Replaces `cfg` with a grammar whose lexemes are as long as is safe, or else leaves it alone.
 fn with_lexemes(bodies: &[Expr], last_token: u32, cfg: &mut Cfg) -> Option<Symbol> {
-    let (mut barred, mut greed) = (HashSet::new(), Greed::default());
+    let mut barred = HashSet::new();
+    let mut greed = Greed::default();
     let mut attempt = Cfg::new(cfg.whitespace);
-    for _ in 0..MOST_ATTEMPTS {
-        let root = read(bodies, Lexemes::LongestBut(&barred), last_token, &mut attempt).ok()?;
+    for _ in 0..MAX_ATTEMPTS {
+        let root = lower(bodies, Lexemes::LongestBut(&barred), last_token, &mut attempt).ok()?;
         let swallowers = greed.swallowers(&attempt)?;
         if swallowers.is_empty() {
             *cfg = attempt;

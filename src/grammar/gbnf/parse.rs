@@ -28,10 +28,10 @@ pub(super) enum Expr {
     },
 }
 
-/// Keeps recursion shallow, here and in the engine.
-const MOST_NESTING: usize = 24;
-const MOST_REPEATS: u32 = 100_000;
-const MOST_RULES: usize = 65_536;
+/// The limit on nested groups and repeats, which keeps recursion shallow here and in the engine.
+const MAX_NESTING: usize = 24;
+const MAX_REPEATS: u32 = 100_000;
+const MAX_RULES: usize = 65_536;
 const LONGEST_DOTTED_NAME: usize = 256;
 
 struct Parser<'a> {
@@ -44,7 +44,7 @@ struct Parser<'a> {
     rules: Vec<(&'a str, Option<Expr>)>,
 }
 
-/// The bodies of the rules, with `root` first.
+/// Returns the bodies of the rules, with `root` first. `Expr::Rule` indexes this list.
 pub(super) fn parse(source: &str, vocabulary: &Vocabulary) -> Result<Vec<Expr>> {
     let rest = source.trim_start_matches('\u{FEFF}');
     let mut parser = Parser {
@@ -58,7 +58,8 @@ pub(super) fn parse(source: &str, vocabulary: &Vocabulary) -> Result<Vec<Expr>> 
     while parser.peek().is_some() {
         let name = parser.name().ok_or_else(|| parser.expected("a rule's name"))?;
         parser.expect("::=")?;
-        let (index, body) = (parser.index(name)?, parser.choice(0)?);
+        let index = parser.index(name)?;
+        let body = parser.choice(0)?;
         if parser.rules[index].1.replace(body).is_some() {
             return Err(parser.fail_at(
                 name,
@@ -78,19 +79,20 @@ pub(super) fn parse(source: &str, vocabulary: &Vocabulary) -> Result<Vec<Expr>> 
     Ok(parser.rules.into_iter().filter_map(|rule| rule.1).collect())
 }
 
-fn is_letter(c: char) -> bool {
+fn is_name_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '-' || c == '_'
 }
 
 /// The names with a dot that stand before a `::=`.
 fn dotted_names(source: &str) -> HashSet<&str> {
     let before_definitions = source.rsplit("::=").skip(1).map(str::trim_end);
-    let names = before_definitions.filter_map(|s| s.rsplit(|c| !is_letter(c) && c != '.').next());
-    names.filter(|name| name.contains('.') && name.starts_with(is_letter)).collect()
+    let names =
+        before_definitions.filter_map(|s| s.rsplit(|c| !is_name_char(c) && c != '.').next());
+    names.filter(|name| name.contains('.') && name.starts_with(is_name_char)).collect()
 }
 
 impl<'a> Parser<'a> {
-    /// `place` is a slice of the source.
+    /// Builds an error with the line and column of `place`, which must be a slice of the source.
     fn fail_at(&self, place: &str, code: Code, what: &str) -> Error {
         let before = &self.source[..place.as_ptr().addr() - self.source.as_ptr().addr()];
         let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
@@ -120,7 +122,7 @@ impl<'a> Parser<'a> {
         self.rest.strip_prefix(text).map(|rest| self.rest = rest).is_some()
     }
 
-    /// The next character after spaces and comments.
+    /// Skips whitespace and comments, and returns the next character.
     fn peek(&mut self) -> Option<char> {
         self.take_while(char::is_whitespace);
         while self.take("#") {
@@ -140,19 +142,20 @@ impl<'a> Parser<'a> {
 
     fn name(&mut self) -> Option<&'a str> {
         let start = &self.rest[..self.rest.floor_char_boundary(LONGEST_DOTTED_NAME)];
-        let run = start.find(|c| !is_letter(c) && c != '.').unwrap_or(start.len());
+        let run = start.find(|c| !is_name_char(c) && c != '.').unwrap_or(start.len());
         // XGrammar's names may have dots, while in llama.cpp `a.` is a rule and any character.
         let dotted = &self.rest[..run];
         if self.dotted_names.contains(dotted) {
             self.rest = &self.rest[run..];
             return Some(dotted);
         }
-        Some(self.take_while(is_letter)).filter(|name| !name.is_empty())
+        Some(self.take_while(is_name_char)).filter(|name| !name.is_empty())
     }
 
+    /// Returns the index of a rule, which is assigned at its first mention.
     fn index(&mut self, name: &'a str) -> Result<usize> {
         let index = *self.indices.entry(name).or_insert(self.rules.len());
-        if index == MOST_RULES {
+        if index == MAX_RULES {
             return Err(self.fail_at(name, Code::LimitExceeded, "there are more than 65536 rules"));
         }
         if index == self.rules.len() {
@@ -178,7 +181,7 @@ impl<'a> Parser<'a> {
     }
 
     fn check_depth(&self, depth: usize) -> Result<usize> {
-        match depth < MOST_NESTING {
+        match depth < MAX_NESTING {
             true => Ok(depth + 1),
             false => Err(self.fail_at(
                 self.rest,
@@ -218,9 +221,9 @@ impl<'a> Parser<'a> {
         if !self.accept("{") {
             return Ok(None);
         }
-        let min = self.number(MOST_REPEATS)?;
+        let min = self.number(MAX_REPEATS)?;
         let max = if self.accept(",") {
-            self.number(MOST_REPEATS)?
+            self.number(MAX_REPEATS)?
         } else {
             Some(min.ok_or_else(|| self.expected("a count"))?)
         };
@@ -268,7 +271,8 @@ impl<'a> Parser<'a> {
     }
 
     fn token(&mut self) -> Result<u32> {
-        let (start, last_id) = (self.rest, self.vocabulary.size() as u32 - 1);
+        let start = self.rest;
+        let last_id = self.vocabulary.size() as u32 - 1;
         let id = if self.take("<[") {
             let id = self.number(crate::limits::VOCABULARY as u32)?;
             let id = id.ok_or_else(|| self.expected("a token id"))?;
@@ -289,7 +293,8 @@ impl<'a> Parser<'a> {
     }
 
     fn class(&mut self, start: &str) -> Result<Expr> {
-        let (is_negated, mut ranges) = (self.take("^"), Vec::new());
+        let is_negated = self.take("^");
+        let mut ranges = Vec::new();
         while !self.take("]") {
             let place = self.rest;
             let low = self.character(start)?;

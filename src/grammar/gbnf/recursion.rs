@@ -1,7 +1,7 @@
-//! Turns a rule's recursion at either of its ends into repeats.
+//! Rewrites a rule's left and right recursion as repeats, without changing its language.
 //!
-//! The language stays the same. But a parser keeps an item for each level of recursion on the
-//! right, and for each way to split a text under recursion on both sides, and none for a repeat.
+//! An Earley parser keeps an item for each level of right recursion, and for each way to split a
+//! text under recursion on both sides. A repeat needs neither.
 
 use super::parse::Expr;
 
@@ -14,7 +14,7 @@ enum End {
 /// An expression, as the texts that have the rule at one end and those that do not.
 #[derive(Default)]
 struct Split {
-    /// What stands beside the rule.
+    /// The alternatives that have the rule at that end, with the rule removed.
     beside: Option<Expr>,
     others: Option<Expr>,
 }
@@ -29,7 +29,8 @@ fn split(expr: &Expr, rule: usize, end: End) -> Split {
     let found = match expr {
         Expr::Rule(other) if *other == rule => Split { beside: Some(EMPTY), others: None },
         Expr::Choice(options) => {
-            let (mut beside, mut others) = (Vec::new(), Vec::new());
+            let mut beside = Vec::new();
+            let mut others = Vec::new();
             for option in options.iter().map(|option| split(option, rule, end)) {
                 beside.extend(option.beside);
                 others.extend(option.others);
@@ -60,8 +61,8 @@ fn many(item: Option<Expr>) -> Expr {
     item.map_or(EMPTY, |item| Expr::Repeat { item: Box::new(item), min: 0, max: None })
 }
 
-/// `A ::= A between A | before A | A after | core` is `unit (between unit)*`, where a unit is
-/// `before* core after*`.
+/// Rewrites `A ::= A between A | before A | A after | core` as `unit (between unit)*`, where a unit
+/// is `before* core after*`.
 pub(super) fn as_repeats(body: Expr, rule: usize) -> Expr {
     let from_left = |part: Option<Expr>| part.map(|part| split(&part, rule, End::Left));
     let Split { beside: recurs, others } = split(&body, rule, End::Right);

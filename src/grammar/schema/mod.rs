@@ -1,9 +1,9 @@
-//! Translates JSON Schema, exactly: what cannot be enforced is refused by keyword and place.
+//! Translates JSON Schema exactly. A keyword that cannot be enforced is refused with its path.
 //!
-//! A schema is a set of values. The module `sets` reads it as a union of shapes, each of one type,
-//! and intersects and subtracts those, which gives `allOf`, `oneOf`, `not` and `if`. A shape
-//! names the sets of its members without looking into them, so recursion needs no special case.
-//! The module `emit` then gives each set that a value can reach a symbol.
+//! A schema denotes a set of values. The module `sets` reads it as a union of shapes, each of one
+//! JSON type, and intersects and subtracts such unions to implement `allOf`, `oneOf`, `not` and
+//! `if`. A shape refers to the sets of its members without evaluating them, so recursion needs no
+//! special case. The module `emit` then gives each reachable set a grammar symbol.
 
 mod emit;
 mod sets;

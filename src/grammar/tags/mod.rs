@@ -14,19 +14,21 @@ use crate::error::{Code, Result};
 use crate::json::Json;
 use crate::vocabulary::Vocabulary;
 
-/// Nodes are translated once for each way in which they can end, which could multiply.
-const MOST_NODES: usize = 16_384;
+/// The limit on translated nodes. A node is translated once for each way it can end, which can
+/// multiply.
+const MAX_NODES: usize = 16_384;
 
 /// What follows a node.
 #[derive(Clone, Copy)]
 enum Then<'a> {
     Nothing,
-    /// To be included in the node's translation.
+    /// Literal text, which the node's translation must include.
     Text(&'a str),
+    /// Something that free text could not stop at, because it is not known literal text.
     Unknown,
 }
 
-/// The least and the most times that a node of this type has its content.
+/// Returns the minimum and maximum count of an `optional`, `star` or `plus` node.
 fn counts_of(repeat: &str) -> (u32, Option<u32>) {
     match repeat {
         "optional" => (0, Some(1)),
@@ -35,7 +37,7 @@ fn counts_of(repeat: &str) -> (u32, Option<u32>) {
     }
 }
 
-struct Translation<'a> {
+struct TagEmitter<'a> {
     cfg: &'a mut Cfg,
     vocabulary: &'a Vocabulary,
     /// The special tokens' names with their ids, the longest first.
@@ -49,17 +51,17 @@ pub(super) fn translate(source: &Json, vocabulary: &Vocabulary, cfg: &mut Cfg) -
     let ids = (0..vocabulary.size() as u32).filter(|&id| vocabulary.is_special(id));
     let mut specials: Vec<(&str, u32)> = ids.filter_map(named).collect();
     specials.sort_by_key(|special| usize::MAX - special.0.len());
-    let mut translation = Translation { cfg, vocabulary, specials, nodes: 0 };
+    let mut emitter = TagEmitter { cfg, vocabulary, specials, nodes: 0 };
     let root = Node { json: source, path: "#".into() };
     if source.get("structures").is_some() {
         root.allow(&["structures", "triggers"])?;
-        return translation.triggered(&root, "structures", Then::Nothing);
+        return emitter.triggered(&root, "structures", Then::Nothing);
     }
     root.allow(&["format"])?;
-    translation.node(&root.member("format")?, Then::Nothing)
+    emitter.node(&root.member("format")?, Then::Nothing)
 }
 
-impl Translation<'_> {
+impl TagEmitter<'_> {
     /// Splits `text` at its first special token.
     fn split_special<'t>(&self, text: &'t str) -> (&'t str, Option<u32>, &'t str) {
         let found =
@@ -82,13 +84,14 @@ impl Translation<'_> {
         self.cfg.sequence(&parts)
     }
 
-    fn closed(&mut self, body: Symbol, then: Then<'_>) -> Symbol {
+    /// Matches `body` and then the literal text of `then`, if there is any.
+    fn followed_by(&mut self, body: Symbol, then: Then<'_>) -> Symbol {
         let Then::Text(text) = then else { return body };
         let end = self.literal(text);
         self.cfg.sequence(&[body, end])
     }
 
-    /// A match of `regex` up to the first place where `end` can follow it, with that.
+    /// Matches `regex` and then `end`, stopping at the first position where `end` can follow.
     fn until(&mut self, regex: Regex, end: &str) -> Symbol {
         let plain = self.split_special(end).0;
         let text = if plain.is_empty() {
@@ -98,7 +101,7 @@ impl Translation<'_> {
             let whole = self.cfg.regexes.sequence(&parts);
             self.cfg.lazy(whole)
         };
-        self.closed(text, Then::Text(&end[plain.len()..]))
+        self.followed_by(text, Then::Text(&end[plain.len()..]))
     }
 
     fn free_text(&mut self, node: &Node<'_>, then: Then<'_>) -> Result<Symbol> {
@@ -131,7 +134,8 @@ impl Translation<'_> {
         }
     }
 
-    /// Regular nodes as one lexeme. Apart, each would take all that it can from the next.
+    /// Joins regular nodes into one pattern. As separate lexemes, each could swallow part of the
+    /// next.
     fn regular(&mut self, nodes: &[Node<'_>]) -> Result<Regex> {
         self.each_regular(nodes).map(|parts| self.cfg.regexes.sequence(&parts))
     }
@@ -151,8 +155,8 @@ impl Translation<'_> {
                 "sequence" => self.regular(&elements()?)?,
                 "or" => self.each_regular(&elements()?).map(|all| self.cfg.regexes.any_of(&all))?,
                 kind => {
-                    let (content, (min, max)) =
-                        (self.regular(&[member("content")?])?, counts_of(kind));
+                    let content = self.regular(&[member("content")?])?;
+                    let (min, max) = counts_of(kind);
                     self.cfg.regexes.repeat(content, min, max)
                 }
             });
@@ -160,13 +164,14 @@ impl Translation<'_> {
         Ok(parts)
     }
 
-    /// [`closed`](Self::closed), for a body that may be a lexeme.
-    fn ended(&mut self, body: Piece, then: Then<'_>) -> Symbol {
+    /// Works like [`Self::followed_by`], but a regular body stops where the following text first
+    /// matches.
+    fn piece_followed_by(&mut self, body: Piece, then: Then<'_>) -> Symbol {
         if let (Piece::Regular(regex), Then::Text(end)) = (body, then) {
             return self.until(regex, end);
         }
         let body = body.symbol(self.cfg);
-        self.closed(body, then)
+        self.followed_by(body, then)
     }
 
     fn schema(&mut self, node: &Node<'_>) -> Result<Symbol> {
@@ -175,7 +180,7 @@ impl Translation<'_> {
 
     fn count(&mut self, node: &Node<'_>) -> Result<()> {
         self.nodes += 1;
-        if self.nodes > MOST_NODES {
+        if self.nodes > MAX_NODES {
             return Err(
                 node.fail(Code::LimitExceeded, "the tag unfolds into more than 16384 nodes")
             );
@@ -196,7 +201,7 @@ impl Translation<'_> {
             "grammar" => gbnf::translate(
                 member("grammar")?.text()?,
                 self.vocabulary,
-                gbnf::Place::AmongOthers,
+                gbnf::Embedding::Embedded,
                 self.cfg,
             )
             .map_err(|error| node.locate(error))?,
@@ -226,10 +231,10 @@ impl Translation<'_> {
                 ));
             }
         };
-        Ok(self.ended(body, then))
+        Ok(self.piece_followed_by(body, then))
     }
 
-    /// A tag without the first `begun` bytes of its begin.
+    /// Matches a tag, less the first `begun` bytes of its `begin`, which the caller has matched.
     fn tag(&mut self, tag: &Node<'_>, begun: usize, then: Then<'_>) -> Result<Symbol> {
         tag.allow(&["begin", "content", "schema", "end"])?;
         let mut endings = Vec::new();
@@ -237,10 +242,12 @@ impl Translation<'_> {
             let end = end.text()?;
             let content_then = if end.is_empty() { then } else { Then::Text(end) };
             let content = match tag.member("schema") {
-                Ok(schema) => self.schema(&schema).map(|json| self.closed(json, content_then))?,
+                Ok(schema) => {
+                    self.schema(&schema).map(|json| self.followed_by(json, content_then))?
+                }
                 Err(_) => self.node(&tag.member("content")?, content_then)?,
             };
-            endings.push(if end.is_empty() { content } else { self.closed(content, then) });
+            endings.push(if end.is_empty() { content } else { self.followed_by(content, then) });
         }
         let parts =
             [self.literal(&tag.member("begin")?.text()?[begun..]), self.cfg.any_of(&endings)];
@@ -270,10 +277,12 @@ impl Translation<'_> {
             });
             let rest = &run[usize::from(run[0].kind()? == "const_string")..];
             parts.push(match rest {
-                [] => self.closed(EMPTY, then),
+                [] => self.followed_by(EMPTY, then),
                 [tag] if tag.kind()? == "tag" => self.tag(tag, openings[index].len(), then)?,
                 [only] => self.node(only, then)?,
-                _ => self.regular(rest).map(|regex| self.ended(Piece::Regular(regex), then))?,
+                _ => self
+                    .regular(rest)
+                    .map(|regex| self.piece_followed_by(Piece::Regular(regex), then))?,
             });
         }
         Ok(self.cfg.sequence(&parts))
@@ -297,7 +306,8 @@ impl Translation<'_> {
 
     /// Free text in which each trigger opens one of the tags that begin with it.
     fn triggered(&mut self, node: &Node<'_>, tags_key: &str, then: Then<'_>) -> Result<Symbol> {
-        let (tags, triggers) = (node.items(tags_key)?, node.items("triggers")?);
+        let tags = node.items(tags_key)?;
+        let triggers = node.items("triggers")?;
         let texts = triggers.iter().map(Node::text).collect::<Result<Vec<_>>>()?;
         let mut by_trigger = vec![Vec::new(); texts.len()];
         for tag in &tags {
@@ -336,13 +346,14 @@ impl Translation<'_> {
         let call = self.cfg.any_of(&calls);
         let first = node.flag("at_least_one")?.then(|| self.any_tag(&tags)).transpose()?;
         Ok(match (first, node.flag("stop_after_first")?) {
-            (Some(first), true) => self.closed(first, then),
+            (Some(first), true) => self.followed_by(first, then),
             (None, true) => {
-                let options = [self.closed(call, then), self.free_text(node, then)?];
+                let options = [self.followed_by(call, then), self.free_text(node, then)?];
                 self.cfg.any_of(&options)
             }
             (_, false) => {
-                let (calls, rest) = (self.cfg.repeat(call, 0, None), self.free_text(node, then)?);
+                let calls = self.cfg.repeat(call, 0, None);
+                let rest = self.free_text(node, then)?;
                 self.cfg.sequence(&[first.unwrap_or(EMPTY), calls, rest])
             }
         })

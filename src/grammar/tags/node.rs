@@ -1,4 +1,4 @@
-//! Reads the nodes of a structural tag, and says where a fault lies.
+//! Reads the nodes of a structural tag, and reports errors with their JSON pointer.
 
 use crate::error::{Code, Error, Result};
 use crate::json::Json;
@@ -63,7 +63,8 @@ impl<'a> Node<'a> {
         self.member("type")?.text()
     }
 
-    /// Refuses any option that would otherwise be ignored.
+    /// Refuses any option outside `keys`, unless its value has no effect, so that none is silently
+    /// ignored.
     pub fn allow(&self, keys: &[&str]) -> Result<()> {
         let Json::Object(members) = self.json else {
             return Err(self.fail(

@@ -1,8 +1,9 @@
-//! A tool's arguments in its format's own spelling: bare keys, other quotes, Python's words.
+//! Emits the grammar of a tool's arguments in the notation of its format, which may have unquoted
+//! keys, other quotes or Python's literals.
 
 use std::rc::Rc;
 
-use super::Translation;
+use super::SchemaEmitter;
 use super::list::Member;
 use super::spelling::Brackets;
 use crate::error::{Code, Error, Result};
@@ -19,7 +20,7 @@ use crate::reply::values::untyped;
 /// What the parser skips around a value.
 const SPACE: &str = r"[ \t\r\n\f]";
 
-/// What an untyped value is read as other than a string, by kind.
+/// For each JSON type but string, the raw texts that the reply parser reads as that type.
 const NOT_STRINGS: [(&str, &str); 5] = [
     ("null", "null|None"),
     ("boolean", "true|false|True|False"),
@@ -28,20 +29,22 @@ const NOT_STRINGS: [(&str, &str); 5] = [
     ("object", r"\{(?s:.)*"),
 ];
 
+/// The notation for values in a tool format whose arguments are not JSON.
 #[derive(Clone, Copy)]
 pub(crate) struct Style<'c> {
     pub notation: &'static Notation,
     lexicon: Lexicon<'c>,
 }
 
-/// An object with bare keys.
+/// The notation of an object whose keys are unquoted.
 #[derive(Clone, Copy)]
 pub(crate) struct Bare<'a> {
     pub members: &'static Members,
-    /// If its values are raw text: what stands around them, and the tool's whole schema.
+    /// If the values are raw text, this holds their two delimiters and the tool's whole schema.
     pub untyped: Option<([&'static str; 2], &'a Json)>,
 }
 
+/// One key that the schema lists, or a language of unlisted keys.
 pub(crate) enum Key<'k> {
     Listed(&'k str),
     Among(Regex),
@@ -54,7 +57,8 @@ fn cannot_spell(what: &str, text: &str) -> Error {
     )
 }
 
-fn words_of(shape: &Shape<'_>) -> Option<[&'static str; 2]> {
+/// Returns the JSON and Python spellings of null or a boolean.
+fn keyword_spellings(shape: &Shape<'_>) -> Option<[&'static str; 2]> {
     match *shape {
         Shape::Null => Some(WORDS[0]),
         Shape::Boolean(value) => Some(WORDS[1 + usize::from(value)]),
@@ -69,37 +73,36 @@ pub(crate) fn translate_arguments(
     lexicon: Lexicon<'_>,
     cfg: &mut Cfg,
 ) -> Result<Symbol> {
-    let mut translation = Translation::new(schema, path, cfg)?;
+    let mut emitter = SchemaEmitter::new(schema, path, cfg)?;
     let bare = match *arguments {
         Arguments::Json => None,
         Arguments::Untyped(members, ends) => Some(Bare { members, untyped: Some((ends, schema)) }),
         Arguments::Typed(members, notation) => {
-            translation.style = Some(Style { notation, lexicon });
+            emitter.style = Some(Style { notation, lexicon });
             if let Some(nested) = notation.objects {
                 let [open, close, empty, comma] =
-                    ["[", "]", "[]", nested.comma].map(|text| translation.cfg.literal(text));
-                (translation.spelling.array, translation.spelling.comma) =
+                    ["[", "]", "[]", nested.comma].map(|text| emitter.cfg.literal(text));
+                (emitter.spelling.array, emitter.spelling.comma) =
                     (Brackets { open, close, empty }, comma);
             }
             Some(Bare { members, untyped: None })
         }
     };
-    let (root, mut options) = (translation.sets.root(), Vec::new());
-    for shape in translation.sets.shapes(root)?.iter() {
+    let root = emitter.sets.root();
+    let mut options = Vec::new();
+    for shape in emitter.sets.shapes(root)?.iter() {
         if let Shape::Object(objects) = shape {
             options.push(
-                translation
-                    .object(objects, bare)
-                    .map_err(|error| translation.sets.locate(root, error))?,
+                emitter.object(objects, bare).map_err(|error| emitter.sets.locate(root, error))?,
             );
         }
     }
-    let start = translation.cfg.any_of(&options);
-    translation.finish(start, path)
+    let start = emitter.cfg.any_of(&options);
+    emitter.finish(start, path)
 }
 
 impl Bare<'_> {
-    /// The brackets and the comma.
+    /// Returns the symbols of the object's brackets and of its comma.
     pub fn punctuation(self, cfg: &mut Cfg) -> (Brackets, Symbol) {
         let Members { open, close, comma, .. } = *self.members;
         let [open, close, comma] = [open, close, comma].map(|text| cfg.literal(text));
@@ -118,8 +121,8 @@ fn escaped_character(character: char, quote: char, regexes: &mut Regexes) -> Reg
     regexes.any_of(&spellings)
 }
 
-impl<'a> Translation<'a, '_> {
-    /// `body` between two of a quote.
+impl<'a> SchemaEmitter<'a, '_> {
+    /// Encloses `body` in `quote`, which is a special token if the vocabulary has one for it.
     fn within(&mut self, quote: &Quote, body: Regex) -> Symbol {
         let (mark, body) = match *quote {
             Quote::Escaped(mark) => (mark.to_string(), body),
@@ -138,7 +141,7 @@ impl<'a> Translation<'a, '_> {
         self.style.map_or(&[], |style| style.notation.quotes)
     }
 
-    /// Any of `texts`, in each quote.
+    /// Returns a symbol for each kind of quote, which matches any of `texts` in that quote.
     pub(crate) fn styled_texts(&mut self, texts: &[&str]) -> Result<Vec<Symbol>> {
         let quotes = if texts.is_empty() { &[] } else { self.quotes() };
         let spell = |quote: &Quote| {
@@ -157,7 +160,7 @@ impl<'a> Translation<'a, '_> {
         quotes.iter().map(spell).collect()
     }
 
-    /// A string of a language. In single quotes, only those that need no escape can be written.
+    /// Matches a quoted string of `language`. Single quotes allow only strings that need no escape.
     pub(crate) fn string_of(&mut self, language: Regex) -> Symbol {
         if self.style.is_none() {
             let quoted = self.spelling.quoted(language, &mut self.cfg.regexes);
@@ -180,10 +183,12 @@ impl<'a> Translation<'a, '_> {
         self.cfg.any_of(&options)
     }
 
-    /// The words and the strings among `shapes`, if they are not written as in JSON.
+    /// Returns symbols for the nulls, booleans and strings in `shapes`, or none if the notation is
+    /// JSON.
     pub(crate) fn styled_scalars(&mut self, shapes: &[Shape<'a>]) -> Result<Vec<Symbol>> {
         let Some(style) = self.style else { return Ok(Vec::new()) };
-        let (mut options, mut texts) = (Vec::new(), Vec::new());
+        let mut options = Vec::new();
+        let mut texts = Vec::new();
         for shape in shapes {
             match shape {
                 Shape::Text(text) => texts.push(*text),
@@ -211,7 +216,7 @@ impl<'a> Translation<'a, '_> {
                 _ => {
                     let count = 1 + usize::from(style.notation.has_python_words);
                     options.extend(
-                        words_of(shape)
+                        keyword_spellings(shape)
                             .into_iter()
                             .flatten()
                             .take(count)
@@ -224,14 +229,16 @@ impl<'a> Translation<'a, '_> {
         Ok(options)
     }
 
-    /// The ways to write a member of an object with bare keys. `values` has its own set first.
+    /// Returns the ways to write a member with an unquoted key. `values` holds the object's own set
+    /// first, and then that of each excluded schema.
     pub(crate) fn bare_members(
         &mut self,
         key: Key<'_>,
         values: &[Set],
         bare: Bare<'a>,
     ) -> Result<Vec<Member>> {
-        let (members, regexes) = (bare.members, &mut self.cfg.regexes);
+        let members = bare.members;
+        let regexes = &mut self.cfg.regexes;
         let (language, listed) = match key {
             Key::Listed(key) if members.can_spell(key) => (regexes.literal(key), Some(key)),
             Key::Listed(_) if self.sets.shapes(values[0])?.is_empty() => return Ok(Vec::new()),
@@ -251,24 +258,27 @@ impl<'a> Translation<'a, '_> {
         ];
         let name = regexes.sequence(&parts);
         let name = self.cfg.lexeme(name);
-        self.members_by(name, values[0], &values[1..], &|translation, set| {
+        self.members_by(name, values[0], &values[1..], &|emitter, set| {
             let value = match bare.untyped {
                 Some(([_, end], schema)) => {
-                    let value =
-                        translation.untyped_value(set, end, Kinds::of_argument(schema, listed));
-                    value.map_err(|error| translation.sets.locate(set, error))?
+                    let value = emitter.untyped_value(set, end, Kinds::of_argument(schema, listed));
+                    value.map_err(|error| emitter.sets.locate(set, error))?
                 }
-                None => translation.symbol(set)?,
+                None => emitter.symbol(set)?,
             };
-            let after = translation.cfg.literal(members.after_value);
-            Ok(translation.cfg.sequence(&[value, after]))
+            let after = emitter.cfg.literal(members.after_value);
+            Ok(emitter.cfg.sequence(&[value, after]))
         })
     }
 
-    /// A value as raw text up to `end`, with that. No string may read as one of `kinds`.
+    /// Matches a value as raw text, followed by `end`. Strings that the reply parser would take for
+    /// one of `kinds` are left out.
     fn untyped_value(&mut self, set: Set, end: &str, kinds: Kinds) -> Result<Symbol> {
-        let (shapes, regexes) = (self.sets.shapes(set)?, &mut self.cfg.regexes);
-        let (mut words, mut scalars, mut containers) = (Vec::new(), Vec::new(), Vec::new());
+        let shapes = self.sets.shapes(set)?;
+        let regexes = &mut self.cfg.regexes;
+        let mut words = Vec::new();
+        let mut scalars = Vec::new();
+        let mut containers = Vec::new();
         for shape in shapes.iter() {
             match shape {
                 Shape::Text(text)
@@ -294,11 +304,11 @@ impl<'a> Translation<'a, '_> {
                     scalars.push(numbers.spellings(regexes)?);
                 }
                 Shape::Array(_) | Shape::Object(_) => containers.push(shape.clone()),
-                _ => words.extend(words_of(shape).into_iter().flatten()),
+                _ => words.extend(keyword_spellings(shape).into_iter().flatten()),
             }
         }
         scalars.push(regexes.words(words));
-        // With the end in its lexeme, a string cannot swallow that.
+        // `end` is part of the lexeme, since a string would otherwise swallow it.
         let parts = [regexes.any_of(&scalars), regexes.literal(end)];
         let scalar = regexes.sequence(&parts);
         let mut options = vec![self.cfg.lexeme(scalar)];

@@ -1,6 +1,6 @@
 //! The grammar of a set of arrays.
 
-use super::Translation;
+use super::SchemaEmitter;
 use super::list::{List, Slot, check_excluded};
 use crate::error::Result;
 use crate::grammar::cfg::{EMPTY, NOTHING, Symbol};
@@ -9,12 +9,13 @@ use crate::grammar::schema::sets::shape::{Counts, Except, Shape};
 use crate::grammar::schema::sets::{NO_VALUE, Set};
 use std::collections::BTreeMap;
 
-/// Each subset of them is a symbol.
-const MOST_UNIQUE_VALUES: usize = 12;
+/// The largest enum for which `uniqueItems` is enforced. Each subset of its values needs a symbol.
+const MAX_UNIQUE_VALUES: usize = 12;
 
-impl<'a> Translation<'a, '_> {
+impl<'a> SchemaEmitter<'a, '_> {
     pub(crate) fn array(&mut self, arrays: &Except<Arrays>) -> Result<Symbol> {
-        let (own, excluded) = (&*arrays.base, self.sets.overlapping(arrays)?);
+        let own = &*arrays.base;
+        let excluded = self.sets.overlapping(arrays)?;
         check_excluded(excluded.len())?;
         if own.counts.is_empty() {
             return Ok(NOTHING);
@@ -25,12 +26,12 @@ impl<'a> Translation<'a, '_> {
         if let Some(place) = own.unique_at.filter(|_| own.counts.max.is_none_or(|max| max > 1)) {
             if own.first.is_empty()
                 && excluded.is_empty()
-                && let Some(values) = self.few_values(own.rest)?
+                && let Some(values) = self.enum_symbols(own.rest)?
             {
                 return self.distinct(&values, own.counts);
             }
             let what = format!(
-                "uniqueItems, unless the items are an enum of at most {MOST_UNIQUE_VALUES} strings or numbers,"
+                "uniqueItems, unless the items are an enum of at most {MAX_UNIQUE_VALUES} strings or numbers,"
             );
             self.sets.cannot_enforce(place, &what)?;
         }
@@ -54,9 +55,10 @@ impl<'a> Translation<'a, '_> {
         list.translate(self.cfg)
     }
 
-    /// A lexeme for each value of a set that lists only a few, and no array or object.
-    fn few_values(&mut self, set: Set) -> Result<Option<Vec<Symbol>>> {
-        let (shapes, mut values) = (self.sets.shapes(set)?, BTreeMap::new());
+    /// Returns a symbol for each value of `set`, if it consists of a few scalar constants.
+    fn enum_symbols(&mut self, set: Set) -> Result<Option<Vec<Symbol>>> {
+        let shapes = self.sets.shapes(set)?;
+        let mut values = BTreeMap::new();
         for shape in shapes.iter() {
             let spelling = match shape {
                 Shape::Null => "null".to_owned(),
@@ -70,7 +72,7 @@ impl<'a> Translation<'a, '_> {
             };
             values.insert(spelling, shape);
         }
-        if values.len() > MOST_UNIQUE_VALUES {
+        if values.len() > MAX_UNIQUE_VALUES {
             return Ok(None);
         }
         let symbol = |(spelling, shape): (String, &Shape<'a>)| {
@@ -84,9 +86,11 @@ impl<'a> Translation<'a, '_> {
         values.into_iter().map(symbol).collect::<Result<_>>().map(Some)
     }
 
-    /// Lists in which none of `values` comes twice. A symbol stands for the rest after each subset.
+    /// Matches arrays in which none of `values` occurs twice. For each subset of values already
+    /// written, one symbol stands for the rest of the array.
     fn distinct(&mut self, values: &[Symbol], counts: Counts) -> Result<Symbol> {
-        let (brackets, cfg) = (self.spelling.array, &mut *self.cfg);
+        let brackets = self.spelling.array;
+        let cfg = &mut *self.cfg;
         let rests: Vec<Symbol> = (0..1usize << values.len()).map(|_| cfg.declare()).collect();
         for (used, &rest) in rests.iter().enumerate() {
             let (before, end) = match used {

@@ -1,38 +1,41 @@
-//! The grammar of an array's or an object's members.
+//! Emits the grammar of an array's items or an object's members, both called a list here.
 //!
-//! A list must fit its own schema, and break each schema that is excluded from it: by a member's
-//! value, by a missing key, or by its count. So it is an automaton whose state is the place that it
-//! has reached, its count, and the excluded schemas that it has yet to break. Each state is a
-//! symbol. With nothing excluded, that is one chain of places.
+//! A list must fit its own schema and break each schema that is excluded from it, by a member's
+//! value, a missing key or its count. It is therefore built as an automaton whose state is the next
+//! slot, the count so far and the excluded schemas that have yet to be broken. Each state becomes a
+//! symbol. With nothing excluded, the automaton is one chain of slots.
 
 use std::collections::HashMap;
 
-use super::Translation;
+use super::SchemaEmitter;
 use super::spelling::Brackets;
 use crate::error::{Code, Error, Result};
 use crate::grammar::cfg::{Cfg, EMPTY, NOTHING, Symbol};
 use crate::grammar::schema::sets::shape::Counts;
 use crate::grammar::schema::sets::{ANY_VALUE, Set};
 
-const MOST_EXCLUDED: usize = 32;
-/// Each subset of them is a way to write a member.
-const MOST_CONTESTED: usize = 8;
+/// The limit on excluded schemas, each of which needs a bit of [`Breaks`].
+const MAX_EXCLUDED: usize = 32;
+/// The limit on excluded sets that one value may or may not break. Each subset of them is a
+/// separate way to write the member.
+const MAX_CONTESTED: usize = 8;
 
-/// Some of the excluded schemas, by index.
+/// A bit set of the excluded schemas that something breaks.
 pub(crate) type Breaks = u32;
 
 /// One way to write a member.
 pub(crate) struct Member {
     pub symbol: Symbol,
-    /// What any value here breaks.
+    /// The excluded schemas that every value of this member breaks.
     always: Breaks,
-    /// What its value was narrowed to break, one entry for each narrowing.
+    /// The excluded schemas that the value was narrowed to break, with one entry per narrowing.
     by_choice: Vec<Breaks>,
 }
 
+/// A fixed position in a list: a listed property, or a leading item of an array.
 pub(crate) struct Slot {
     pub members: Vec<Member>,
-    /// What leaving this slot out breaks, if it may be left out.
+    /// The excluded schemas that omitting this slot breaks, or None if the slot is required.
     pub absence: Option<Breaks>,
 }
 
@@ -42,17 +45,17 @@ pub(crate) struct List {
     pub slots: Vec<Slot>,
     /// An array may end before any slot. An object goes through them all.
     pub may_end_early: bool,
-    /// After the slots, any number of these.
+    /// The members that may follow the slots, any number of times.
     pub others: Vec<Member>,
     pub counts: Counts,
     pub excluded_counts: Vec<Counts>,
 }
 
 pub(crate) fn check_excluded(count: usize) -> Result<()> {
-    if count <= MOST_EXCLUDED {
+    if count <= MAX_EXCLUDED {
         return Ok(());
     }
-    Err(too_many_overlaps(MOST_EXCLUDED))
+    Err(too_many_overlaps(MAX_EXCLUDED))
 }
 
 fn too_many_overlaps(limit: usize) -> Error {
@@ -63,13 +66,14 @@ fn too_many_overlaps(limit: usize) -> Error {
     Error::new(Code::LimitExceeded, message)
 }
 
-impl Translation<'_, '_> {
-    /// The ways to write `key` and a value of `own`, where each excluded schema asks for `theirs`.
+impl SchemaEmitter<'_, '_> {
+    /// Returns the ways to write `key` and a value of `own`. `theirs` holds the set that each
+    /// excluded schema demands of that value.
     pub(crate) fn members(&mut self, key: Symbol, own: Set, theirs: &[Set]) -> Result<Vec<Member>> {
         self.members_by(key, own, theirs, &Self::symbol)
     }
 
-    /// The same, with `spell` for a value.
+    /// Works like [`Self::members`], but calls `spell` for the symbol of each value.
     pub(crate) fn members_by(
         &mut self,
         key: Symbol,
@@ -86,8 +90,8 @@ impl Translation<'_, '_> {
                 *contested.entry(outside).or_default() |= 1 << index;
             }
         }
-        if contested.len() > MOST_CONTESTED {
-            return Err(too_many_overlaps(MOST_CONTESTED));
+        if contested.len() > MAX_CONTESTED {
+            return Err(too_many_overlaps(MAX_CONTESTED));
         }
         let mut members = Vec::new();
         for subset in 0..1u32 << contested.len() {
@@ -105,7 +109,7 @@ impl Translation<'_, '_> {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct State {
     slot: usize,
-    /// It stops growing where no larger count differs.
+    /// The number of members so far. It saturates once all larger counts behave alike.
     count: u32,
     unbroken: Breaks,
 }
@@ -134,7 +138,7 @@ impl List {
         (has_room && is_needed).then_some(State { count, ..next })
     }
 
-    /// By slot: the excluded schemas that a list can still break from there on.
+    /// Returns, for each slot, the excluded schemas that a list can still break from there on.
     fn breakable(&self) -> Vec<Breaks> {
         let of_members = |members: &[Member]| {
             let breaks =
@@ -152,7 +156,7 @@ impl List {
         breakable
     }
 
-    /// The rest of a list that has only to keep its count.
+    /// Matches the rest of a list that is past its slots and has broken every excluded schema.
     fn free_rest(&self, count: u32, cfg: &mut Cfg) -> Symbol {
         let members = self.others.iter().filter(|member| member.by_choice.is_empty());
         let member = cfg.any_of(&members.map(|member| member.symbol).collect::<Vec<_>>());
@@ -162,10 +166,13 @@ impl List {
         cfg.sequence(&[rest, self.brackets.close])
     }
 
+    /// Explores the automaton from its start state, adding the rules of each state to `cfg`.
     pub fn translate(&self, cfg: &mut Cfg) -> Result<Symbol> {
         let unbroken = ((1u64 << self.excluded_counts.len()) - 1) as Breaks;
-        let (start, first) = (State { slot: 0, count: 0, unbroken }, cfg.declare());
-        let (mut symbols, mut pending) = (HashMap::from([(start, first)]), vec![(start, first)]);
+        let start = State { slot: 0, count: 0, unbroken };
+        let first = cfg.declare();
+        let mut symbols = HashMap::from([(start, first)]);
+        let mut pending = vec![(start, first)];
         let mut empty = NOTHING;
         let breakable = self.breakable();
         while let Some((state, symbol)) = pending.pop() {
@@ -183,16 +190,18 @@ impl List {
                 let unbroken = state.unbroken & !breaks;
                 (EMPTY, EMPTY, State { slot: state.slot + 1, unbroken, ..state })
             });
-            // A state that can never break some schema is a dead end, and there are exponentially many.
+            // States that can never break some schema are dropped, as there are exponentially many.
             let steps =
                 steps.chain(skip).filter(|(.., next)| next.unbroken & !breakable[next.slot] == 0);
-            // Members that leave the state as it is are a repeat, and not a recursion.
+            // Members that leave the state unchanged become a repeat, which is cheaper to parse
+            // than right recursion.
             let (loops, steps): (Vec<_>, Vec<_>) = steps.partition(|s| s.2 == state);
             let looped: Vec<_> = loops.iter().map(|step| cfg.sequence(&[step.0, step.1])).collect();
             let exit = if looped.is_empty() {
                 symbol
             } else {
-                let (looped, exit) = (cfg.any_of(&looped), cfg.declare());
+                let looped = cfg.any_of(&looped);
+                let exit = cfg.declare();
                 let looped = cfg.repeat(looped, 0, None);
                 cfg.add_rule(symbol, &[looped, exit]);
                 exit

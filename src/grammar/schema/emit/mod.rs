@@ -1,4 +1,7 @@
-//! Gives each set of values that a reply can reach a symbol of the grammar.
+//! Emits the grammar of a schema, with one symbol for each set of values that a reply can reach.
+//!
+//! A symbol is declared when its set is first met and is defined later from a work list, so a
+//! recursive schema does not recurse on the stack.
 
 mod arguments;
 mod arrays;
@@ -20,28 +23,30 @@ use crate::grammar::cfg::{Cfg, NOTHING, Symbol};
 use crate::grammar::regexes::Regexes;
 use crate::json::Json;
 
-/// `path` is where the schema lies in the request's field.
+/// Returns the symbol for `schema`. `path` is its location in the request's field, for errors.
 pub(crate) fn translate(schema: &Json, path: &str, cfg: &mut Cfg) -> Result<Symbol> {
-    let mut translation = Translation::new(schema, path, cfg)?;
-    let root = translation.sets.root();
-    let start = translation.symbol(root)?;
-    translation.finish(start, path)
+    let mut emitter = SchemaEmitter::new(schema, path, cfg)?;
+    let root = emitter.sets.root();
+    let start = emitter.symbol(root)?;
+    emitter.finish(start, path)
 }
 
-pub(super) struct Translation<'a, 'c> {
+pub(super) struct SchemaEmitter<'a, 'c> {
     sets: Sets<'a>,
     spelling: Spelling,
-    /// Where values are a tool's arguments that are not JSON.
+    /// The notation of a tool's arguments, or None for JSON.
     style: Option<Style<'c>>,
     cfg: &'c mut Cfg,
-    /// By address, since many references lead to one union. `sets` keeps them all alive.
+    /// The symbol of each union of shapes. The key is its address, since many references lead to
+    /// one union, and `sets` keeps them all alive.
     symbols: HashMap<*const (), Symbol>,
-    /// The same for single arrays and objects.
+    /// The symbol of each array or object shape, also keyed by address.
     containers: HashMap<*const (), Symbol>,
+    /// The symbols that have been declared but not yet defined.
     pending: Vec<(Set, Shapes<'a>, Symbol)>,
 }
 
-impl<'a, 'c> Translation<'a, 'c> {
+impl<'a, 'c> SchemaEmitter<'a, 'c> {
     fn new(schema: &'a Json, path: &str, cfg: &'c mut Cfg) -> Result<Self> {
         let spelling =
             Spelling::new(schema, cfg).map_err(|e| e.within(format_args!("at {path}")))?;
@@ -71,10 +76,13 @@ impl<'a, 'c> Translation<'a, 'c> {
         }))
     }
 
-    /// All values without members are one lexeme, which keeps a long `enum` cheap.
+    /// Adds the rule for a union of shapes. Its JSON scalars share one lexeme, which keeps a long
+    /// `enum` cheap.
     fn define(&mut self, symbol: Symbol, shapes: &[Shape<'a>]) -> Result<()> {
-        let (mut words, mut texts) = (Vec::new(), Vec::new());
-        let (mut scalars, mut options) = (Vec::new(), self.styled_scalars(shapes)?);
+        let mut words = Vec::new();
+        let mut texts = Vec::new();
+        let mut scalars = Vec::new();
+        let mut options = self.styled_scalars(shapes)?;
         for shape in shapes {
             self.cfg.spend(1)?;
             let regexes = &mut self.cfg.regexes;
@@ -107,6 +115,7 @@ impl<'a, 'c> Translation<'a, 'c> {
         self.cfg.spend(0)
     }
 
+    /// Translates an array or object shape, or reuses its symbol if it has one already.
     fn once<T>(
         &mut self,
         container: &Rc<T>,

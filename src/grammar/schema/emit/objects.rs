@@ -1,6 +1,6 @@
 //! The grammar of a set of objects: listed keys in the order of the schema, and then the others.
 
-use super::Translation;
+use super::SchemaEmitter;
 use super::arguments::{Bare, Key};
 use super::list::{Breaks, List, Member, Slot, check_excluded};
 use crate::error::{Code, Error, Result};
@@ -8,14 +8,14 @@ use crate::grammar::cfg::{NOTHING, Symbol};
 use crate::grammar::regexes::Regexes;
 use crate::grammar::schema::sets::objects::{Keys, Objects};
 use crate::grammar::schema::sets::shape::{Counts, Except};
-use crate::grammar::schema::sets::strings::STEPS_OF_A_QUESTION;
+use crate::grammar::schema::sets::strings::STEPS_PER_AUTOMATON;
 use crate::grammar::schema::sets::{ANY_VALUE, NO_VALUE, Set};
 use crate::grammar::unique_keys::UnlistedKeys;
 use indexmap::IndexSet;
 use std::rc::Rc;
 
-/// The parser must hold each of them at once as a way to go on.
-const MOST_OPTIONAL_IN_A_ROW: usize = 2048;
+/// The parser must track every property in a run of optional ones at once, so runs are limited.
+const MAX_OPTIONAL_IN_A_ROW: usize = 2048;
 
 /// Unlisted keys that all the schemas treat alike.
 #[derive(Clone)]
@@ -25,24 +25,25 @@ struct Region<'a> {
     values: Vec<Set>,
 }
 
-impl<'a> Translation<'a, '_> {
+impl<'a> SchemaEmitter<'a, '_> {
     pub(crate) fn nested_object(&mut self, objects: &Except<Objects<'a>>) -> Result<Symbol> {
         let members = self.style.and_then(|style| style.notation.objects);
         self.object(objects, members.map(|members| Bare { members, untyped: None }))
     }
 
-    /// `bare` is None where keys are strings, as in JSON.
+    /// Matches `objects`. `bare` is None if their keys are quoted strings, as in JSON.
     pub(crate) fn object(
         &mut self,
         objects: &Except<Objects<'a>>,
         bare: Option<Bare<'a>>,
     ) -> Result<Symbol> {
-        // Closing comes last, so that each part of an `allOf` has added its keys by now.
+        // The object is closed only here, after each part of an `allOf` has added its keys.
         let closed = self.cfg.closes_objects.then(|| objects.base.closed()).flatten();
         let closed =
             closed.map(|base| Except { base: Rc::new(base), excluded: objects.excluded.clone() });
         let objects = closed.as_ref().unwrap_or(objects);
-        let (own, excluded) = (&*objects.base, self.sets.overlapping(objects)?);
+        let own = &*objects.base;
+        let excluded = self.sets.overlapping(objects)?;
         check_excluded(excluded.len())?;
         if own.counts.is_empty() {
             return Ok(NOTHING);
@@ -54,19 +55,17 @@ impl<'a> Translation<'a, '_> {
         if bare.is_some_and(|bare| bare.members.is_sorted) {
             keys.sort_by_cached_key(|key| key.to_lowercase());
         }
-        if keys
-            .split(|key| own.required.contains(key))
-            .any(|run| run.len() > MOST_OPTIONAL_IN_A_ROW)
+        if keys.split(|key| own.required.contains(key)).any(|run| run.len() > MAX_OPTIONAL_IN_A_ROW)
         {
             let message = format!(
-                "it is past the limit of {MOST_OPTIONAL_IN_A_ROW} optional properties in a row"
+                "it is past the limit of {MAX_OPTIONAL_IN_A_ROW} optional properties in a row"
             );
             return Err(Error::new(Code::LimitExceeded, message));
         }
         let slots =
             keys.iter().map(|key| self.slot(key, &all, bare)).collect::<Result<Vec<_>>>()?;
         let others = self.unlisted_members(&keys, &all, bare)?;
-        // A count that cannot be missed would only multiply the states.
+        // Count limits that always hold are dropped, since they would only multiply the states.
         let Counts { min, max } = own.counts;
         let counts = Counts {
             min: if min as usize > own.required.len() { min } else { 0 },
@@ -95,6 +94,7 @@ impl<'a> Translation<'a, '_> {
         Ok(Slot { members, absence: (needs(&all[0]) == 0).then_some(absence) })
     }
 
+    /// Partitions the unlisted keys into regions, and drops those that the object itself forbids.
     fn regions(&mut self, listed: &[&str], all: &[&Objects<'a>]) -> Result<Vec<Region<'a>>> {
         let mut regions = vec![Region { keys: Vec::new(), values: vec![ANY_VALUE; all.len()] }];
         for (index, objects) in all.iter().enumerate() {
@@ -102,12 +102,12 @@ impl<'a> Translation<'a, '_> {
                 for outside in std::mem::take(&mut regions) {
                     let mut inside = outside.clone();
                     inside.values[index] = self.sets.all([inside.values[index], *value]);
-                    if keys.strings.is_empty() && keys.are_others {
+                    if keys.strings.is_empty() && keys.is_complement {
                         regions.push(inside);
                         continue;
                     }
                     for (mut region, keys) in [(inside, keys.clone()), (outside, keys.opposite())] {
-                        self.sets.spend(STEPS_OF_A_QUESTION + listed.len())?;
+                        self.sets.spend(STEPS_PER_AUTOMATON + listed.len())?;
                         region.keys.push(keys);
                         let language =
                             |scratch: &mut _| Keys::language(&region.keys, listed, scratch);

@@ -26,6 +26,7 @@ pub(crate) struct Brackets {
     pub empty: Symbol,
 }
 
+/// The punctuation and the string escapes of one schema's JSON.
 pub(crate) struct Spelling {
     pub leniency: Leniency,
     pub array: Brackets,
@@ -37,7 +38,7 @@ pub(crate) struct Spelling {
     escapes_anything: bool,
 }
 
-/// llguidance's own options, which a schema may carry.
+/// Returns llguidance's options from the schema's `x-guidance`, or else those for `whitespace`.
 fn options(schema: &Json, whitespace: Whitespace) -> Result<JsonCompileOptions> {
     let Some(given) = schema.get("x-guidance") else {
         let (pattern, space) = match whitespace {
@@ -94,7 +95,7 @@ impl Spelling {
         })
     }
 
-    /// Escapes only what must be escaped.
+    /// Matches `texts` as JSON strings in which only what must be escaped is escaped.
     pub fn quoted(&self, texts: Regex, regexes: &mut Regexes) -> Regex {
         let escaped = regexes.escaped(texts, &self.escapes);
         in_quotes(escaped, regexes)
@@ -131,14 +132,15 @@ impl Spelling {
         regexes.except(parts.0, parts.1)
     }
 
-    /// JSON allows U+007F as it is, where the engine would insist on an escape.
+    /// Matches one character of a JSON string. U+007F is added because JSON allows it unescaped,
+    /// while the engine would insist on an escape.
     fn any_character(&self, regexes: &mut Regexes) -> Regex {
         let any = regexes.any_text(1, Some(1));
         let spellings = [regexes.escaped(any, &self.escapes), regexes.literal(DELETE)];
         regexes.any_of(&spellings)
     }
 
-    /// Any of some texts, such as those of an `enum`.
+    /// Matches any of `texts`, such as those of an `enum`, as a JSON string.
     pub fn texts(&self, texts: Vec<&str>, regexes: &mut Regexes) -> Regex {
         let raw = texts.iter().filter(|text| text.contains(DELETE));
         let raw: Vec<String> = raw.map(|&text| serde_json::Value::from(text).to_string()).collect();

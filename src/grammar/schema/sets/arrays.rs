@@ -4,15 +4,18 @@ use std::rc::Rc;
 
 use super::document::Place;
 use super::shape::{Counts, Except};
-use super::{ANY_VALUE, Kind, Set, Sets};
+use super::{ANY_VALUE, Set, Sets, TypedSet};
 use crate::error::Result;
 use crate::json::Json;
 
+/// The arrays that meet a schema's array keywords.
 pub(crate) struct Arrays {
+    /// The set for each leading item, as `prefixItems` gives them.
     pub first: Vec<Set>,
+    /// The set for every item after those of `first`.
     pub rest: Set,
     pub counts: Counts,
-    /// Where `uniqueItems` asks for distinct items.
+    /// The schema whose `uniqueItems` asks for distinct items, kept for error messages.
     pub unique_at: Option<Place>,
 }
 
@@ -27,6 +30,8 @@ impl Arrays {
         Self { counts: Counts::exactly(items.len()), first: items, ..Self::default() }
     }
 
+    /// Reads the array keywords at `place`. `contains` is expressed by excluding the arrays in
+    /// which no item matches.
     pub fn read(sets: &mut Sets<'_>, place: Place) -> Result<Rc<Except<Self>>> {
         let json = sets.document.json(place);
         // Before draft 2020-12, a list under `items` gave the first items.
@@ -57,7 +62,7 @@ impl Arrays {
     }
 }
 
-impl<'a> Kind<'a> for Arrays {
+impl<'a> TypedSet<'a> for Arrays {
     fn and(&self, other: &Self, sets: &mut Sets<'a>) -> Result<Self> {
         let first = 0..self.first.len().max(other.first.len());
         Ok(Self {
@@ -78,7 +83,7 @@ impl<'a> Kind<'a> for Arrays {
         Ok(counts.is_empty() || (0..needed).any(is_impossible))
     }
 
-    fn is_whole(&self) -> bool {
+    fn is_universal(&self) -> bool {
         self.first.is_empty()
             && self.rest == ANY_VALUE
             && self.counts == Counts::default()

@@ -1,4 +1,4 @@
-//! The places of a schema's document, and what its references point to.
+//! Indexes a schema's JSON document, to resolve references and to give errors a path.
 
 use std::collections::HashMap;
 
@@ -6,22 +6,25 @@ use percent_encoding::percent_decode_str;
 
 use crate::json::{Json, pointer_to};
 
+/// Identifies one JSON value within a [`Document`].
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Place(usize);
 
 struct Node<'a> {
     json: &'a Json,
     parent: Option<Place>,
-    /// Those of an object or a list lie together.
+    /// The index of the first child. The children of an object or a list are contiguous.
     first_child: usize,
 }
 
+/// A JSON document, flattened in breadth-first order.
 pub(crate) struct Document<'a> {
     nodes: Vec<Node<'a>>,
     root_path: String,
-    /// What `$id`, `id` and `$anchor` name.
+    /// The subschemas that `$id`, `id` and `$anchor` give a name.
     named: HashMap<String, Place>,
-    /// By object and key, since a document may refer to each of very many definitions.
+    /// Finds a member by its object and key. A linear search would be quadratic in a document that
+    /// refers to each of many definitions.
     members: HashMap<(Place, &'a str), Place>,
 }
 
@@ -30,7 +33,8 @@ impl<'a> Document<'a> {
 
     pub fn new(root: &'a Json, root_path: &str) -> Self {
         let mut nodes = vec![Node { json: root, parent: None, first_child: 0 }];
-        let (mut named, mut members) = (HashMap::new(), HashMap::new());
+        let mut named = HashMap::new();
+        let mut members = HashMap::new();
         let mut index = 0;
         while let Some(&Node { json, .. }) = nodes.get(index) {
             let place = Place(index);
@@ -70,7 +74,7 @@ impl<'a> Document<'a> {
         (first_child..first_child + count).map(Place)
     }
 
-    /// A JSON pointer.
+    /// Returns the JSON pointer to `place`, for an error message.
     pub fn path(&self, place: Place) -> String {
         let Some(parent) = self.nodes[place.0].parent else { return self.root_path.clone() };
         let index = place.0 - self.nodes[parent.0].first_child;
@@ -78,7 +82,7 @@ impl<'a> Document<'a> {
         pointer_to(&self.path(parent), &key.unwrap_or_else(|| index.to_string()))
     }
 
-    /// What a `$ref` at `from` points to. Nothing outside the document is ever fetched.
+    /// Returns the target of a `$ref` at `from`. Nothing outside the document is ever fetched.
     pub fn resolve(&self, from: Place, reference: &str) -> Option<Place> {
         let (address, fragment) = reference.split_once('#').unwrap_or((reference, ""));
         if !fragment.is_empty() && !fragment.starts_with('/') {

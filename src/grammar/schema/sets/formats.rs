@@ -1,4 +1,4 @@
-//! The patterns of the formats that are enforced.
+//! Regular expressions for the values of `format` that are enforced.
 //!
 //! Each follows the grammar in its RFC, less whatever Ajv, zod or pydantic would then refuse.
 
@@ -6,19 +6,19 @@ const HEX: &str = "[0-9a-fA-F]";
 const OCTET: &str = "(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])";
 const ALPHANUMERIC: &str = "[a-zA-Z0-9]";
 const HOUR_AND_MINUTE: &str = "([01][0-9]|2[0-3]):[0-5][0-9]";
-/// More digits could overflow Python's `timedelta`.
+/// A number in a duration. More digits could overflow Python's `timedelta`.
 const AMOUNT: &str = "[0-9]{1,6}";
-/// Two hyphens in a row could make a label into Punycode that does not decode.
+/// A label of a domain name. Two hyphens in a row could make it Punycode that does not decode.
 const LABEL: &str = "[a-zA-Z0-9]+(-[a-zA-Z0-9]+)*";
 const PORT: &str =
     "([0-9]{1,4}|[0-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])";
 /// The characters that a URI may have anywhere.
 const PLAIN: &str = r"a-zA-Z0-9._~!$&'()*+,;=\-";
 const JSON_POINTER: &str = "(/([^~/]|~[01])*)*";
-/// The most characters of a host's name.
+/// The maximum length of a host name, in characters.
 pub(crate) const LONGEST_HOSTNAME: u32 = 253;
 
-/// For each of `json::schema::STRING_FORMATS`.
+/// Returns the anchored pattern of a format in `json::schema::STRING_FORMATS`.
 pub(crate) fn pattern(format: &str) -> Option<String> {
     // Python has no leap seconds.
     let time = format!(r"{HOUR_AND_MINUTE}:[0-5][0-9](\.[0-9]+)?([zZ]|[+-]{HOUR_AND_MINUTE})");
@@ -66,7 +66,7 @@ pub(crate) fn pattern(format: &str) -> Option<String> {
     Some(format!("^({pattern})$"))
 }
 
-/// From the year 1, with 29 February only in leap years.
+/// Matches a date from the year 1 on, with 29 February only in leap years.
 fn date() -> String {
     const YEAR: &str = "([1-9][0-9]{3}|0[1-9][0-9]{2}|00[1-9][0-9]|000[1-9])";
     const DAY: &str =
@@ -79,13 +79,13 @@ fn ipv4() -> String {
     format!(r"{OCTET}(\.{OCTET}){{3}}")
 }
 
-/// Counts of neighbouring units, from the largest down.
+/// Matches amounts of consecutive duration units, from the largest down, such as `1H30M`.
 fn units([large, middle, small]: [char; 3]) -> String {
     let from_middle = format!("{AMOUNT}{middle}({AMOUNT}{small})?");
     format!("({AMOUNT}{large}({from_middle})?|{from_middle}|{AMOUNT}{small})")
 }
 
-/// Eight groups, or at most seven around a `::`.
+/// Matches eight groups, or at most seven around a `::`.
 fn ipv6() -> String {
     let group = format!("{HEX}{{1,4}}");
     let groups = |min: usize, max: usize| match (min, max) {
@@ -98,6 +98,7 @@ fn ipv6() -> String {
     short.chain([groups(8, 8)]).collect::<Vec<_>>().join("|")
 }
 
+/// Matches one character of a URI: a plain one, one of `more`, or a percent escape.
 fn character(more: &str) -> String {
     format!("([{PLAIN}{more}]|%{HEX}{HEX})")
 }
@@ -124,7 +125,8 @@ fn query_and_fragment() -> String {
     format!(r"(\?{0}*)?(#{0}*)?", character(":@/?"))
 }
 
-/// No regular language holds every valid pattern. This has those with groups up to two deep.
+/// Matches valid patterns whose groups nest at most two deep, since no regular language holds every
+/// valid pattern.
 fn regex() -> String {
     const ESCAPE: &str = r"\\[dDwWsSnrt.*+?()\[\]{}|^$\\/]";
     let class = format!(r"\[\^?([^\[\]\\^-]|a-z|A-Z|0-9|a-f|A-F|1-9|{ESCAPE})+-?\]");

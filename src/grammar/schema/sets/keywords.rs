@@ -16,7 +16,8 @@ use crate::json::schema::is_assertion;
 const TYPES: [&str; 7] = ["null", "boolean", "integer", "number", "string", "array", "object"];
 /// Keywords whose meaning depends on how a validator came to them.
 const DYNAMIC: [&str; 2] = ["$dynamicRef", "$recursiveRef"];
-/// Beside these, `unevaluatedProperties` and `unevaluatedItems` are not simply the additional ones.
+/// Keywords that evaluate members themselves. Beside one of them, `unevaluatedProperties` and
+/// `unevaluatedItems` no longer mean the same as `additionalProperties` and `items`.
 const EVALUATING: [&str; 7] =
     ["$ref", "allOf", "anyOf", "oneOf", "if", "dependentSchemas", "contains"];
 
@@ -26,7 +27,7 @@ impl<'a> Sets<'a> {
         self.fail(Code::InvalidGrammar, place, &message)
     }
 
-    /// An error, unless the schema's `x-guidance` asks for leniency.
+    /// Refuses a keyword that cannot be enforced, unless the schema's `x-guidance` is lenient.
     pub fn cannot_enforce(&self, place: Place, what: &str) -> Result<()> {
         match self.leniency {
             Leniency::Anything => Ok(()),
@@ -87,7 +88,7 @@ impl<'a> Sets<'a> {
         }
     }
 
-    /// The target of a schema that asks for nothing else, unless that is the schema itself.
+    /// Returns the target of a schema whose only assertion is a `$ref` to another schema.
     pub fn bare_reference(&self, place: Place) -> Option<Place> {
         let reference = self.document.json(self.document.member(place, "$ref")?).as_str()?;
         let mut keys = self.document.json(place).members().iter().map(|member| &*member.0);
@@ -95,6 +96,7 @@ impl<'a> Sets<'a> {
         target.filter(|_| keys.all(|key| key == "$ref" || !is_assertion(key)))
     }
 
+    /// Evaluates the schema at `place` to a union of shapes.
     pub fn read(&mut self, place: Place) -> Result<Shapes<'a>> {
         let Json::Object(members) = self.document.json(place) else {
             return Err(self.expected(place, "a schema, which is an object or a boolean"));
@@ -124,7 +126,7 @@ impl<'a> Sets<'a> {
         Ok(shapes)
     }
 
-    /// OpenAPI's way to allow null.
+    /// Whether the schema has `nullable: true`, which is OpenAPI's way to allow null.
     fn is_nullable(&self, place: Place) -> bool {
         self.document.json(place).get("nullable") == Some(&Json::Bool(true))
     }
@@ -133,6 +135,7 @@ impl<'a> Sets<'a> {
         ["enum", "const"].iter().any(|keyword| self.document.member(place, keyword).is_some())
     }
 
+    /// Returns the shapes that `type` allows, each narrowed by the keywords for its type.
     fn read_types(&mut self, place: Place) -> Result<Shapes<'a>> {
         let is_about_a_type = |key: &str| is_assertion(key) && !EVALUATING[..4].contains(&key);
         if !self.document.json(place).members().iter().any(|member| is_about_a_type(&member.0)) {
@@ -165,6 +168,7 @@ impl<'a> Sets<'a> {
         Ok(shapes.into())
     }
 
+    /// Returns the shape that holds only the JSON value at `place`.
     pub fn constant(&mut self, place: Place) -> Result<Shape<'a>> {
         let members = self.document.children(place).map(|at| self.term(Term::Constant(at)));
         let members: Vec<Set> = members.collect();
@@ -219,7 +223,7 @@ impl<'a> Sets<'a> {
                 let options = self.items(at)?.into_iter().map(|at| self.shapes_at(at));
                 let mut options = options.collect::<Result<Vec<_>>>()?;
                 if keyword == "oneOf" && self.leniency == Leniency::None {
-                    options = self.each_alone(&options)?;
+                    options = self.make_exclusive(&options)?;
                 }
                 self.union(&options)?
             }
@@ -231,8 +235,8 @@ impl<'a> Sets<'a> {
         self.intersect(&shapes, &demand)
     }
 
-    /// Takes from each option what another one has too.
-    fn each_alone(&mut self, options: &[Shapes<'a>]) -> Result<Vec<Shapes<'a>>> {
+    /// Subtracts all the other options from each one, since `oneOf` allows only one match.
+    fn make_exclusive(&mut self, options: &[Shapes<'a>]) -> Result<Vec<Shapes<'a>>> {
         let mut alone = options.to_vec();
         for (index, option) in alone.iter_mut().enumerate() {
             for other in options[..index].iter().chain(&options[index + 1..]) {
@@ -242,7 +246,8 @@ impl<'a> Sets<'a> {
         Ok(alone)
     }
 
-    /// The keywords that only take away. They come last, so that they do not reorder properties.
+    /// Applies `not`, `if` and the dependency keywords. They come last, so that they do not reorder
+    /// properties.
     fn apply_conditions(&mut self, mut shapes: Shapes<'a>, place: Place) -> Result<Shapes<'a>> {
         if self.leniency == Leniency::Anything {
             return Ok(shapes);
@@ -270,7 +275,7 @@ impl<'a> Sets<'a> {
         Ok(shapes)
     }
 
-    /// An object with `key` must meet `demand`, which is a schema or a list of keys.
+    /// Requires an object that has `key` to meet the schema, or to have the keys, given at `at`.
     fn apply_dependency(
         &mut self,
         shapes: &Shapes<'a>,

@@ -1,7 +1,8 @@
-//! Sets of JSON values, and their algebra.
+//! Sets of JSON values, with intersection and difference.
 //!
-//! A set is only a term until its shapes are asked for. Terms are shared, so a recursive schema has
-//! finitely many, and asking goes no deeper than the keywords that apply to one and the same value.
+//! A set stays an unevaluated term until its shapes are asked for. Terms are interned, so a
+//! recursive schema has finitely many. Evaluation follows only the keywords that apply to the same
+//! value, and leaves the sets of its members as terms.
 
 pub(super) mod arrays;
 pub(super) mod document;
@@ -37,46 +38,52 @@ pub(crate) enum Leniency {
     Anything,
 }
 
-const MOST_DEPTH: usize = 200;
-const MOST_STEPS: usize = 2_000_000;
+const MAX_DEPTH: usize = 200;
+const MAX_STEPS: usize = 2_000_000;
 /// How far into their members two sets are compared, to show that they share no value.
 const COMPARED_DEPTH: usize = 4;
 
+/// A set of JSON values, as the index of its [`Term`] in [`Sets`].
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Set(usize);
 
 pub(crate) const ANY_VALUE: Set = Set(0);
 pub(crate) const NO_VALUE: Set = Set(1);
 
+/// The unevaluated definition of a set.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Term {
     Schema(Place),
-    /// The value that stands at a place.
+    /// The set that holds only the JSON value at this place.
     Constant(Place),
-    /// In order, since that becomes the order of properties.
+    /// An intersection. Its parts keep their order, which becomes the order of properties.
     All(Vec<Set>),
     Not(Set),
 }
 
-/// A type whose sets are closed under intersection.
-pub(crate) trait Kind<'a>: Sized {
+/// A set of values of one JSON type, in a form that is closed under intersection.
+pub(crate) trait TypedSet<'a>: Sized {
     fn and(&self, other: &Self, sets: &mut Sets<'a>) -> Result<Self>;
 
-    /// May say no though they are, looking `depth` levels into their members.
+    /// Tries to prove that the sets share no value, looking `depth` levels into their members.
+    /// False means only that no proof was found.
     fn are_disjoint(&self, other: &Self, sets: &mut Sets<'a>, depth: usize) -> Result<bool>;
 
-    /// Whether this has every value of the type.
-    fn is_whole(&self) -> bool;
+    /// Whether the set holds every value of its type.
+    fn is_universal(&self) -> bool;
 }
 
+/// Owns the sets of one schema, caches their shapes and limits the work spent on them.
 pub(crate) struct Sets<'a> {
     pub document: Document<'a>,
     pub leniency: Leniency,
+    /// The compiled patterns, keyed by their source.
     pub patterns: HashMap<String, Rc<Pattern>>,
     terms: IndexSet<Term>,
-    /// None while they are being worked out.
+    /// The shapes of each evaluated set. None marks an evaluation in progress, to detect cycles.
     shapes: HashMap<Set, Option<Shapes<'a>>>,
     emptiness: HashMap<(Set, usize), bool>,
+    /// The shapes of `ANY_VALUE`, which are recognized by address to skip needless work.
     pub any_shapes: Shapes<'a>,
     depth: usize,
     steps: usize,
@@ -114,7 +121,7 @@ impl<'a> Sets<'a> {
         Error::new(code, format!("at {}: {what}", self.document.path(place)))
     }
 
-    /// Says where a set was written, unless the error has its place already.
+    /// Prefixes an error with the path of the set's schema, unless it has a path already.
     pub fn locate(&self, set: Set, error: Error) -> Error {
         match &self.terms[set.0] {
             _ if error.to_string().starts_with("at #") => error,
@@ -126,12 +133,13 @@ impl<'a> Sets<'a> {
         }
     }
 
+    /// Charges `steps` to the work budget, and fails once that is used up.
     pub fn spend(&mut self, steps: usize) -> Result<()> {
         self.steps = self.steps.saturating_add(steps);
-        if self.steps <= MOST_STEPS {
+        if self.steps <= MAX_STEPS {
             return Ok(());
         }
-        let message = format!("its keywords combine past the limit of {MOST_STEPS} steps");
+        let message = format!("its keywords combine past the limit of {MAX_STEPS} steps");
         Err(Error::new(Code::LimitExceeded, message))
     }
 
@@ -154,6 +162,7 @@ impl<'a> Sets<'a> {
         self.term(Term::Schema(place))
     }
 
+    /// Returns the intersection of `sets`, without evaluating it.
     pub fn all(&mut self, sets: impl IntoIterator<Item = Set>) -> Set {
         let mut parts = IndexSet::new();
         for set in sets {
@@ -174,6 +183,7 @@ impl<'a> Sets<'a> {
         if let Term::Not(inner) = self.terms[set.0] { inner } else { self.term(Term::Not(set)) }
     }
 
+    /// Evaluates a set to a union of shapes, and caches the result.
     pub fn shapes(&mut self, set: Set) -> Result<Shapes<'a>> {
         let fault = match self.shapes.get(&set) {
             Some(Some(shapes)) => return Ok(shapes.clone()),
@@ -181,14 +191,14 @@ impl<'a> Sets<'a> {
                 Code::InvalidGrammar,
                 "$ref leads back here with no object or array in between",
             ),
-            None if self.depth == MOST_DEPTH => Error::new(
+            None if self.depth == MAX_DEPTH => Error::new(
                 Code::LimitExceeded,
-                format!("$ref, allOf and their like nest past the limit of {MOST_DEPTH} levels"),
+                format!("$ref, allOf and their like nest past the limit of {MAX_DEPTH} levels"),
             ),
             None => {
                 self.shapes.insert(set, None);
                 self.depth += 1;
-                let shapes = self.work_out(set);
+                let shapes = self.evaluate(set);
                 self.depth -= 1;
                 self.shapes.remove(&set);
                 self.shapes.extend(shapes.as_ref().ok().map(|found| (set, Some(found.clone()))));
@@ -198,7 +208,7 @@ impl<'a> Sets<'a> {
         Err(self.locate(set, fault))
     }
 
-    fn work_out(&mut self, set: Set) -> Result<Shapes<'a>> {
+    fn evaluate(&mut self, set: Set) -> Result<Shapes<'a>> {
         self.spend(1)?;
         let any = self.any_shapes.clone();
         match self.terms[set.0].clone() {
@@ -215,7 +225,8 @@ impl<'a> Sets<'a> {
         }
     }
 
-    /// May say no though it is. That covers a set that is still being worked out.
+    /// Tries to prove a set empty, looking `depth` levels into its members. Returns false if there
+    /// is no proof, as for a set that is still being evaluated.
     pub fn is_empty(&mut self, set: Set, depth: usize) -> bool {
         let Some(depth) = depth.checked_sub(1) else { return set == NO_VALUE };
         if let Some(&is_empty) = self.emptiness.get(&(set, depth)) {
@@ -274,9 +285,13 @@ impl<'a> Sets<'a> {
         })
     }
 
-    fn both<T: Kind<'a>>(&mut self, a: &Except<T>, b: &Except<T>) -> Result<Option<Rc<Except<T>>>> {
+    fn both<T: TypedSet<'a>>(
+        &mut self,
+        a: &Except<T>,
+        b: &Except<T>,
+    ) -> Result<Option<Rc<Except<T>>>> {
         self.spend(1 + a.excluded.len() + b.excluded.len())?;
-        // Only what is plain at once, since this must not fault on a member that no value reaches.
+        // The depth is 0 so that a member which no value reaches is not evaluated.
         if a.base.are_disjoint(&b.base, self, 0)? {
             return Ok(None);
         }
@@ -313,14 +328,15 @@ impl<'a> Sets<'a> {
                 let b = Except::all_of(Strings::only(text));
                 rest.extend(self.without(a, &b)?.into_iter().map(String));
             }
-            // What is left is one value, or is untouched.
+            // Here `from` is a single value or does not overlap `taken`, so it is kept or dropped
+            // whole.
             _ => rest.extend(self.intersect_shapes(&from, taken)?.is_none().then_some(from)),
         }
         Ok(())
     }
 
-    /// `a - (b - e)` is `(a - b)` together with `a & b & e`.
-    fn without<T: Kind<'a>>(
+    /// Subtracts `b` from `a`, by the identity `a - (b - e) = (a - b) | (a & b & e)`.
+    fn without<T: TypedSet<'a>>(
         &mut self,
         a: &Rc<Except<T>>,
         b: &Except<T>,
@@ -330,7 +346,7 @@ impl<'a> Sets<'a> {
             return Ok(vec![a.clone()]);
         }
         let mut parts = Vec::new();
-        if !b.base.is_whole() {
+        if !b.base.is_universal() {
             let excluded = a.excluded.iter().chain([&b.base]).cloned().collect();
             parts.push(Rc::new(Except { base: a.base.clone(), excluded }));
         }
@@ -344,13 +360,13 @@ impl<'a> Sets<'a> {
         Ok(parts)
     }
 
-    pub fn are_disjoint<T: Kind<'a>>(&mut self, a: &T, b: &T) -> Result<bool> {
+    pub fn are_disjoint<T: TypedSet<'a>>(&mut self, a: &T, b: &T) -> Result<bool> {
         self.spend(1)?;
         a.are_disjoint(b, self, COMPARED_DEPTH)
     }
 
-    /// The excluded sets that may take something from the base.
-    pub fn overlapping<T: Kind<'a>>(&mut self, set: &Except<T>) -> Result<Vec<Rc<T>>> {
+    /// Returns the excluded sets that may overlap the base, without duplicates.
+    pub fn overlapping<T: TypedSet<'a>>(&mut self, set: &Except<T>) -> Result<Vec<Rc<T>>> {
         let mut found: Vec<Rc<T>> = Vec::new();
         for excluded in &set.excluded {
             let is_new = !found.iter().any(|other| Rc::ptr_eq(other, excluded));

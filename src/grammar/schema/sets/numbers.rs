@@ -6,21 +6,22 @@ use llguidance::derivre::RegexAst;
 
 use super::document::Place;
 use super::shape::Except;
-use super::{Kind, Sets};
+use super::{Sets, TypedSet};
 use crate::error::Result;
 use crate::grammar::regexes::{NO_TEXT, Regex, Regexes};
 use crate::json::Json;
 
 /// Left unbounded, a weak model writes digits until the length limit.
-const MOST_DIGITS: usize = 40;
+const MAX_DIGITS: usize = 40;
 const WHOLE: &str = "(0|[1-9][0-9]*)";
 const FRACTION: &str = r"(\.[0-9]+)?";
-/// Even after `MOST_DIGITS` digits, a double holds the number.
+/// An exponent small enough that a double holds the number even after `MAX_DIGITS` digits.
 const EXPONENT: &str = r"[eE](-[0-9]+|\+?0*([0-9]{1,2}|1[0-9]{2}|2[0-5][0-9]))";
-/// The same after a single digit.
+/// The larger exponents that a double holds if only one digit precedes the point.
 const LARGE_EXPONENT: &str = r"[eE]\+?0*(2[6-9][0-9]|30[0-7])";
 
-/// Without leading or trailing zeros, but for a `whole` of "0". Zero is not negative.
+/// An exact decimal number. It has no leading or trailing zeros, except for a `whole` of "0", and
+/// zero is never negative.
 #[derive(Clone, PartialEq, Eq)]
 struct Decimal {
     is_negative: bool,
@@ -63,15 +64,16 @@ impl Decimal {
         format!("{}{point}{}", self.whole, self.fraction)
     }
 
-    /// The spellings of this size, without a sign.
-    fn same_size(&self, regexes: &mut Regexes) -> Regex {
+    /// Matches the unsigned spellings of this number's magnitude.
+    fn same_magnitude(&self, regexes: &mut Regexes) -> Regex {
         let zeros = if self.fraction.is_empty() { r"(\.0+)?" } else { "0*" };
         let parts = [regexes.literal(&self.digits()), regexes.known(zeros)];
         regexes.sequence(&parts)
     }
 
-    /// The larger sizes: those with a longer whole part, or a higher digit at the first difference.
-    fn larger_sizes(&self, regexes: &mut Regexes) -> Regex {
+    /// Matches the unsigned spellings of larger magnitudes, which have a longer whole part or a
+    /// higher digit at the first difference.
+    fn larger_magnitudes(&self, regexes: &mut Regexes) -> Regex {
         let after_all = if self.fraction.is_empty() { r"\.0*[1-9][0-9]*" } else { "0*[1-9][0-9]*" };
         let mut larger = regexes.known(after_all);
         for (index, digit) in self.digits().char_indices().rev() {
@@ -120,7 +122,8 @@ impl Bound {
         })
     }
 
-    /// The next double inside an exclusive bound. A decimal between the two would parse as the bound.
+    /// Tightens a nonzero exclusive bound to the next double inside it, because a decimal between
+    /// the two could parse as the bound itself.
     fn as_a_double(&self) -> Option<Self> {
         let size: f64 = self
             .value
@@ -137,12 +140,14 @@ impl Bound {
         })
     }
 
-    /// Every spelling without an exponent.
+    /// Matches every number within the bound that is written without an exponent.
     fn spellings(&self, regexes: &mut Regexes) -> Regex {
         let sizes = regexes.known(&format!("{WHOLE}{FRACTION}"));
-        let (same, larger) = (self.value.same_size(regexes), self.value.larger_sizes(regexes));
+        let (same, larger) =
+            (self.value.same_magnitude(regexes), self.value.larger_magnitudes(regexes));
         let not_smaller = regexes.any_of(&[same, larger]);
-        // Sizes are signed so that the bound's own side is the positive one.
+        // An upper bound is the mirror image of a lower one. `ahead` holds the allowed magnitudes
+        // with the sign that the bound opens towards, and `behind` those with the other sign.
         let is_mirrored = self.side == Ordering::Less;
         let lies_ahead = self.value.is_negative == is_mirrored || self.value.is_zero();
         let (ahead, behind) = match (lies_ahead, self.is_exclusive) {
@@ -158,7 +163,7 @@ impl Bound {
     }
 }
 
-/// `digits / 10^decimals`.
+/// A value of `multipleOf`, which equals `digits / 10^decimals`.
 #[derive(Clone, Copy)]
 struct Divisor {
     digits: u32,
@@ -168,7 +173,8 @@ struct Divisor {
 impl Divisor {
     fn spellings(self, regexes: &mut Regexes) -> Regex {
         // The engine wants every decimal written, so each shorter spelling gets its own divisor.
-        let (mut digits, mut spellings) = (self.digits, Vec::new());
+        let mut digits = self.digits;
+        let mut spellings = Vec::new();
         for decimals in (0..=self.decimals).rev() {
             spellings.push(match digits {
                 0 => regexes.literal("0"),
@@ -253,7 +259,7 @@ impl Numbers {
         (min == max).then(|| format!("{sign}{}", min.digits()))
     }
 
-    /// Every spelling without an exponent, such as 2, 2.0 and 2.00.
+    /// Matches every spelling of these numbers that has no exponent, such as 2, 2.0 and 2.00.
     fn all_spellings(&self, regexes: &mut Regexes) -> Regex {
         let fraction = if self.is_integer { r"(\.0+)?" } else { FRACTION };
         let mut demands = vec![regexes.known(&format!("-?{WHOLE}{fraction}"))];
@@ -270,7 +276,8 @@ impl Numbers {
         regexes.all_of(&demands)
     }
 
-    /// The spellings that a model may use, of those that have the right value.
+    /// Matches the spellings that a model may use. The caller intersects this with `all_spellings`,
+    /// which checks the value.
     fn style(&self, regexes: &mut Regexes) -> Regex {
         if let Some(only) = self.only_value() {
             return regexes.literal(&only);
@@ -297,7 +304,7 @@ impl Numbers {
     }
 }
 
-impl<'a> Kind<'a> for Numbers {
+impl<'a> TypedSet<'a> for Numbers {
     fn and(&self, other: &Self, _: &mut Sets<'a>) -> Result<Self> {
         Ok(Self {
             min: Bound::tighter(self.min.clone(), other.min.clone()),
@@ -318,13 +325,13 @@ impl<'a> Kind<'a> for Numbers {
         })
     }
 
-    fn is_whole(&self) -> bool {
+    fn is_universal(&self) -> bool {
         self.bounds().next().is_none() && !self.is_integer && self.divisors.is_empty()
     }
 }
 
 impl Except<Numbers> {
-    /// If the set is plainly one number.
+    /// Returns the number's spelling, if the bounds alone show that the set holds exactly one.
     pub fn only_spelling(&self) -> Option<String> {
         let is_plain = self.excluded.is_empty() && self.base.divisors.is_empty();
         let is_closed = self.base.bounds().all(|bound| !bound.is_exclusive);
@@ -333,7 +340,7 @@ impl Except<Numbers> {
     }
 
     pub fn spellings(&self, regexes: &mut Regexes) -> Result<Regex> {
-        let mut spellings = if self.base.is_whole() && self.excluded.is_empty() {
+        let mut spellings = if self.base.is_universal() && self.excluded.is_empty() {
             regexes.known(&format!(
                 "-?({WHOLE}{FRACTION}({EXPONENT})?|[0-9]{FRACTION}{LARGE_EXPONENT})"
             ))
@@ -350,7 +357,7 @@ impl Except<Numbers> {
         };
         let needed = longest(|value| value.whole.len()) + longest(|value| value.fraction.len()) + 1;
         let short =
-            regexes.known(&format!("([-+.eE]{{0,2}}[0-9]){{1,{}}}", needed.max(MOST_DIGITS)));
+            regexes.known(&format!("([-+.eE]{{0,2}}[0-9]){{1,{}}}", needed.max(MAX_DIGITS)));
         let spellings = regexes.all_of(&[spellings, short]);
         regexes.check().map(|()| spellings)
     }

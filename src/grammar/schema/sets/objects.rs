@@ -5,18 +5,18 @@ use indexmap::{IndexMap, IndexSet};
 use super::document::Place;
 use super::shape::{Counts, Except, Shape, Shapes};
 use super::strings::Strings;
-use super::{ANY_VALUE, Kind, NO_VALUE, Set, Sets};
+use super::{ANY_VALUE, NO_VALUE, Set, Sets, TypedSet};
 use crate::error::Result;
 use crate::grammar::regexes::{Regex, Regexes};
 
-/// Up to so many keys, an object whose `propertyNames` names each of them is made to end after all.
-pub(crate) const MOST_NAMED_KEYS: usize = 64;
+/// If `propertyNames` lists at most this many keys, their count also limits the object's size.
+pub(crate) const MAX_NAMED_KEYS: usize = 64;
 
-/// The keys that are among some strings, or those that are not.
+/// A set of keys: those in `strings`, or all the others if `is_complement` is set.
 #[derive(Clone)]
 pub(crate) struct Keys<'a> {
     pub strings: Shapes<'a>,
-    pub are_others: bool,
+    pub is_complement: bool,
 }
 
 impl Keys<'_> {
@@ -26,16 +26,17 @@ impl Keys<'_> {
             Shape::String(strings) => strings.contains(key),
             _ => false,
         };
-        self.strings.iter().any(has_key) != self.are_others
+        self.strings.iter().any(has_key) != self.is_complement
     }
 
     pub fn opposite(&self) -> Self {
-        Self { strings: self.strings.clone(), are_others: !self.are_others }
+        Self { strings: self.strings.clone(), is_complement: !self.is_complement }
     }
 
-    /// The keys that are in each of `all`, and not `listed`.
+    /// Matches the keys that are in every set of `all` and are not `listed`.
     pub fn language(all: &[Self], listed: &[&str], regexes: &mut Regexes) -> Result<Regex> {
-        let (any, listed) = (regexes.any_text(0, None), regexes.words(listed.to_vec()));
+        let any = regexes.any_text(0, None);
+        let listed = regexes.words(listed.to_vec());
         let mut language = regexes.except(any, listed);
         for keys in all {
             let mut options = Vec::new();
@@ -47,7 +48,7 @@ impl Keys<'_> {
                 }
             }
             let strings = regexes.any_of(&options);
-            language = match keys.are_others {
+            language = match keys.is_complement {
                 true => regexes.except(language, strings),
                 false => regexes.all_of(&[language, strings]),
             };
@@ -56,17 +57,20 @@ impl Keys<'_> {
     }
 }
 
+/// The objects that meet a schema's object keywords.
 #[derive(Clone, Default)]
 pub(crate) struct Objects<'a> {
+    /// The set of values for each key of `properties`, in the schema's order.
     pub listed: IndexMap<&'a str, Set>,
     pub required: IndexSet<&'a str>,
-    /// A key that is not listed must have a value of each entry that it is among.
+    /// The value of an unlisted key must be in the set of every entry that contains the key.
     pub unlisted: Vec<(Keys<'a>, Set)>,
     pub counts: Counts,
-    /// Some schema of these objects has the keyword `properties`.
+    /// Whether any of the intersected schemas has the keyword `properties`.
     lists_properties: bool,
-    /// Some schema of them says what other keys may be, if only that they may be anything.
-    speaks_of_others: bool,
+    /// Whether any of the intersected schemas has a keyword for unlisted keys, even a permissive
+    /// one.
+    mentions_unlisted_keys: bool,
 }
 
 impl<'a> Objects<'a> {
@@ -79,30 +83,31 @@ impl<'a> Objects<'a> {
     }
 
     pub fn only(listed: IndexMap<&'a str, Set>) -> Self {
-        let unlisted = vec![(Keys { strings: [].into(), are_others: true }, NO_VALUE)];
+        let unlisted = vec![(Keys { strings: [].into(), is_complement: true }, NO_VALUE)];
         Self { required: listed.keys().copied().collect(), listed, unlisted, ..Self::default() }
     }
 
     pub fn read(sets: &mut Sets<'a>, place: Place) -> Result<Self> {
-        let (mut objects, mut patterns) = (Self::default(), Vec::new());
+        let mut objects = Self::default();
+        let mut patterns = Vec::new();
         for (source, at) in sets.entries(place, "patternProperties")? {
             let keys = Shape::String(Except::all_of(Strings::matching(sets.pattern(source, at)?)));
             patterns.push(keys.clone());
-            let keys = Keys { strings: [keys].into(), are_others: false };
+            let keys = Keys { strings: [keys].into(), is_complement: false };
             objects.unlisted.push((keys, sets.schema(at)));
         }
-        let mut most_keys = None;
+        let mut max_keys = None;
         if let Some(names) = sets.subschema(place, "propertyNames") {
             let strings = sets.shapes(names)?;
-            // Otherwise a comma after the last of them would lead only to a repeat.
-            if strings.len() <= MOST_NAMED_KEYS
+            // Without a limit, a comma after the last possible key could lead only to a duplicate.
+            if strings.len() <= MAX_NAMED_KEYS
                 && strings.iter().all(|shape| matches!(shape, Shape::Text(_)))
             {
-                most_keys = Some(strings.len() as u32);
+                max_keys = Some(strings.len() as u32);
             }
-            let is_free = |shape: &Shape<'a>| matches!(shape, Shape::String(all) if all.base.is_whole() && all.excluded.is_empty());
+            let is_free = |shape: &Shape<'a>| matches!(shape, Shape::String(all) if all.base.is_universal() && all.excluded.is_empty());
             if !strings.iter().any(is_free) {
-                objects.unlisted.push((Keys { strings, are_others: true }, NO_VALUE));
+                objects.unlisted.push((Keys { strings, is_complement: true }, NO_VALUE));
             }
         }
         for (key, at) in sets.entries(place, "properties")? {
@@ -111,10 +116,10 @@ impl<'a> Objects<'a> {
         }
         let others = sets.others(place, "additionalProperties", "unevaluatedProperties")?;
         if others != ANY_VALUE {
-            objects.unlisted.push((Keys { strings: patterns.into(), are_others: true }, others));
+            objects.unlisted.push((Keys { strings: patterns.into(), is_complement: true }, others));
         }
         objects.lists_properties = sets.document.member(place, "properties").is_some();
-        objects.speaks_of_others =
+        objects.mentions_unlisted_keys =
             ["additionalProperties", "unevaluatedProperties", "patternProperties", "propertyNames"]
                 .into_iter()
                 .any(|keyword| sets.document.member(place, keyword).is_some());
@@ -124,7 +129,7 @@ impl<'a> Objects<'a> {
         }
         objects.counts = sets
             .counts(place, ["minProperties", "maxProperties"])?
-            .and(Counts { min: 0, max: most_keys });
+            .and(Counts { min: 0, max: max_keys });
         Ok(objects)
     }
 
@@ -141,16 +146,17 @@ impl<'a> Objects<'a> {
         sets.all(values)
     }
 
-    /// These objects without keys that no schema of theirs names, if all are silent on such keys.
+    /// Returns these objects with unnamed keys forbidden, if their schemas list properties, say
+    /// nothing about other keys, and name enough keys for `minProperties`.
     pub fn closed(&self) -> Option<Self> {
-        if !self.lists_properties || self.speaks_of_others {
+        if !self.lists_properties || self.mentions_unlisted_keys {
             return None;
         }
         let mut closed = self.clone();
         for key in &self.required {
             closed.listed.entry(key).or_insert(ANY_VALUE);
         }
-        closed.unlisted.push((Keys { strings: [].into(), are_others: true }, NO_VALUE));
+        closed.unlisted.push((Keys { strings: [].into(), is_complement: true }, NO_VALUE));
         (self.unlisted.is_empty() && self.counts.min as usize <= closed.listed.len())
             .then_some(closed)
     }
@@ -160,7 +166,7 @@ impl<'a> Objects<'a> {
     }
 }
 
-impl<'a> Kind<'a> for Objects<'a> {
+impl<'a> TypedSet<'a> for Objects<'a> {
     fn and(&self, other: &Self, sets: &mut Sets<'a>) -> Result<Self> {
         sets.spend(self.required.len() + other.required.len())?;
         let keys = self.listed.keys().chain(other.listed.keys());
@@ -170,7 +176,7 @@ impl<'a> Kind<'a> for Objects<'a> {
             unlisted: [&self.unlisted[..], &other.unlisted].concat(),
             counts: self.counts.and(other.counts),
             lists_properties: self.lists_properties || other.lists_properties,
-            speaks_of_others: self.speaks_of_others || other.speaks_of_others,
+            mentions_unlisted_keys: self.mentions_unlisted_keys || other.mentions_unlisted_keys,
         })
     }
 
@@ -183,7 +189,7 @@ impl<'a> Kind<'a> for Objects<'a> {
             || self.required.iter().chain(&other.required).any(is_impossible))
     }
 
-    fn is_whole(&self) -> bool {
+    fn is_universal(&self) -> bool {
         self.named_keys().next().is_none()
             && self.unlisted.is_empty()
             && self.counts == Counts::default()

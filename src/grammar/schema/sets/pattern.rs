@@ -16,22 +16,24 @@ use crate::grammar::regexes::{
     EMPTY_TEXT, Ends, NO_TEXT, Regex, Regexes, syntax_error, with_ascii_classes,
 };
 
-/// The parser has no look-ahead, so each is renamed to a group whose name begins like this.
+/// The prefixes of the named groups that stand in for look-aheads, which the parser rejects.
 const AHEAD: &str = "__ahead";
 const NOT_AHEAD: &str = "__not_ahead";
-const MOST_LOOK_AHEADS: usize = 64;
-/// Each doubles the lexer's states, since their matches may come in any order.
-const MOST_SEARCHES: usize = 6;
-const MOST_COST: u64 = 1_000_000;
+const MAX_LOOK_AHEADS: usize = 64;
+/// Each search through the text doubles the lexer's states, since matches may come in any order.
+const MAX_SEARCHES: usize = 6;
+const MAX_COST: u64 = 1_000_000;
 
+/// A parsed `pattern`, with an automaton for testing constants and keys against it.
 pub(crate) struct Pattern {
     hir: Hir,
     automaton: RefCell<derivre::Regex>,
 }
 
-/// What may be left of the text.
+/// The language of the text that remains from some point of a pattern on. `^` matches only if
+/// nothing has been consumed, so that case (`at_start`) is kept apart from the other (`later`).
 #[derive(Clone, Copy, PartialEq)]
-struct Rest {
+struct Remainder {
     at_start: Regex,
     later: Regex,
 }
@@ -42,7 +44,7 @@ fn refuse(what: &str) -> Error {
 
 fn parse(pattern: &str) -> Result<Hir> {
     let mut source = with_ascii_classes(pattern);
-    for count in 0..=MOST_LOOK_AHEADS {
+    for count in 0..=MAX_LOOK_AHEADS {
         let fault = match regex_syntax::parse(&source) {
             Ok(hir) => return Ok(hir),
             Err(fault) => fault,
@@ -53,7 +55,7 @@ fn parse(pattern: &str) -> Result<Hir> {
             {
                 fault.span().start.offset..fault.span().end.offset
             }
-            // The text as it was written has the right columns.
+            // The original pattern is parsed again so that the error's column matches it.
             _ if count == 0 => {
                 return Err(syntax_error(&regex_syntax::parse(pattern).err().unwrap_or(fault)));
             }
@@ -66,7 +68,7 @@ fn parse(pattern: &str) -> Result<Hir> {
         };
         source.replace_range(span, &format!("(?<{name}{count}>"));
     }
-    let message = format!("it is past the limit of {MOST_LOOK_AHEADS} look-aheads");
+    let message = format!("it is past the limit of {MAX_LOOK_AHEADS} look-aheads");
     Err(Error::new(Code::LimitExceeded, message))
 }
 
@@ -75,7 +77,7 @@ fn is_group(hir: &Hir, prefix: &str) -> bool {
     group.name.as_ref().is_some_and(|name| name.starts_with(prefix))
 }
 
-/// Whether it has neither anchor nor look-ahead.
+/// Whether `hir` has neither an anchor nor a look-ahead.
 fn is_plain(hir: &Hir) -> bool {
     let looks = matches!(hir.kind(), HirKind::Look(_));
     !(looks || is_group(hir, AHEAD) || is_group(hir, NOT_AHEAD))
@@ -87,7 +89,8 @@ fn has_open_repeat(hir: &Hir) -> bool {
         || hir.kind().subs().iter().any(has_open_repeat)
 }
 
-/// The look-aheads that search the rest of the text, such as `(?=.*a)`. Alternatives do not add up.
+/// Counts the look-aheads that search the rest of the text, such as `(?=.*a)`. Of several
+/// alternatives, only the one with the most counts.
 fn searches(hir: &Hir) -> usize {
     let inner = hir.kind().subs().iter().map(searches);
     let inner = if matches!(hir.kind(), HirKind::Alternation(_)) {
@@ -104,16 +107,16 @@ pub(crate) fn check_searches(patterns: &[Rc<Pattern>]) -> Result<()> {
         |pattern: &&Rc<Pattern>| pattern.hir.properties().look_set_prefix().contains(Look::Start);
     let unanchored = patterns.len() - patterns.iter().filter(is_anchored).count();
     let look_aheads: usize = patterns.iter().map(|pattern| searches(&pattern.hir)).sum();
-    if look_aheads + if unanchored > 1 { unanchored } else { 0 } <= MOST_SEARCHES {
+    if look_aheads + if unanchored > 1 { unanchored } else { 0 } <= MAX_SEARCHES {
         return Ok(());
     }
     let message = format!(
-        "it is past the limit of {MOST_SEARCHES} look-aheads or patterns that each search the whole text"
+        "it is past the limit of {MAX_SEARCHES} look-aheads or patterns that each search the whole text"
     );
     Err(Error::new(Code::LimitExceeded, message))
 }
 
-impl Rest {
+impl Remainder {
     fn everywhere(regex: Regex) -> Self {
         Self { at_start: regex, later: regex }
     }
@@ -132,6 +135,7 @@ impl Rest {
         Self { at_start: regexes.any_of(&[self.at_start, moved_on]), later }
     }
 
+    /// Returns the language of a match of `hir` followed by this remainder.
     fn after(self, hir: &Hir, regexes: &mut Regexes) -> Result<Self> {
         regexes.check()?;
         if is_plain(hir) {
@@ -174,17 +178,18 @@ impl Rest {
 fn language(hir: &Hir, regexes: &mut Regexes) -> Result<Regex> {
     let any_text = regexes.any_text(0, None);
     regexes.is_for_json = true;
-    let from_match = Rest::everywhere(any_text).after(hir, regexes);
+    let from_match = Remainder::everywhere(any_text).after(hir, regexes);
     regexes.is_for_json = false;
     Ok(from_match?.after_text(any_text, regexes).at_start)
 }
 
 impl Pattern {
     pub fn new(pattern: &str) -> Result<Self> {
-        let (hir, mut regexes) = (parse(pattern)?, Regexes::default());
+        let hir = parse(pattern)?;
+        let mut regexes = Regexes::default();
         let regex = language(&hir, &mut regexes)?;
-        let automaton = regexes.builder.into_regex_limited(regex, MOST_COST).map_err(|_| {
-            Error::new(Code::LimitExceeded, format!("it is past the limit of {MOST_COST} nodes"))
+        let automaton = regexes.builder.into_regex_limited(regex, MAX_COST).map_err(|_| {
+            Error::new(Code::LimitExceeded, format!("it is past the limit of {MAX_COST} nodes"))
         })?;
         Ok(Self { hir, automaton: RefCell::new(automaton) })
     }

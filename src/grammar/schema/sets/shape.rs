@@ -1,4 +1,4 @@
-//! Sets of values of one type.
+//! Shapes, which are sets of values of one JSON type, and their building blocks.
 
 use std::rc::Rc;
 
@@ -7,7 +7,7 @@ use super::numbers::Numbers;
 use super::objects::Objects;
 use super::strings::Strings;
 
-/// A union.
+/// A union of shapes, which is the evaluated form of a set.
 pub(crate) type Shapes<'a> = Rc<[Shape<'a>]>;
 
 #[derive(Clone)]
@@ -15,7 +15,7 @@ pub(crate) enum Shape<'a> {
     Null,
     Boolean(bool),
     Number(Rc<Except<Numbers>>),
-    /// One string.
+    /// A single string, as `const` and `enum` give.
     Text(&'a str),
     String(Rc<Except<Strings<'a>>>),
     Array(Rc<Except<Arrays>>),
@@ -60,7 +60,7 @@ impl Counts {
         count >= self.min && self.max.is_none_or(|max| count <= max)
     }
 
-    /// From this count up, `contains` gives one answer.
+    /// Returns a count from which `contains` gives the same answer for all larger counts.
     pub fn settled_from(self) -> u32 {
         self.max.map_or(self.min, |max| max + 1)
     }

@@ -1,16 +1,16 @@
-//! Sets of strings.
+//! Sets of strings, as lengths, patterns and formats constrain them.
 
 use std::rc::Rc;
 
 use super::document::Place;
 use super::pattern::{Pattern, check_searches};
 use super::shape::{Counts, Except};
-use super::{Kind, Sets, formats};
+use super::{Sets, TypedSet, formats};
 use crate::error::Result;
 use crate::grammar::regexes::{NO_TEXT, Regex, Regexes};
 
-/// A question to the lexer costs about as much as this many other steps.
-pub(crate) const STEPS_OF_A_QUESTION: usize = 200;
+/// The steps that are charged for building an automaton, to match a pattern or to test emptiness.
+pub(crate) const STEPS_PER_AUTOMATON: usize = 200;
 
 #[derive(Clone, Default)]
 pub(crate) struct Strings<'a> {
@@ -25,7 +25,7 @@ impl<'a> Sets<'a> {
         if let Some(pattern) = self.patterns.get(source) {
             return Ok(pattern.clone());
         }
-        self.spend(STEPS_OF_A_QUESTION)?;
+        self.spend(STEPS_PER_AUTOMATON)?;
         let pattern =
             Pattern::new(source).map_err(|e| self.fail(e.code(), place, &e.to_string()))?;
         Ok(self.patterns.entry(source.to_owned()).or_insert(Rc::new(pattern)).clone())
@@ -59,7 +59,7 @@ impl<'a> Strings<'a> {
         Ok(Self { lengths, patterns, texts: Vec::new() })
     }
 
-    /// Whether the lengths are all that it asks for.
+    /// Whether the set constrains nothing but the length.
     pub fn is_free(&self) -> bool {
         self.patterns.is_empty() && self.texts.is_empty()
     }
@@ -84,7 +84,7 @@ impl<'a> Strings<'a> {
     }
 }
 
-impl<'a> Kind<'a> for Strings<'a> {
+impl<'a> TypedSet<'a> for Strings<'a> {
     fn and(&self, other: &Self, _: &mut Sets<'a>) -> Result<Self> {
         Ok(Self {
             lengths: self.lengths.and(other.lengths),
@@ -97,7 +97,7 @@ impl<'a> Kind<'a> for Strings<'a> {
         Ok(self.lengths.and(other.lengths).is_empty())
     }
 
-    fn is_whole(&self) -> bool {
+    fn is_universal(&self) -> bool {
         self.is_free() && self.lengths == Counts::default()
     }
 }
@@ -107,11 +107,12 @@ impl Except<Strings<'_>> {
         self.base.contains(text) && !self.excluded.iter().any(|excluded| excluded.contains(text))
     }
 
-    /// Of characters, which have yet to be escaped.
+    /// Matches these strings as they are before JSON escaping.
     pub fn language(&self, regexes: &mut Regexes) -> Result<Regex> {
         let excluded = self.excluded.iter().map(|excluded| excluded.language(regexes));
         let excluded = excluded.collect::<Result<Vec<_>>>()?;
-        let (base, excluded) = (self.base.language(regexes)?, regexes.any_of(&excluded));
+        let base = self.base.language(regexes)?;
+        let excluded = regexes.any_of(&excluded);
         Ok(regexes.except(base, excluded))
     }
 

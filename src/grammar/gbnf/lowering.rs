@@ -1,4 +1,4 @@
-//! Gives each expression of a recursive grammar a symbol.
+//! Lowers the expressions of a GBNF grammar that is not one regular expression to `Cfg` symbols.
 
 use std::collections::{HashMap, HashSet};
 
@@ -8,10 +8,10 @@ use crate::error::Result;
 use crate::grammar::cfg::{Cfg, EMPTY, Symbol};
 use crate::grammar::regexes::Regex;
 
-/// The most neighbours that are tried as one lexeme.
-const MOST_JOINED: usize = 8;
+/// The most consecutive items of a sequence that are tried as one lexeme.
+const MAX_JOINED: usize = 8;
 
-/// What becomes a lexeme.
+/// Chooses which parts of the grammar become lexemes.
 #[derive(Clone, Copy)]
 pub(super) enum Lexemes<'a> {
     Characters,
@@ -20,22 +20,23 @@ pub(super) enum Lexemes<'a> {
 }
 
 /// Returns the symbol of the first rule.
-pub(super) fn read(
+pub(super) fn lower(
     bodies: &[Expr],
     lexemes: Lexemes<'_>,
     last_token: u32,
     cfg: &mut Cfg,
 ) -> Result<Symbol> {
-    let (folding, (symbols, pending)) = (Folding::new(bodies), Default::default());
-    let mut reading = Reading { bodies, lexemes, folding, last_token, cfg, symbols, pending };
-    let root = reading.symbol(&bodies[0]);
-    while let Some((expr, symbol)) = reading.pending.pop() {
-        reading.define(symbol, expr)?;
+    let folding = Folding::new(bodies);
+    let (symbols, pending) = Default::default();
+    let mut lowering = Lowering { bodies, lexemes, folding, last_token, cfg, symbols, pending };
+    let root = lowering.symbol(&bodies[0]);
+    while let Some((expr, symbol)) = lowering.pending.pop() {
+        lowering.define(symbol, expr)?;
     }
     Ok(root)
 }
 
-struct Reading<'a> {
+struct Lowering<'a> {
     bodies: &'a [Expr],
     lexemes: Lexemes<'a>,
     folding: Folding<'a>,
@@ -45,7 +46,7 @@ struct Reading<'a> {
     pending: Vec<(&'a Expr, Symbol)>,
 }
 
-impl<'a> Reading<'a> {
+impl<'a> Lowering<'a> {
     fn symbol(&mut self, expr: &'a Expr) -> Symbol {
         let expr = if let Expr::Rule(rule) = expr { &self.bodies[*rule] } else { expr };
         if let Some(lexeme) = self.lexeme(std::slice::from_ref(expr)) {
@@ -58,7 +59,7 @@ impl<'a> Reading<'a> {
         })
     }
 
-    /// One lexeme for all of `items`, if they may be one.
+    /// Returns one lexeme for the concatenation of `items`, if it is regular and not barred.
     fn lexeme(&mut self, items: &[Expr]) -> Option<Symbol> {
         let Lexemes::LongestBut(barred) = self.lexemes else { return None };
         let regex = self.folding.run(items, &mut self.cfg.regexes)?;
@@ -69,7 +70,7 @@ impl<'a> Reading<'a> {
         let mut parts = Vec::new();
         while let Some(first) = items.first() {
             let joined = |count: usize| Some((self.lexeme(&items[..count])?, count));
-            let longest = (2..=items.len().min(MOST_JOINED)).rev().find_map(joined);
+            let longest = (2..=items.len().min(MAX_JOINED)).rev().find_map(joined);
             let (part, count) = longest.unwrap_or_else(|| (self.symbol(first), 1));
             parts.push(part);
             items = &items[count..];
@@ -112,10 +113,14 @@ impl<'a> Reading<'a> {
         self.cfg.spend(0)
     }
 
-    /// `(a+ | b)*` is `(a | b)*`, which has one parse of a run of `a`s, and not one for each split.
+    /// Returns the symbol of a repeat's item without the repeats inside it. `(a+ | b)*` equals
+    /// `(a | b)*`, which has one parse of a run of `a`s instead of one for each way to split it.
     fn without_inner_repeats(&mut self, item: &'a Expr) -> Result<Symbol> {
-        let (mut options, mut pending, mut seen) = (Vec::new(), vec![item], HashSet::new());
-        let (mut has_repeats, mut may_be_empty) = (false, false);
+        let mut options = Vec::new();
+        let mut pending = vec![item];
+        let mut seen = HashSet::new();
+        let mut has_repeats = false;
+        let mut may_be_empty = false;
         while let Some(expr) = pending.pop() {
             self.cfg.spend(1)?;
             match expr {
