@@ -1,7 +1,7 @@
 //! Finds stop strings or bad words in a stream of bytes with an Aho-Corasick automaton.
 //!
-//! A state is one number, so it can be saved for a rollback, and it knows how many bytes could
-//! still become a stop, which is what must be held back. Libraries offer only the first.
+//! A state is one number, so it can be saved for a rollback. It also tells how many bytes could
+//! still become a stop and so must be held back, which libraries do not offer.
 
 #[derive(Clone, Copy, Default)]
 struct Node {
@@ -9,11 +9,12 @@ struct Node {
     byte: u8,
     /// The length of the longest stop that ends here, or 0.
     matched: u16,
-    /// The length of the longest ending of the text that a stop goes on from.
+    /// The length of the longest suffix of the text that is a proper prefix of a stop.
     unsettled: u16,
     /// How many bytes lead here.
     depth: u16,
-    /// Children lie together, sorted, and end where those of the next node begin.
+    /// The index of the first child. Children lie together, sorted, and end where those of the next
+    /// node begin.
     first_child: u32,
     /// The node of the longest proper suffix.
     fallback: u32,
@@ -22,12 +23,12 @@ struct Node {
 pub(crate) struct Automaton {
     /// The root's step for each byte. Most of a text is read there.
     first_steps: Box<[u32; 256]>,
-    /// In breadth-first order, with the root first.
+    /// The nodes in breadth-first order, with the root first.
     nodes: Vec<Node>,
 }
 
 impl Automaton {
-    /// `stops` are sorted, distinct and not empty.
+    /// Builds the automaton. `stops` must be sorted and distinct, and none may be empty.
     pub fn new(stops: &[String]) -> Self {
         let mut automaton = Self { nodes: vec![Node::default()], first_steps: Box::new([0; 256]) };
         // For each node of one depth, the stops that pass through it.
@@ -100,10 +101,12 @@ impl Automaton {
         all.take_while(|&state| state != 0).map(move |state| (state, node(state).depth.into()))
     }
 
+    /// The length of the longest stop that ends at `state`, or 0.
     pub fn matched(&self, state: u32) -> usize {
         self.nodes[state as usize].matched.into()
     }
 
+    /// How many of the last bytes read could still become part of a stop.
     pub fn unsettled(&self, state: u32) -> usize {
         self.nodes[state as usize].unsettled.into()
     }

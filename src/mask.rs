@@ -1,4 +1,4 @@
-//! A set of tokens as one bit for each.
+//! A set of tokens, stored as one bit per id.
 
 /// Which tokens may come next: bit `token % 32` of word `token / 32` is set for each.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -30,7 +30,7 @@ impl TokenMask {
         Self(vec![0; tokens.div_ceil(32)])
     }
 
-    /// [`none`](Self::none), in this mask's memory.
+    /// Resets the mask to [`none`](Self::none), reusing its memory.
     pub(crate) fn clear(&mut self, tokens: usize) {
         self.0.clear();
         self.0.resize(tokens.div_ceil(32), 0);
@@ -41,7 +41,7 @@ impl TokenMask {
         &mut self.0[..tokens.div_ceil(32)]
     }
 
-    /// Does nothing for a token that there is no room for.
+    /// Allows or forbids `token`. An id past the end of the mask is ignored.
     pub(crate) fn set(&mut self, token: u32, is_allowed: bool) {
         if let Some(word) = self.0.get_mut(token as usize / 32) {
             *word = *word & !(1 << (token % 32)) | u32::from(is_allowed) << (token % 32);
@@ -52,7 +52,7 @@ impl TokenMask {
         tokens.iter().for_each(|&token| self.set(token, false));
     }
 
-    /// A clone, in this mask's memory.
+    /// Copies `other`, reusing this mask's memory.
     pub(crate) fn copy(&mut self, other: &Self) {
         self.0.clone_from(&other.0);
     }
@@ -75,6 +75,7 @@ impl TokenMask {
         self.0.iter_mut().zip(other).for_each(|(word, other)| *word &= other);
     }
 
+    /// Whether every allowed token is among `tokens`, which must be distinct.
     pub(crate) fn allows_only(&self, tokens: &[u32]) -> bool {
         let count: usize = self.0.iter().map(|word| word.count_ones() as usize).sum();
         count == tokens.iter().filter(|&&token| self.allows(token)).count()

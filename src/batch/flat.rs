@@ -7,7 +7,7 @@ use crate::error::{Code, Error, Result};
 use crate::names::ROW_STRIDE;
 use crate::sampler::Sampler;
 
-/// The length of row that all samplers share, if there are any.
+/// Returns the row length that all samplers share, or `None` for an empty batch.
 pub(crate) fn common_width(samplers: &[impl Borrow<Sampler>]) -> Result<Option<usize>> {
     check_rows(samplers.len(), samplers.len())?;
     let Some(width) = samplers.first().map(|first| first.borrow().vocab_size()) else {
@@ -29,7 +29,8 @@ pub(crate) fn check_stride(stride: usize, width: usize) -> Result<()> {
     Err(Error::on(Code::OutOfRange, "rowStride", message))
 }
 
-/// Checks that `length` logits are exactly `rows` rows. The last may lack its gap.
+/// Checks that `length` logits are exactly `rows` rows. The last row need not be padded to the
+/// stride.
 pub(crate) fn check_flat(length: usize, rows: usize, width: usize, stride: usize) -> Result<()> {
     check_stride(stride, width)?;
     let most = rows.saturating_mul(stride);

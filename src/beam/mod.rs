@@ -17,9 +17,9 @@ pub struct BeamResult {
     pub score: f64,
     /// The sum of the tokens' log-probabilities, after penalties.
     pub logprob: f64,
-    /// Empty without a vocabulary.
+    /// The generated text. It is empty without a vocabulary.
     pub text: String,
-    /// None for a beam that is still running.
+    /// Why the sequence ended, or `None` for a beam that is still running.
     pub finish_reason: Option<FinishReason>,
 }
 
@@ -66,9 +66,9 @@ struct Candidate {
 pub struct BeamSearch {
     /// The sequence before any token, which knows the request.
     root: Sampler,
-    /// Best first.
+    /// The unfinished beams, best first.
     running: Vec<Beam>,
-    /// Best first, and no more than there are beams.
+    /// The finished sequences, best first. At most `num_beams` are kept.
     finished: Vec<BeamResult>,
     warnings: Vec<Diagnostic>,
 }
@@ -148,7 +148,9 @@ impl BeamSearch {
     pub(crate) fn step_rows(&mut self, logits: Logits<'_>) -> Result<BeamStep> {
         self.check_logits(logits.len())?;
         let width = self.params().num_beams();
-        let (mut running, mut finished, mut step) = (Vec::new(), Vec::new(), BeamStep::default());
+        let mut running = Vec::new();
+        let mut finished = Vec::new();
+        let mut step = BeamStep::default();
         for (rank, Candidate { logprob, parent, token }) in
             self.candidates(logits)?.into_iter().enumerate()
         {
@@ -179,7 +181,8 @@ impl BeamSearch {
     /// The best extensions of all beams, best first: enough to refill the beams even if each
     /// ends with every stop token.
     fn candidates(&mut self, logits: Logits<'_>) -> Result<Vec<Candidate>> {
-        let (stops, length) = (self.root.setup.stop_tokens.len(), self.root.vocab_size());
+        let stops = self.root.setup.stop_tokens.len();
+        let length = self.root.vocab_size();
         let wanted = (1 + stops.max(1)).saturating_mul(self.params().num_beams());
         let mut candidates: Vec<Candidate> = Vec::new();
         let last = self.running.len() - 1;

@@ -9,12 +9,12 @@ use crate::params::Settings;
 #[derive(Clone, Copy)]
 pub(crate) struct Situation<'a> {
     pub settings: &'a Settings,
-    /// Of the next token, in the output.
+    /// The position of the next token in the output.
     pub position: usize,
-    /// Without a token that heals the prompt.
+    /// The output so far, without any first token that heals the prompt.
     pub output: &'a [u32],
     pub token_count: usize,
-    /// In a thinking block that the constraint does not cover.
+    /// Whether the sequence is in a thinking block that the constraint does not cover.
     pub is_free: bool,
     /// The marker with which the model may open a thinking block before it answers.
     pub opener: &'a [u32],
@@ -29,19 +29,21 @@ pub(crate) enum Guidance {
     Force(u32),
 }
 
+/// Wraps a [`Constraint`] with the handling of thinking blocks, stop tokens and rollback.
 pub(crate) struct Guide {
     constraint: Box<dyn Constraint>,
     /// The positions in the output of the tokens that the constraint has accepted.
     answer: Vec<u32>,
-    /// The tokens that it has accepted before those, from the prompt.
+    /// How many tokens of the prompt the constraint has accepted before the answer.
     lead: usize,
-    /// The tokens that it has yet to take back, having failed to.
-    owed: usize,
-    /// The tokens come from a saved state. That opens whole even if it holds text that its schema
-    /// should have ruled out, such as 29 February 2025.
+    /// How many tokens the constraint has yet to roll back. Its next use does that first.
+    pending_rollback: usize,
+    /// Whether the tokens come from a saved state. Such a state is restored whole even if it holds
+    /// text that its schema should have ruled out, such as 29 February 2025.
     pub is_restoring: bool,
-    /// The position of the first such token. The output can go on only from before it.
-    strays_at: Option<usize>,
+    /// The position of the first restored token that the constraint forbids. The output can
+    /// continue only after a rollback to there.
+    first_violation: Option<usize>,
 }
 
 impl Clone for Guide {
@@ -56,38 +58,38 @@ impl Guide {
             constraint,
             answer: Vec::new(),
             lead: 0,
-            owed: 0,
+            pending_rollback: 0,
             is_restoring: false,
-            strays_at: None,
+            first_violation: None,
         }
     }
 
-    /// The constraint, once it is where the output is.
+    /// The constraint, after any pending rollback has brought it level with the output.
     fn constraint(&mut self) -> Result<&mut dyn Constraint> {
-        if self.owed > 0 {
+        if self.pending_rollback > 0 {
             let why =
                 format_args!("the constraint is still ahead of the output, after a failed call");
-            self.constraint.rollback(self.owed).map_err(|error| error.within(why))?;
-            self.owed = 0;
+            self.constraint.rollback(self.pending_rollback).map_err(|error| error.within(why))?;
+            self.pending_rollback = 0;
         }
         Ok(&mut *self.constraint)
     }
 
-    fn check_on_course(&self) -> Result<()> {
-        let Some(position) = self.strays_at else { return Ok(()) };
+    fn check_no_violation(&self) -> Result<()> {
+        let Some(position) = self.first_violation else { return Ok(()) };
         let message = format!(
             "the saved output breaks its grammar at position {position}; roll it back to there to go on"
         );
         Err(Error::on(Code::ForbiddenToken, "saved", message))
     }
 
-    /// Starts again. The constraint is first given `lead`, if it takes all of it.
+    /// Resets the constraint, and feeds it the prompt tokens `lead` if it accepts all of them.
     pub fn restart(&mut self, lead: &[u32]) -> Result<()> {
         self.abandon(0);
-        self.owed += std::mem::take(&mut self.lead);
+        self.pending_rollback += std::mem::take(&mut self.lead);
         for &token in lead {
             if !self.constraint()?.accept(token)? {
-                self.owed = std::mem::take(&mut self.lead);
+                self.pending_rollback = std::mem::take(&mut self.lead);
                 break;
             }
             self.lead += 1;
@@ -109,9 +111,10 @@ impl Guide {
         now.opener.strip_prefix(now.output).filter(|_| may_open).unwrap_or_default()
     }
 
-    /// `mask` is cleared, and may be longer than the token count needs.
+    /// Restricts the next token. `mask` must arrive cleared, and may be longer than the token count
+    /// needs.
     pub fn guide(&mut self, now: Situation<'_>, mask: &mut TokenMask) -> Result<Guidance> {
-        self.check_on_course()?;
+        self.check_no_violation()?;
         let opener = self.rest_of_opener(now).first().copied();
         if let Some(next) = opener.filter(|_| !now.output.is_empty()) {
             return Ok(Guidance::Force(next));
@@ -133,20 +136,21 @@ impl Guide {
         Ok(Guidance::Mask)
     }
 
-    /// What the constraint makes come next, unless the model has another way to go on.
+    /// The bytes that the constraint forces next. There are none if the model has another way to
+    /// continue.
     pub fn forced_bytes(&mut self, now: Situation<'_>) -> Result<Vec<u8>> {
         let has_choice =
             now.is_free || !now.blanks.is_empty() || !self.rest_of_opener(now).is_empty();
-        if has_choice || self.strays_at.is_some() || self.is_complete()? {
+        if has_choice || self.first_violation.is_some() || self.is_complete()? {
             return Ok(Vec::new());
         }
         self.constraint()?.forced_bytes()
     }
 
-    /// Refuses a token that the constraint forbids, and then has changed nothing.
+    /// Advances by `token`. If the constraint forbids it, this fails and changes nothing.
     pub fn accept(&mut self, token: u32, now: Situation<'_>) -> Result<()> {
-        if self.strays_at.is_some() {
-            return if self.is_restoring { Ok(()) } else { self.check_on_course() };
+        if self.first_violation.is_some() {
+            return if self.is_restoring { Ok(()) } else { self.check_no_violation() };
         }
         let is_eos = now.settings.eos_token_id.0.binary_search(&token).is_ok();
         let is_stop = is_eos || now.settings.stop_token_ids.0.binary_search(&token).is_ok();
@@ -162,7 +166,7 @@ impl Guide {
             _ => is_blank || opens == Some(true),
         };
         if is_allowed || self.is_restoring {
-            self.strays_at = (!is_allowed).then_some(now.position);
+            self.first_violation = (!is_allowed).then_some(now.position);
             return Ok(());
         }
         let message =
@@ -170,7 +174,7 @@ impl Guide {
         Err(Error::on(Code::ForbiddenToken, "token", message))
     }
 
-    /// What the constraint itself allows, with no thought for markers and stops.
+    /// Fills `words` with what the constraint itself allows, ignoring markers and stop tokens.
     pub fn fill_bare_mask(&mut self, words: &mut [u32]) -> Result<()> {
         self.constraint()?.fill_mask(words)
     }
@@ -188,6 +192,7 @@ impl Guide {
         Ok(true)
     }
 
+    /// Whether [`begin_with`](Self::begin_with) would take `tokens`. It keeps none of them.
     pub fn would_begin_with(&mut self, tokens: &[u32]) -> Result<bool> {
         self.begin_with(tokens).inspect(|_| self.abandon(0))
     }
@@ -210,15 +215,16 @@ impl Guide {
             self.constraint()?.rollback(taken_back)?;
             self.answer.truncate(kept);
         }
-        self.strays_at.take_if(|position| *position >= output_length);
+        self.first_violation.take_if(|position| *position >= output_length);
         Ok(())
     }
 
-    /// Goes back whatever the constraint says. If that cannot follow, its later uses fail.
+    /// Goes back to an earlier output without failing. If the constraint cannot follow, each later
+    /// use of it retries the rollback.
     pub fn abandon(&mut self, output_length: usize) {
         if self.truncate(output_length).is_err() {
             let kept = self.accepted_before(output_length);
-            self.owed += self.answer.len() - kept;
+            self.pending_rollback += self.answer.len() - kept;
             self.answer.truncate(kept);
         }
     }

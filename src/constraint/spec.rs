@@ -1,11 +1,11 @@
-//! All that a grammar engine needs to know of a request.
+//! Collects what a grammar engine needs to know of a request.
 
 use crate::json::Json;
 use crate::params::{ClosedObjects, Field, Params, ToolChoice, Whitespace};
 use crate::reply::Tool;
 use crate::reply::format::Format;
 
-/// The key of the engine's cache.
+/// The part of a request that decides its grammar. It is also the key of the engine's cache.
 #[derive(Clone, PartialEq)]
 pub(crate) struct GrammarSpec {
     /// A grammar field, with its canonical value.
@@ -15,10 +15,11 @@ pub(crate) struct GrammarSpec {
     pub closed_objects: ClosedObjects,
 }
 
+/// The tool calls that a grammar must allow.
 #[derive(Clone, PartialEq)]
 pub(crate) struct Calls {
     pub format: &'static Format,
-    /// Those that may be called, which may be none.
+    /// The tools that may be called. The list may be empty.
     pub tools: Vec<Tool>,
     pub are_required: bool,
     pub may_be_several: bool,

@@ -1,7 +1,7 @@
 //! Adaptive-p: favours the tokens whose probability is near a target, as llama.cpp does.
 //!
-//! It remembers a decaying sum of the drawn tokens' probabilities, and that of their weights. When
-//! their mean strays to one side of the target, the next step aims as far to the other.
+//! The state is a decaying sum of the drawn tokens' probabilities, and the sum of their weights.
+//! When the mean strays to one side of the target, the next step aims as far to the other.
 
 use super::logit_filter::{ChosenToken, FilterState, LogitFilter, StepContext};
 use crate::params::Settings;
@@ -34,7 +34,7 @@ impl LogitFilter for AdaptiveP {
         Some(before)
     }
 
-    /// As if every token so far had met the target.
+    /// The state starts as if every earlier token had met the target.
     fn initial_state(&self) -> Option<FilterState> {
         Some([self.target, 1.0].map(|each| each / (1.0 - self.decay)))
     }

@@ -3,13 +3,13 @@
 use super::logit_filter::{LogitFilter, stateless};
 use crate::params::Settings;
 
-/// The least probability is fixed.
+/// Builds the epsilon cutoff, whose probability threshold is fixed.
 pub(super) fn build_epsilon(settings: &Settings) -> Box<dyn LogitFilter> {
     let epsilon = settings.epsilon_cutoff;
     stateless(move |survivors, step| survivors.keep_likely(epsilon, step.min_keep))
 }
 
-/// The least probability falls as the entropy rises.
+/// Builds the eta cutoff, whose probability threshold falls as the entropy rises.
 pub(super) fn build_eta(settings: &Settings) -> Box<dyn LogitFilter> {
     let eta = settings.eta_cutoff;
     stateless(move |survivors, step| {

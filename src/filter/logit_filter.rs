@@ -2,45 +2,52 @@
 
 use crate::select::{Softmax, StepRng, Survivors};
 
-/// What a filter that learns carries from one step to the next.
+/// The values that a stateful filter, such as mirostat, carries from one step to the next.
 pub(crate) type FilterState = [f64; 2];
 
-/// What a filter may use of its step.
+/// The inputs of a filter that belong to the current step.
 #[derive(Clone, Copy)]
 pub(crate) struct StepContext {
+    /// The fewest tokens that a filter should leave.
     pub min_keep: usize,
     pub rng: StepRng,
     pub state: FilterState,
 }
 
-/// A recorded token, in the distribution that a filter has asked to update_state from.
+/// The token that a step has chosen, from which a stateful filter updates its state.
 #[derive(Clone, Copy)]
 pub(crate) struct ChosenToken {
+    /// The token's log-probability under the softmax that [`LogitFilter::apply`] returned.
     pub logprob: f64,
-    /// A token of the caller's choice may not have.
+    /// Whether the token survived the filters. One that the caller has chosen may have been
+    /// removed.
     pub has_survived: bool,
 }
 
-/// A filter with one request's values. Forks, rollback, drafts and saved state keep its state.
+/// A filter, configured with one request's values. The sampler holds any state on the filter's
+/// behalf, so that forks, rollback, drafts and saving work for every filter.
 pub(crate) trait LogitFilter: Send + Sync {
-    /// Narrows or reweighs the survivors. One that learns returns the distribution to update_state from.
+    /// Narrows or reweighs the survivors. A stateful filter returns the distribution in which the
+    /// chosen token is to be scored for [`update_state`](Self::update_state).
     fn apply(&self, survivors: &mut Survivors<'_>, step: StepContext) -> Option<Softmax>;
 
+    /// The state before the first token, or `None` if the filter is stateless.
     fn initial_state(&self) -> Option<FilterState> {
         None
     }
 
-    fn update_state(&self, state: FilterState, _lesson: ChosenToken) -> FilterState {
+    /// The state for the next step, once `chosen` has been recorded.
+    fn update_state(&self, state: FilterState, _chosen: ChosenToken) -> FilterState {
         state
     }
 
-    /// With any other filter, a GPU's rows are read back.
+    /// The GPU shaders' equivalent of this filter. Without one, rows are read back to the CPU.
     fn as_shader_filter(&self) -> Option<ShaderFilter> {
         None
     }
 }
 
-/// A filter with no state is just a function.
+/// Wraps a function as a filter that has no state.
 pub(super) fn stateless(
     narrow: impl Fn(&mut Survivors<'_>, StepContext) + Send + Sync + 'static,
 ) -> Box<dyn LogitFilter> {
@@ -56,13 +63,13 @@ pub(super) fn stateless(
     Box::new(Stateless(narrow))
 }
 
-/// The cuts that the shaders have too.
+/// The filters that the GPU shaders implement too.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum ShaderFilter {
     Greedy,
     Temperature(f64),
     TopK(usize),
-    /// The share of the mass, over 2^32.
+    /// The nucleus's share of the probability mass, in units of 2^-32.
     TopP(u32),
     MinP(f64),
 }
@@ -87,7 +94,7 @@ impl LogitFilter for ShaderFilter {
     }
 }
 
-/// Over 2^32, and rounded down, so that 0.3 of ten equal tokens is three.
+/// Converts a share to units of 2^-32. It rounds down, so that 0.3 of ten equal tokens is three.
 pub(super) fn fraction(share: f64) -> u32 {
     (share * 2f64.powi(32)) as u32
 }

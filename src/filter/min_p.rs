@@ -1,4 +1,4 @@
-//! Min-p: the tokens that are not much less likely than the best.
+//! Min-p keeps the tokens whose probability is at least a given fraction of the best token's.
 
 use super::logit_filter::{LogitFilter, ShaderFilter};
 use crate::params::Settings;

@@ -1,4 +1,5 @@
-//! Mirostat: steers the surprise of the drawn tokens. It remembers `mu`, the most that it allows, in bits.
+//! Mirostat steers the surprise of the drawn tokens towards a target. Its state is `mu`, the most
+//! surprise that it allows, in bits.
 
 use std::f64::consts::LN_2;
 
@@ -43,19 +44,20 @@ impl LogitFilter for Mirostat {
 /// Mirostat 1: fits Zipf's law to the best tokens, and solves for the k whose surprise is `mu`.
 fn zipf_count(survivors: &mut Survivors<'_>, mu: f64) -> usize {
     const FITTED: usize = 100;
-    let (temperature, vocabulary) = (survivors.temperature(), survivors.row().len() as f64);
+    let temperature = survivors.temperature();
+    let vocabulary = survivors.row().len() as f64;
     let (mut products, mut squares, mut previous) = (0.0, 0.0, 0.0);
     for (rank, (_, logit)) in survivors.ranked(FITTED).enumerate() {
         if rank > 0 {
-            let step = libm::log((rank + 1) as f64 / rank as f64);
-            products += step * ((previous - f64::from(logit)) / temperature);
-            squares += step * step;
+            let log_ratio = libm::log((rank + 1) as f64 / rank as f64);
+            products += log_ratio * ((previous - f64::from(logit)) / temperature);
+            squares += log_ratio * log_ratio;
         }
         previous = logit.into();
     }
     let exponent = products / squares;
     let excess = exponent - 1.0;
     let scaled = excess * libm::exp(mu * LN_2) / (1.0 - libm::pow(vocabulary, -excess));
-    // NaN, from a single token, becomes 0.
+    // A single survivor gives NaN, which the cast turns into 0.
     libm::pow(scaled, 1.0 / exponent) as usize
 }

@@ -1,4 +1,4 @@
-//! The code of the filters, one to a file. `params/filters.rs` lists them and names their fields.
+//! Implements the filters, one to a file. `params/filters.rs` lists them and names their fields.
 
 mod adaptive_p;
 mod cutoffs;
@@ -36,10 +36,11 @@ fn build(filter: Filter, settings: &Settings) -> Box<dyn LogitFilter> {
 
 /// The filters that a request has on, in their order.
 pub(crate) struct Filters {
-    /// Each with the name under which `explain` reports it.
+    /// Each filter, with the name under which `explain` reports it.
     pub stages: Vec<(&'static str, Box<dyn LogitFilter>)>,
     pub min_keep: usize,
-    /// The field that turns on a filter which learns, and what that knows at first.
+    /// The field that turns on the stateful filter, if there is one, and that filter's initial
+    /// state.
     pub stateful: Option<(Field, FilterState)>,
 }
 
@@ -63,19 +64,20 @@ impl Filters {
         filters
     }
 
-    /// `state` is None before the first token.
+    /// Makes a step's context. `state` is `None` before the first token.
     pub fn context(&self, rng: StepRng, state: Option<FilterState>) -> StepContext {
         let state = state.or(self.stateful.map(|stateful| stateful.1)).unwrap_or_default();
         StepContext { min_keep: self.min_keep, rng, state }
     }
 
-    /// Returns the distribution that the last filter learns from, if it learns.
+    /// Applies every filter in order. If the last is stateful, returns the distribution that its
+    /// update needs.
     pub fn apply(&self, survivors: &mut Survivors<'_>, step: StepContext) -> Option<Softmax> {
         self.stages.iter().fold(None, |_, (_, filter)| filter.apply(survivors, step))
     }
 
-    /// The token that a draw gives after the filters. `survivors` are then of no further use, which
-    /// lets a closing top-p skip finding the end of its nucleus.
+    /// Applies the filters and draws a token. Because `survivors` is consumed, a final top-p can
+    /// skip finding the end of its nucleus.
     pub fn draw(&self, mut survivors: Survivors<'_>, step: StepContext, bits: u64) -> u32 {
         for (at, (_, filter)) in self.stages.iter().enumerate() {
             if let Some(ShaderFilter::TopP(fraction)) = filter.as_shader_filter()
@@ -90,7 +92,7 @@ impl Filters {
         survivors.draw(bits)
     }
 
-    /// What the last filter knows after a token.
+    /// The last filter's state after `chosen`. An update that is not finite is ignored.
     pub fn update_state(&self, step: StepContext, chosen: ChosenToken) -> FilterState {
         let updated = self.stages.last().map(|(_, filter)| filter.update_state(step.state, chosen));
         updated.filter(|state| state.iter().all(|value| value.is_finite())).unwrap_or(step.state)

@@ -1,4 +1,4 @@
-//! Temperature: fixed, greedy, or rising with the entropy.
+//! Temperature scales the logits. It is fixed, greedy, or dynamic (rising with the entropy).
 
 use super::logit_filter::{LogitFilter, ShaderFilter, stateless};
 use crate::params::{GREEDY_BELOW, Settings};

@@ -1,4 +1,4 @@
-//! Top-k: a fixed number of the best tokens.
+//! Top-k keeps a fixed number of the best tokens.
 
 use super::logit_filter::{LogitFilter, ShaderFilter};
 use crate::params::{Settings, count};

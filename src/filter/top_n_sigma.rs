@@ -1,4 +1,4 @@
-//! Top-n-sigma: the tokens within some standard deviations of the best logit.
+//! Top-n-sigma keeps the tokens within a number of standard deviations of the best logit.
 
 use super::logit_filter::{LogitFilter, stateless};
 use crate::kernels;

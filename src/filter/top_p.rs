@@ -1,4 +1,4 @@
-//! Top-p: the fewest best tokens that have a share of the mass.
+//! Top-p keeps the nucleus: the fewest best tokens that hold a given share of the probability mass.
 
 use super::logit_filter::{LogitFilter, ShaderFilter, fraction};
 use crate::params::Settings;

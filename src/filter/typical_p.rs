@@ -1,4 +1,4 @@
-//! Typical-p: the tokens whose surprise is nearest the entropy.
+//! Typical-p keeps the tokens whose surprise is nearest the entropy.
 
 use super::logit_filter::{LogitFilter, fraction, stateless};
 use crate::params::Settings;

@@ -5,10 +5,10 @@ use crate::params::Settings;
 use crate::select::Stream;
 
 pub(super) fn build(settings: &Settings) -> Box<dyn LogitFilter> {
-    let (odds, threshold) =
-        ((settings.xtc_probability * 2f64.powi(64)) as u128, settings.xtc_threshold);
+    let chance = (settings.xtc_probability * 2f64.powi(64)) as u128;
+    let threshold = settings.xtc_threshold;
     stateless(move |survivors, step| {
-        if u128::from(step.rng.bits(Stream::Xtc)) >= odds {
+        if u128::from(step.rng.bits(Stream::Xtc)) >= chance {
             return;
         }
         let gap = survivors.gap_of_probability(threshold);

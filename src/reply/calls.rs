@@ -13,9 +13,9 @@ pub(crate) const ID_LENGTH: usize = 9;
 
 pub(crate) struct Parser<'a> {
     pub format: &'a Format,
-    /// If there are any, another name is no call.
+    /// The known tools. Unless the list is empty, a call with any other name is plain text.
     pub tools: &'a [Tool],
-    /// A grammar holds the answer, in which the opener is only text.
+    /// Whether a grammar constrains the answer, inside which the opener is only text.
     pub is_answer_constrained: bool,
     pub is_over: bool,
 }
@@ -24,11 +24,11 @@ pub(crate) struct Parser<'a> {
 #[derive(Clone, Default)]
 pub(crate) struct Unsettled {
     answer: String,
-    /// Whether text that is no call came before it.
+    /// Whether plain text came before `answer`.
     follows_text: bool,
     given_bytes: usize,
     given_calls: usize,
-    /// It ends inside a block of calls.
+    /// Whether `answer` ends inside a block of calls.
     is_in_block: bool,
 }
 
@@ -90,7 +90,8 @@ impl Parser<'_> {
         let mut rest = whole;
         loop {
             let Split { text, calls, restart, is_in_block } = &mut split;
-            // Whitespace after a call is kept or dropped by what follows it, so it is no place to restart.
+            // Whitespace after a call is kept or dropped by what follows it, so it is no place to
+            // restart.
             if !rest.trim_ascii().is_empty() {
                 *restart = Restart {
                     answer_bytes: whole.len() - rest.len(),
@@ -138,7 +139,8 @@ impl Parser<'_> {
     fn block<'t>(&self, text: &'t str, calls: &mut Vec<Call>) -> (&'t str, Option<Halt>) {
         let mut worst = Halt::Wrong;
         for layout in self.format.layouts {
-            let (mut settled, count) = (Cursor(text), calls.len());
+            let mut settled = Cursor(text);
+            let count = calls.len();
             match self.layout(layout, &mut settled, calls) {
                 Ok(()) => return (settled.0, None),
                 Err(halt) if calls.len() > count => return (settled.0, Some(halt)),
@@ -221,7 +223,8 @@ fn an_answer_splits_the_same_in_any_pieces() {
         "<|tool_call_start|>[f(a=1), g()]<|tool_call_end|>",
         "<|tool_call>call:f{a:1}<tool_call|>",
     ];
-    let (mut rng, mut found) = (fastrand::Rng::with_seed(1), 0);
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut found = 0;
     for _ in 0..20_000 {
         let format = rng.choice(FORMATS).unwrap();
         let mut part = || match (rng.choice(calls).unwrap(), rng.u8(..6)) {
@@ -233,7 +236,9 @@ fn an_answer_splits_the_same_in_any_pieces() {
         let parser =
             Parser { format, tools: &[], is_answer_constrained: rng.u8(..4) == 0, is_over: false };
         let at_the_end = Parser { is_over: true, ..parser };
-        let (mut unsettled, mut rest, mut gains) = (Unsettled::default(), &whole[..], Vec::new());
+        let mut unsettled = Unsettled::default();
+        let mut rest = &whole[..];
+        let mut gains = Vec::new();
         while !rest.is_empty() {
             let piece;
             (piece, rest) = rest.split_at(rng.usize(1..=rest.len().min(5)));

@@ -1,6 +1,6 @@
-//! What describes a way of writing tool calls. Its grammar and its parser both follow from this.
+//! Describes a tool-call format as data, from which both its grammar and its parser follow.
 
-/// One family's way.
+/// How one model family writes tool calls.
 ///
 /// A reply is some text, and then blocks. A block is the opener and one of the layouts.
 #[derive(Debug, PartialEq)]
@@ -8,7 +8,8 @@ pub(crate) struct Format {
     pub name: &'static str,
     /// Texts of which a chat template in this format has at least one.
     pub signs: &'static [&'static str],
-    /// In the pieces that JSON would have, where an answer in JSON could begin alike.
+    /// The text that opens a block. It is split into JSON's tokens where a JSON answer could begin
+    /// the same way.
     pub opener: &'static [&'static str],
     /// The opener is ordinary text, which counts only at the start. There is then one call.
     pub opens_only_the_reply: bool,
@@ -19,6 +20,7 @@ pub(crate) struct Format {
     pub thinking: Thinking,
 }
 
+/// The texts that mark a thinking block.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Thinking {
     pub start: &'static str,
@@ -27,26 +29,26 @@ pub(crate) struct Thinking {
     pub end: &'static str,
 }
 
-/// `before`, then calls with `separator` between them, then `after`.
+/// The shape of a block: `before`, then calls with `separator` between them, then `after`.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Layout {
     pub before: &'static [Part],
     pub call: &'static [Part],
-    /// None if a block holds one call.
+    /// The text between two calls, or `None` if a block holds one call.
     pub separator: Option<&'static str>,
     pub after: &'static [Part],
 }
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Part {
-    /// The grammar has it exactly. The parser takes any whitespace around it.
+    /// Literal text. The grammar demands it exactly, and the parser takes any whitespace around it.
     Text(&'static str),
     /// The tool's name, bare.
     Name,
     /// The tool's name as a JSON string.
     QuotedName,
     Arguments,
-    /// Nine letters or digits.
+    /// A call id of nine letters or digits.
     Id,
     Optional(&'static [Part]),
 }
@@ -55,10 +57,10 @@ pub(crate) enum Part {
 #[derive(Debug, PartialEq)]
 pub(crate) enum Arguments {
     Json,
-    /// Its own members, with values in a notation.
+    /// The object has its own syntax, and its values are written in the given notation.
     Typed(&'static Members, &'static Notation),
-    /// Its own members. A value is raw text between these two, or else JSON or one of Python's
-    /// words; only the schema says which.
+    /// The object has its own syntax, and each value stands between the two texts. A value is a raw
+    /// string, JSON or a Python literal, and only the schema says which.
     Untyped(&'static Members, [&'static str; 2]),
 }
 
@@ -78,11 +80,11 @@ pub(crate) struct Members {
     pub is_sorted: bool,
 }
 
-/// Values that are built as JSON's are.
+/// A syntax for values that have the same structure as JSON's.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Notation {
     pub quotes: &'static [Quote],
-    /// None if objects and whitespace are as in JSON.
+    /// The syntax of objects, or `None` if objects and whitespace are as in JSON.
     pub objects: Option<&'static Members>,
     /// `True`, `False` and `None` may stand for JSON's words.
     pub has_python_words: bool,
@@ -90,15 +92,15 @@ pub(crate) struct Notation {
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Quote {
-    /// With backslash escapes, as in Python.
+    /// A quote character around text with backslash escapes, as in Python.
     Escaped(char),
-    /// Around text that is written as it is, and so cannot hold this.
+    /// A delimiter around unescaped text, which therefore cannot hold the delimiter.
     Raw(&'static str),
 }
 
 pub(crate) const JSON: Notation =
     Notation { quotes: &[Quote::Escaped('"')], objects: None, has_python_words: false };
-/// What is read where a value is untyped.
+/// The notation in which an untyped value is read.
 pub(crate) const LOOSE_JSON: Notation = Notation { has_python_words: true, ..JSON };
 
 /// JSON's spelling and then Python's, of null, false and true.

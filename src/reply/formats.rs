@@ -3,7 +3,7 @@
 use super::format::Part::{Arguments as Args, Id, Name, Optional, QuotedName, Text};
 use super::format::{Arguments, Format, Layout, Members, Notation, Part, Quote, Thinking};
 
-/// A template is of the first format whose sign it has.
+/// The known formats. A chat template is matched to the first one whose sign it holds.
 pub(crate) const FORMATS: [&Format; 6] = [&GEMMA_4, &LFM_2, &QWEN_XML, &MISTRAL, &HERMES, &LLAMA_3];
 
 /// The ways to mark a thought. A vocabulary is searched for them in this order.

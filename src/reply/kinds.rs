@@ -10,8 +10,9 @@ use crate::json::Json;
 pub(crate) struct Kinds(u8);
 
 const NAMES: [&str; 5] = ["null", "boolean", "number", "array", "object"];
-/// Enough for any real schema. Beyond it, every kind is possible.
-const MOST_VISITS: usize = 256;
+/// The most subschemas that one walk visits, which is enough for any real schema. Beyond it, every
+/// kind counts as possible.
+const MAX_VISITS: usize = 256;
 
 impl Kinds {
     pub const ALL: Self = Self(u8::MAX);
@@ -41,7 +42,8 @@ impl Kinds {
         Self(all.fold(0, |bits, kinds| bits | kinds.0))
     }
 
-    /// Of the argument `key`, or of one that `parameters` does not list.
+    /// The kinds allowed for the argument `key` or, without a key, for any argument that
+    /// `parameters` does not list.
     pub fn of_argument(parameters: &Json, key: Option<&str>) -> Self {
         let is_plain =
             ["$ref", "allOf", "anyOf", "oneOf"].iter().all(|word| parameters.get(word).is_none());
@@ -71,6 +73,7 @@ impl Kinds {
     }
 }
 
+/// A bounded walk through a JSON Schema's `$ref`, `allOf`, `anyOf` and `oneOf`.
 struct Walk<'a> {
     root: &'a Json,
     visits: usize,
@@ -82,7 +85,7 @@ impl<'a> Walk<'a> {
         self.visits += 1;
         if *schema == Json::Bool(false) {
             return Kinds::NONE;
-        } else if self.visits > MOST_VISITS {
+        } else if self.visits > MAX_VISITS {
             return Kinds::ALL;
         } else if let Some(reference) = schema.get("$ref") {
             let path = reference.as_str().and_then(|path| path.strip_prefix('#'));

@@ -15,7 +15,7 @@ use crate::json::Json;
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Tool {
     pub name: String,
-    /// For the prompt. It changes no mask.
+    /// The description is only for the prompt, and changes no mask.
     pub description: Option<String>,
     /// The JSON Schema of its arguments.
     pub parameters: Json,
@@ -43,7 +43,7 @@ pub struct ToolCall {
     pub id: String,
     /// The tool's name.
     pub name: String,
-    /// An object.
+    /// The arguments, as a JSON object.
     pub arguments: serde_json::Value,
 }
 

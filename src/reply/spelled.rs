@@ -8,7 +8,7 @@ enum Stage {
     /// There is only whitespace so far, or the beginning of a start marker.
     #[default]
     Undecided,
-    /// With the markers' index in [`THINKING`].
+    /// A block is open. The value is the index of its markers in [`THINKING`].
     Thinking(u8),
     /// The block has closed, and only whitespace has followed it.
     AfterThought,
@@ -19,11 +19,11 @@ enum Stage {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct SpelledThought {
     stage: Stage,
-    /// So many bytes have been handed out or passed over.
+    /// How many bytes have been handed out or passed over.
     read: usize,
 }
 
-/// What a text has gained.
+/// The reasoning and the answer that a text has gained since the last call.
 #[derive(Default)]
 pub(crate) struct Gain<'t> {
     pub thought: &'t str,
@@ -42,7 +42,8 @@ impl SpelledThought {
         opened.map_or("", |markers| markers.label)
     }
 
-    /// Unless the text `is_over`, whatever may yet become a marker is kept for the next call.
+    /// Reads what is new in `text`. Unless the text `is_over`, whatever may yet become a marker is
+    /// kept for the next call.
     pub fn advance<'t>(&mut self, text: &'t str, is_over: bool) -> Gain<'t> {
         let mut gain = Gain::default();
         let mut rest = &text[self.read..];

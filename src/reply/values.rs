@@ -4,13 +4,15 @@ use super::format::{LOOSE_JSON, Members, Notation, Quote, WORDS};
 use super::kinds::Kinds;
 use crate::json::{self, Json};
 
-/// Within what every JSON reader takes.
-const MOST_DEPTH: usize = 100;
+/// The deepest nesting that is read. It is within what every JSON reader takes.
+const MAX_DEPTH: usize = 100;
 
+/// Why reading a value stopped.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub(super) enum Halt {
+    /// The text is malformed, whatever follows.
     Wrong,
-    /// More text could mend it.
+    /// The text ends too early, so more of it could still complete the value.
     CutShort,
 }
 
@@ -41,7 +43,7 @@ impl<'a> Cursor<'a> {
         self.exactly(text.trim_ascii())
     }
 
-    /// What `read` makes of the text, or None and no move if that is something else.
+    /// Runs `read`. If the text is something else, returns `None` and leaves the cursor in place.
     pub fn attempt<T>(&mut self, read: impl FnOnce(&mut Self) -> Read<T>) -> Read<Option<T>> {
         let mut ahead = *self;
         match read(&mut ahead) {
@@ -54,7 +56,8 @@ impl<'a> Cursor<'a> {
         Ok(self.attempt(|ahead| ahead.expect(text))?.is_some())
     }
 
-    /// One character or more that `belongs` takes, which must be seen to end.
+    /// Reads one or more characters that satisfy `belongs`. Another character must follow, since
+    /// the word could otherwise still grow.
     pub fn word(&mut self, belongs: impl Fn(char) -> bool) -> Read<&'a str> {
         self.skip_space();
         let word;
@@ -170,7 +173,7 @@ impl<'a> Cursor<'a> {
         let inner = |cursor: &mut Self| cursor.value(notation, depth + 1);
         self.skip_space();
         match (self.0.bytes().next(), notation.objects) {
-            _ if depth > MOST_DEPTH => Err(Halt::Wrong),
+            _ if depth > MAX_DEPTH => Err(Halt::Wrong),
             (Some(b'['), _) => {
                 let mut items = Vec::new();
                 self.list(["[", ",", "]"], |cursor| inner(cursor).map(|item| items.push(item)))?;
@@ -210,7 +213,7 @@ impl<'a> Cursor<'a> {
 
 /// What raw text stands for, where it may be any of `kinds` or else a string.
 pub(crate) fn untyped(text: &str, kinds: Kinds) -> Json {
-    // A word must be seen to end.
+    // The space ends a final word or number, which would otherwise count as cut short.
     let ended = format!("{text} ");
     let mut cursor = Cursor(&ended);
     let value = cursor.value(&LOOSE_JSON, 1).ok().filter(|_| cursor.0.trim_ascii().is_empty());

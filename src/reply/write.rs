@@ -16,7 +16,7 @@ fn members(all: &[(String, Json)], form: &Members, write: impl Fn(&Json) -> Stri
     format!("{open}{}{close}", joined(all, comma, member))
 }
 
-/// With the spaces that templates put in JSON.
+/// Writes a value in `notation`, or else in JSON with the spaces that chat templates put there.
 fn value(json: &Json, notation: Option<&Notation>) -> String {
     let inner = |json: &Json| value(json, notation);
     let objects = notation.and_then(|notation| notation.objects);

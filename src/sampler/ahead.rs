@@ -14,7 +14,7 @@ impl Sampler {
             || self.setup.rules.look_at_sequences(&self.history)
     }
 
-    /// The next step's edits, as if every timed ban held.
+    /// The next step's edits, with every position-dependent ban included whether it holds or not.
     pub(crate) fn standing_edits<'a>(&'a self, buffers: &'a mut EditBuffers) -> Edits<'a> {
         debug_assert!(!self.needs_each_token());
         let bans = self.timed_bans(0).map(|ban| (ban.field, ban.tokens));

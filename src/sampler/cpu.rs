@@ -21,7 +21,7 @@ pub(crate) struct Workspace {
     pub(super) pool: Pool,
 }
 
-/// A copy of the row, for those who rewrite all of it.
+/// A copy of the row, for logit processors and beam search, which rewrite all of it.
 #[derive(Default)]
 pub(super) struct Edited {
     logits: Vec<f32>,
@@ -32,11 +32,11 @@ thread_local! {
     static WORKSPACE: Cell<Option<Box<Workspace>>> = const { Cell::new(None) };
 }
 
-/// Lends the thread's workspace. A processor that samples in turn gets one of its own.
+/// Lends the thread's workspace. A nested call, from a processor that samples, gets a new one.
 pub(crate) fn with_workspace<T>(work: impl FnOnce(&mut Workspace) -> T) -> T {
     let mut workspace = WORKSPACE.try_with(Cell::take).ok().flatten().unwrap_or_default();
     let result = work(&mut workspace);
-    // While the thread shuts down, there is nowhere to keep it.
+    // The thread-local is gone while the thread shuts down, and the workspace is then dropped.
     let _ = WORKSPACE.try_with(|kept| kept.set(Some(workspace)));
     result
 }
@@ -56,7 +56,7 @@ pub(crate) struct Choice {
     pub token: u32,
     pub logprob: Option<f32>,
     pub top_logprobs: Vec<TokenLogprob>,
-    /// What a filter has learned, if this step has taught it anything.
+    /// The stateful filter's next state, if this step updates it.
     pub filter_state: Option<FilterState>,
 }
 
@@ -103,7 +103,9 @@ impl Sampler {
     ) -> Result<Choice> {
         with_workspace(|Workspace { plan, raw, edited, pool }| {
             let (plan, row) = self.begin(logits, is_penalized, plan, raw)?;
-            let (mut choice, raw_logits, mut raw_softmax) = (Choice::default(), row.raw(), None);
+            let mut choice = Choice::default();
+            let raw_logits = row.raw();
+            let mut raw_softmax = None;
             if let Logprobs::Raw(top) = plan.logprobs {
                 let mut all = Survivors::new(&row, pool)?;
                 let softmax = *raw_softmax.insert(Softmax::of(&mut all));
@@ -147,15 +149,15 @@ impl Sampler {
         count: usize,
         visit: &mut dyn FnMut(u32, f32),
     ) -> Result<()> {
-        let is_renormalised = self.params().renormalize_logits();
+        let is_renormalized = self.params().renormalize_logits();
         with_workspace(|Workspace { plan, raw, edited, pool }| {
             let (plan, row) = self.begin(logits, false, plan, raw)?;
             let softmax = Softmax::of(&mut Survivors::new(&row, pool)?);
             let row = plan.finish_row(row, Some(softmax), edited)?;
             let mut survivors = plan.survivors(&row, pool)?;
-            let again = is_renormalised.then(|| Softmax::of(&mut survivors));
+            let renormalized = is_renormalized.then(|| Softmax::of(&mut survivors));
             for (token, score) in survivors.ranked(count) {
-                visit(token, again.map_or(score, |softmax| softmax.logprob(score)));
+                visit(token, renormalized.map_or(score, |softmax| softmax.logprob(score)));
             }
             Ok(())
         })
@@ -167,7 +169,7 @@ impl<'a> Plan<'a> {
         Row::scan(logits.slice(0..self.token_count), self.remove_invalid, scan)
     }
 
-    /// Makes every cut, for a step that needs more of the distribution than one token.
+    /// Applies every filter in full, for a step that needs more of the distribution than one token.
     fn choose_in_full(
         &self,
         survivors: &mut Survivors<'_>,
@@ -198,7 +200,8 @@ impl<'a> Plan<'a> {
         choice
     }
 
-    /// Takes the log-softmax if asked to, runs the caller's processors, and lays on the overlay.
+    /// Takes the log-softmax if asked to, runs the caller's processors, and adds the overlay of
+    /// masks and penalties.
     pub(super) fn finish_row(
         &self,
         row: Row<'a>,

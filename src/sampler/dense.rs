@@ -1,4 +1,4 @@
-//! The history as one value for each token, which is how tensor runtimes keep it.
+//! Converts the history to and from one value per token id, which is how tensor runtimes keep it.
 
 use super::Sampler;
 use crate::error::{Code, Result};
@@ -69,6 +69,8 @@ impl Sampler {
         self.reset(&repeats.flatten().collect::<Vec<u32>>())
     }
 
+    /// Checks a dense array's length, and refuses settings that need the order of the tokens.
+    /// `also` lists further settings that this kind of array cannot serve.
     fn check_dense(&self, name: &str, length: usize, also: &[Field]) -> Result<()> {
         if length != self.setup.vocab_size {
             let message = format!(

@@ -10,7 +10,7 @@ use crate::vocabulary::Vocabulary;
 impl Setup {
     /// The prompt that the model reads, and the token that healing has taken off it.
     pub(super) fn heal<'a>(&self, prompt: &'a [u32]) -> (&'a [u32], Option<u32>) {
-        // The model needs a token to go on from.
+        // A prompt of one token stays whole, because the model needs a token to continue from.
         match prompt.split_last() {
             Some((&last, rest))
                 if self.params.token_healing() && !rest.is_empty() && self.is_plain_text(last) =>
@@ -50,8 +50,8 @@ impl Sampler {
     pub(super) fn fill_healing_mask(&mut self, mask: &mut TokenMask) -> Result<()> {
         let setup = std::sync::Arc::clone(&self.setup);
         let (Some(rules), Some(healed)) = (&setup.text, self.healed) else { return Ok(()) };
-        let (vocabulary, now) =
-            (&rules.vocabulary, situation(&setup, &self.history, &self.phases, true));
+        let vocabulary = &rules.vocabulary;
+        let now = situation(&setup, &self.history, &self.phases, true);
         let prefix = vocabulary.piece(healed);
         let mut firsts = TokenMask::none(setup.mask_length());
         let mut guide = self.guide.as_mut().filter(|_| !now.is_free);
@@ -91,10 +91,8 @@ impl Sampler {
         let Some(rest) = rest.filter(|_| self.setup.is_plain_text(token)) else {
             return refuse("token_healing forbids");
         };
-        let (spelled, is_free) = (
-            vocabulary.spell(rest),
-            situation(&self.setup, &self.history, &self.phases, true).is_free,
-        );
+        let spelled = vocabulary.spell(rest);
+        let is_free = situation(&self.setup, &self.history, &self.phases, true).is_free;
         let is_allowed = match (self.guide.as_mut().filter(|_| !is_free), spelled) {
             (None, _) => true,
             (Some(guide), Some(tokens)) => guide.begin_with(&tokens)?,

@@ -18,7 +18,7 @@ pub struct Explanation {
     pub probabilities: Vec<f32>,
     /// The stages in the order in which they ran.
     pub stages: Vec<StageReport>,
-    /// By token, one more than the index of the stage that removed it.
+    /// For each token, one more than the index of the stage that removed it, or 0 if it survived.
     pub(crate) removers: Vec<u8>,
 }
 
@@ -50,9 +50,9 @@ impl Explanation {
     ) {
         let before = self.stages.last().map_or(self.removers.len(), |stage| stage.survivors);
         let mut survivors = before;
-        for (token, remover) in self.removers.iter_mut().enumerate() {
-            if *remover == 0 && removes(token) {
-                *remover = self.stages.len() as u8 + 1;
+        for (token, removing_stage) in self.removers.iter_mut().enumerate() {
+            if *removing_stage == 0 && removes(token) {
+                *removing_stage = self.stages.len() as u8 + 1;
                 survivors -= 1;
             }
         }
@@ -159,8 +159,8 @@ impl Sampler {
                 removers: vec![0; logits.len()],
             };
             explanation.add_masks(&plan, raw, &row);
-            for (name, cut) in &plan.filters.stages {
-                cut.apply(&mut survivors, plan.filter_context());
+            for (name, filter) in &plan.filters.stages {
+                filter.apply(&mut survivors, plan.filter_context());
                 let mut kept = survivors.tokens().iter().peekable();
                 explanation.add_stage(name, false, &mut |token| {
                     kept.next_if_eq(&&(token as u32)).is_none()

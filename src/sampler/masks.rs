@@ -1,4 +1,4 @@
-//! A step's masks alone, for a caller that draws by itself.
+//! Computes a step's masks without drawing, for a caller that draws the token itself.
 
 use super::Sampler;
 use super::cpu::with_workspace;

@@ -1,4 +1,5 @@
-//! One sequence: plans a step, has a backend run it, records the token and decides the finish.
+//! The sampler of one sequence. It plans a step, has a backend run it, records the token and
+//! decides whether the sequence has finished.
 
 #[cfg(feature = "_gpu")]
 mod ahead;
@@ -76,9 +77,10 @@ pub struct Sampler {
     phases: Phases,
     text: TextStream,
     guide: Option<Guide>,
-    /// What an adaptive filter holds after each token. Empty without one.
+    /// The stateful filter's state after each output token. It is empty without such a filter.
     filter_states: Vec<FilterState>,
-    /// Why the last token or `finish` has ended it. The length limit needs no state.
+    /// Why the last token or `finish` ended the sequence. The length limit is not stored here,
+    /// because it follows from the output's length.
     ending: Option<FinishReason>,
     stop_reason: Option<StopReason>,
     binding: Option<Box<dyn BindingState>>,
@@ -113,7 +115,7 @@ impl Sampler {
         Self::start(params, options)
     }
 
-    /// For a beam too.
+    /// Makes a sampler without checking `n` and `num_beams`, so that beam search can use it too.
     pub(crate) fn start(params: &Params, options: &SamplerOptions) -> Result<Self> {
         let params = &options.fitted(params);
         let choice_index = check_choice_index(options.choice_index.unwrap_or(0))?;
@@ -190,7 +192,8 @@ impl Sampler {
     /// # Errors
     ///
     /// Fails if the id is out of range or a grammar forbids it, if the sequence has finished,
-    /// and under mirostat or adaptive-p, which need [`accept_with_logits`](Self::accept_with_logits).
+    /// and under mirostat or adaptive-p, which need
+    /// [`accept_with_logits`](Self::accept_with_logits).
     pub fn accept(&mut self, token: u32) -> Result<Step> {
         self.check_open()?;
         self.check_token(token)?;
@@ -256,7 +259,8 @@ impl Sampler {
         self.choice_index
     }
 
-    /// The ids for the model to read: the prompt, without any token that `token_healing` has taken off.
+    /// The ids for the model to read: the prompt, without any token that `token_healing` has taken
+    /// off.
     pub fn prompt(&self) -> &[u32] {
         self.history.prompt()
     }

@@ -1,4 +1,5 @@
-//! Whether a sampler's options serve its request. The validator asks the same questions.
+//! Checks that a sampler's options provide what its request needs. The validator shares these
+//! checks.
 
 use super::check_choice_index;
 use super::options::SamplerOptions;
@@ -30,7 +31,8 @@ pub(crate) fn assess(
 }
 
 impl SamplerOptions {
-    /// The request for this model. A limit on thinking asks nothing of a model that does not think.
+    /// Adapts the request to this model. A limit on thinking is dropped if the model has no
+    /// thinking markers.
     pub(crate) fn fitted(&self, params: &Params) -> Params {
         let is_idle = params.is_on(Field::ThinkingBudget)
             && Markers::new(params, self.vocabulary.as_ref()).is_none();
@@ -51,7 +53,7 @@ pub(super) fn check_one_sequence(params: &Params, options: &SamplerOptions) -> R
     Ok(())
 }
 
-/// Returns the token count.
+/// Checks the request's token ids and requirements against `options`, and returns the token count.
 pub(super) fn check(
     params: &Params,
     options: &SamplerOptions,
@@ -69,7 +71,7 @@ pub(super) fn check(
     Error::check(faults).map(|()| token_count)
 }
 
-/// The request's grammar, if it has one and the options have an engine.
+/// Compiles the request's grammar, if it has one and the options have an engine.
 pub(super) fn compile(
     params: &Params,
     options: &SamplerOptions,
@@ -130,7 +132,8 @@ fn ids_out_of_range(
     Field::ALL.iter().filter_map(fault).collect()
 }
 
-/// A list of ids that can never be drawn would leave a sequence without its end, or without any token.
+/// Reports lists that hold only padding ids. Such a list would leave a sequence without its end, or
+/// without any token.
 fn only_padding(params: &Params, token_count: usize) -> impl Iterator<Item = Diagnostic> {
     let lists = [
         (Field::EosTokenId, params.eos_token_id()),
@@ -200,7 +203,7 @@ fn unmet_needs(params: &Params, options: &SamplerOptions, has_markers: bool) -> 
         faults.push(Diagnostic::new(Code::MissingRequirement, "constraint", message));
     }
     if let (Some((_, theirs)), Some(ours)) = (&options.grammar_engine, &options.vocabulary)
-        && !ours.has_the_tokens_of(theirs)
+        && !ours.has_same_tokens_as(theirs)
     {
         let message = "grammars was made for other tokens than those of vocabulary".to_owned();
         faults.push(Diagnostic::new(Code::Conflict, "grammars", message));

@@ -1,4 +1,4 @@
-//! What a sampler is given beside its request.
+//! The options that a sampler is given beside its request.
 
 use std::fmt;
 use std::sync::Arc;
@@ -20,14 +20,14 @@ pub struct SamplerOptions {
     pub(crate) token_count: Option<usize>,
     pub(crate) prompt: Vec<u32>,
     pub(crate) request_id: Option<String>,
-    /// That of a saved sampler.
+    /// The seed of a saved sampler that is being restored. It overrides the request's seed.
     pub(crate) seed: Option<u64>,
     pub(crate) choice_index: Option<u32>,
     pub(crate) vocabulary: Option<Vocabulary>,
     pub(crate) processors: Vec<Arc<dyn Processor>>,
     pub(crate) binding: Option<Box<dyn BindingState>>,
     pub(crate) constraint: Option<Arc<dyn Constraint>>,
-    /// With the vocabulary that it was made for.
+    /// The grammar engine, with the vocabulary that it was made for.
     pub(crate) grammar_engine: Option<(GrammarEngine, Vocabulary)>,
 }
 

@@ -1,4 +1,4 @@
-//! Bias and penalties alone, applied in the caller's own buffer.
+//! Applies the logit bias and the penalties, without masks or filters, in the caller's buffer.
 
 use super::Sampler;
 use super::cpu::with_workspace;
@@ -64,7 +64,7 @@ impl Sampler {
         edits.advance(first_token as u32, (first_token + length) as u32).filter(Edit::is_penalty)
     }
 
-    /// Visits each of those edits with its index in the shard.
+    /// Visits each edit of [`penalties`](Self::penalties) with its index in the shard.
     pub(crate) fn for_each_penalty(
         &self,
         first_token: usize,

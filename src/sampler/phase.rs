@@ -9,14 +9,16 @@ use crate::reply::format::Thinking;
 use crate::reply::formats::THINKING;
 use crate::vocabulary::Vocabulary;
 
-/// Models put a line or two between their thoughts and their answer.
-const MOST_BLANKS: u8 = 3;
+/// The most whitespace tokens that may separate the thoughts from the answer. Models put a line or
+/// two there.
+const MAX_BLANKS: u8 = 3;
 
+/// Where a sequence is, relative to its thinking blocks.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Phase {
     Answer,
     Thinking,
-    /// A block has closed, and only so many tokens of whitespace have come since.
+    /// A block has closed, and only this many whitespace tokens have followed it.
     AfterThoughts(u8),
 }
 
@@ -29,6 +31,7 @@ pub(crate) struct Markers {
     /// What the model writes before its thoughts.
     pub label: &'static str,
     budget: Option<usize>,
+    /// Whether a thinking block may open after the answer has begun.
     opens_in_answer: bool,
     vocabulary: Option<Vocabulary>,
     /// The request's grammar spells the end marker, and so covers the thoughts too.
@@ -48,7 +51,8 @@ fn spells(source: &Json, text: &str) -> bool {
 }
 
 impl Markers {
-    /// None unless both are known.
+    /// Finds the markers in the request or the vocabulary. Returns `None` unless both are known and
+    /// `thinking_markers` is on.
     pub fn new(params: &Params, vocabulary: Option<&Vocabulary>) -> Option<Self> {
         let settings = params.settings();
         let usual = settings.tool_format.0.map_or(THINKING[0], |format| &format.thinking);
@@ -106,29 +110,30 @@ impl Markers {
         self.start == [token] || self.end == [token] || self.plain_end == Some(token)
     }
 
-    /// How much of the end marker's beginning `thoughts` end with.
-    fn begun_end(&self, thoughts: Tokens<'_>) -> usize {
+    /// The length of the longest proper prefix of the end marker that `thoughts` end with.
+    fn partial_end_length(&self, thoughts: Tokens<'_>) -> usize {
         (1..self.end.len()).rev().find(|&n| thoughts.ends_with(&self.end[..n])).unwrap_or(0)
     }
 
     /// The next token of the end marker, if `thoughts` have used up their budget.
     pub fn due_after(&self, thoughts: Tokens<'_>) -> Option<u32> {
         self.budget.filter(|&budget| thoughts.len() >= budget)?;
-        Some(self.end[self.begun_end(thoughts)])
+        Some(self.end[self.partial_end_length(thoughts)])
     }
 
-    fn close(&self, thoughts: Tokens<'_>) -> bool {
+    /// Whether the last token of `thoughts` closes the block.
+    fn is_closed_by(&self, thoughts: Tokens<'_>) -> bool {
         // An end marker that the budget forces is written out whole.
         let is_being_forced = self.budget.is_some_and(|budget| thoughts.len() > budget)
             && !thoughts.output.is_empty()
-            && self.begun_end(thoughts) > 0;
+            && self.partial_end_length(thoughts) > 0;
         thoughts.ends_with(&self.end) || (thoughts.last() == self.plain_end && !is_being_forced)
     }
 
     /// The tokens of whitespace that may still come between the thoughts and the answer, sorted.
     pub fn blanks(&self, phase: Phase) -> &[u32] {
         match (phase, &self.vocabulary) {
-            (Phase::AfterThoughts(0..MOST_BLANKS), Some(vocabulary)) => vocabulary.blanks(),
+            (Phase::AfterThoughts(0..MAX_BLANKS), Some(vocabulary)) => vocabulary.blanks(),
             _ => &[],
         }
     }
@@ -147,14 +152,14 @@ impl Markers {
     /// The phase after the last of `since`, which are the tokens since `phase` began.
     fn after(&self, phase: Phase, since: Tokens<'_>) -> Phase {
         let Some(token) = since.last() else { return phase };
-        // In a prompt, such a token ends the turn in which someone only mentioned the marker.
+        // In a prompt, a special token ends a chat turn that only mentioned the start marker.
         let ends_turn = || {
             since.output.is_empty()
                 && self.vocabulary.as_ref().is_some_and(|known| known.is_special(token))
                 && !(self.start.contains(&token) || self.end.contains(&token))
         };
         match phase {
-            Phase::Thinking if self.close(since) => Phase::AfterThoughts(0),
+            Phase::Thinking if self.is_closed_by(since) => Phase::AfterThoughts(0),
             Phase::Thinking if !ends_turn() => Phase::Thinking,
             Phase::Thinking => Phase::Answer,
             _ if since.ends_with(&self.start) && self.may_open(since) => Phase::Thinking,
@@ -166,12 +171,13 @@ impl Markers {
     }
 }
 
+/// A transition into `phase`.
 #[derive(Clone, Copy)]
 struct Change {
     phase: Phase,
-    /// The history's length when it happened.
+    /// The history's length at the transition.
     length: usize,
-    /// Where the tokens begin that a marker may be made of: after the last whole marker.
+    /// The history index after the last whole marker. Only later tokens can form the next marker.
     since: usize,
 }
 
@@ -221,7 +227,8 @@ impl Phases {
         (self.now() == Phase::Thinking).then(|| tokens.from(self.latest().since))
     }
 
-    /// Follows the last of `tokens`. Markers inside a constrained answer are just text.
+    /// Updates the phase for the last of `tokens`. Markers inside a constrained answer are just
+    /// text.
     pub fn push(&mut self, markers: &Markers, tokens: Tokens<'_>, is_constrained_answer: bool) {
         let latest = self.latest();
         let phase = match is_constrained_answer {

@@ -20,18 +20,18 @@ pub(crate) struct Plan<'a> {
     pub remove_invalid: bool,
     pub processors: &'a [Arc<dyn Processor>],
     pub context: ProcessorContext<'a>,
-    /// Overrides the overlay and the filters, and names the setting behind it.
+    /// A token that overrides the overlay and the filters, with the name of the setting behind it.
     pub forced: Option<(u32, &'static str)>,
     /// The part of the overlay's mask that `allowed_token_ids` makes.
     pub fixed_mask: Option<&'a [u32]>,
-    /// The part that `bad_words` makes.
+    /// The part of the overlay's mask that `bad_words` makes.
     pub text_mask: Option<&'a [u32]>,
-    /// The name of what makes the rest.
+    /// The name of the setting that makes the rest of the overlay's mask.
     pub steered_by: &'static str,
     pub overlay: Overlay<'a>,
     pub filters: &'a Filters,
     pub logprobs: Logprobs,
-    /// What a filter that learns knows, once there is a token.
+    /// The stateful filter's state, or `None` before the first token.
     pub filter_state: Option<FilterState>,
     pub rng: StepRng,
 }
@@ -46,9 +46,9 @@ impl Plan<'_> {
 #[derive(Clone, Copy)]
 pub(crate) enum Logprobs {
     Off,
-    /// The row as the model gave it.
+    /// The logprobs are those of the row as the model gave it.
     Raw(usize),
-    /// What the token was drawn from.
+    /// The logprobs are those of the distribution that the token was drawn from.
     Processed(usize),
 }
 
@@ -57,9 +57,11 @@ pub(crate) enum Logprobs {
 pub(crate) struct TimedBan<'a> {
     pub field: Field,
     pub tokens: &'a [u32],
+    /// Whether the ban applies at the position that was asked about.
     pub holds: bool,
 }
 
+/// The memory that a [`Plan`] borrows, which is reused from step to step.
 #[derive(Default)]
 pub(crate) struct PlanBuffers {
     pub edits: EditBuffers,
@@ -68,7 +70,7 @@ pub(crate) struct PlanBuffers {
 }
 
 impl Sampler {
-    /// The next step. `is_penalized` says that the row has been through `apply_penalties`.
+    /// Plans the next step. `is_penalized` says that the row has been through `apply_penalties`.
     pub(crate) fn plan<'a>(
         &'a mut self,
         is_penalized: bool,
@@ -106,10 +108,11 @@ impl Sampler {
         Ok(plan)
     }
 
-    /// As much of the step at `position` of the output as is known without the tokens before it.
-    /// That leaves out the edits, and whatever a grammar, a thinking budget or a guard would add.
+    /// Plans as much of the step at `position` of the output as is known without the tokens before
+    /// it. That leaves out the edits, and the masks of grammars, thinking budgets and bad words.
     pub(crate) fn plan_at(&self, position: usize, is_penalized: bool) -> Plan<'_> {
-        let (setup, settings) = (&*self.setup, self.params().settings());
+        let setup = &*self.setup;
+        let settings = self.params().settings();
         let rng =
             StepRng { seed: setup.seed, choice: self.choice_index, position: position as u32 };
         Plan {
@@ -143,7 +146,8 @@ impl Sampler {
         }
     }
 
-    /// The stop tokens before the minimum length, and `begin_suppress_tokens`.
+    /// The two position-dependent bans: stop tokens before the minimum length, and
+    /// `begin_suppress_tokens`.
     pub(crate) fn timed_bans(&self, position: usize) -> [TimedBan<'_>; 2] {
         let settings = self.params().settings();
         let minimum =

@@ -1,4 +1,4 @@
-//! The caller's own edits to a row.
+//! Logit processors, through which the caller edits a row before it is sampled.
 
 use std::any::Any;
 use std::fmt;

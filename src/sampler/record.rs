@@ -11,8 +11,8 @@ use crate::params::{Field, StopScope};
 use crate::penalty::{History, ends_in_a_loop};
 use crate::text::Ending;
 
-/// A moment of a sequence. Each of its parts keeps its own state after every token, so the
-/// output's length says the rest.
+/// A point to which a failed call can rewind. Every part of a sampler keeps its state after each
+/// token, so the output's length identifies the rest.
 #[derive(Clone, Copy)]
 pub(crate) struct Checkpoint {
     length: usize,
@@ -20,6 +20,7 @@ pub(crate) struct Checkpoint {
 }
 
 impl Sampler {
+    /// Fails if the sequence has finished, or if its history has no room for another token.
     pub(crate) fn check_open(&self) -> Result<()> {
         if let Some(reason) = self.finish_reason() {
             let message = format!(
@@ -45,7 +46,8 @@ impl Sampler {
         self.record_within(choice, true)
     }
 
-    /// Unless it `may_end`, the token is one that the sequence is known to have gone on after.
+    /// Records a token. `may_end` is false when replaying a token that the sequence is known to
+    /// have continued after, so that no stop string or loop ends it there.
     pub(super) fn record_within(&mut self, choice: Choice, may_end: bool) -> Result<Step> {
         let Choice { token, logprob, top_logprobs, filter_state } = choice;
         let mut is_stop = self.setup.stop_tokens.binary_search(&token).is_ok();
@@ -57,7 +59,8 @@ impl Sampler {
         if is_stop {
             ending = Ending::StopToken;
         }
-        let (mut start, was_thinking) = (self.text_start(), self.phases.now() == Phase::Thinking);
+        let mut start = self.text_start();
+        let was_thinking = self.phases.now() == Phase::Thinking;
         if self.forced_at(self.output().len()).is_some_and(|forced| forced.0 == token) {
             start.healed_bytes = 0;
         }
@@ -74,7 +77,7 @@ impl Sampler {
             self.filter_states
                 .push(filter_state.or(self.filter_states.last().copied()).unwrap_or(first));
         }
-        self.remember(token);
+        self.push_history(token);
         let is_answer = !was_thinking && self.phases.now() == Phase::Answer;
         if self.params().settings().stop_scope == StopScope::Answer
             && !is_answer
@@ -156,7 +159,8 @@ impl Sampler {
         self.ending = ending;
     }
 
-    /// All of a rollback but the guide's part.
+    /// Rolls everything but the guide back to `length` output tokens, and returns the retracted
+    /// text.
     fn truncate(&mut self, length: usize) -> String {
         let tokens = self.output().len() - length;
         self.history.expect(tokens);
@@ -245,7 +249,7 @@ impl Sampler {
         for &token in self.output() {
             let why = format_args!("the output cannot follow this prompt");
             next.follow_guide(token).map_err(|error| error.within(why))?;
-            next.remember(token);
+            next.push_history(token);
         }
         next.history.recount();
         next.sync_text_with_limit();

@@ -1,4 +1,4 @@
-//! Splits a sequence's text by its phases.
+//! Splits a sequence's text into its answer, its reasoning and its tool calls.
 
 use super::Sampler;
 use crate::error::{Code, Error, Result};
@@ -9,21 +9,22 @@ use crate::reply::{Parts, Reply};
 use crate::select::{StepRng, Stream};
 use crate::vocabulary::Vocabulary;
 
-/// How far a reply has been read. It serves only while the output grows.
+/// How far a reply has been read. A cursor is valid only as long as the output just grows.
 #[derive(Clone, Default)]
 pub(crate) struct ReplyCursor {
     /// The first token of the output that may still add text.
     position: usize,
-    /// The bytes that it has added so far.
+    /// How many bytes of the token at `position` have been read.
     taken: usize,
-    /// Without tokens for the markers: the whole text, and how far it has been searched for them.
+    /// The whole text, and how far it has been searched for thinking markers. This is used only
+    /// when the vocabulary has no tokens for them.
     spelled: (String, SpelledThought),
     /// The beginning of the thought, for as long as it could be the label.
     label: String,
     is_past_label: bool,
     unsettled: Unsettled,
     calls: usize,
-    /// A call that was left out for giving a key twice: its tool, and that key.
+    /// The tool and the key of a call that was left out because it gives that key twice.
     repeated: Option<[String; 2]>,
 }
 
@@ -49,7 +50,8 @@ impl Sampler {
         self.read_reply(&mut ReplyCursor::default(), self.output().len())
     }
 
-    /// What the first `length` tokens add to the reply past `cursor`. The cost is that of the addition.
+    /// What the first `length` tokens add to the reply past `cursor`. The cost is that of the
+    /// addition.
     pub(crate) fn read_reply(&self, cursor: &mut ReplyCursor, length: usize) -> Parts {
         let settings = self.params().settings();
         let is_over = self.finish_reason().is_some() && length >= self.output().len();
@@ -123,7 +125,8 @@ impl Sampler {
 
     /// The tool format's marker that the token at `position` is, if the text skips it.
     fn skipped_marker(&self, position: usize) -> &'static str {
-        let (settings, token) = (self.params().settings(), self.output()[position]);
+        let settings = self.params().settings();
+        let token = self.output()[position];
         let is_skipped =
             |known: &&Vocabulary| settings.skip_special_tokens && known.is_special(token);
         let (Some(format), Some(vocabulary)) =
@@ -136,7 +139,8 @@ impl Sampler {
         marker.filter(|_| self.text.has_released_all_before(position)).map_or("", |marker| marker)
     }
 
-    /// A grammar keeps JSON from repeating a key. In another notation, a repeat shows only here.
+    /// Fails if a tool call gives a key twice. The grammar prevents that in JSON, but in other
+    /// notations only the parser can see it.
     pub(super) fn check_calls(&self) -> Result<()> {
         let mut cursor = ReplyCursor::default();
         self.read_reply(&mut cursor, self.output().len());
@@ -151,7 +155,8 @@ impl Sampler {
         Err(Error::on(Code::InvalidJson, "tools", message))
     }
 
-    /// Calls of different turns differ by their prompts' lengths, even under one seed.
+    /// Makes an id for the tool call at `index`. The prompt's length is mixed in, so that calls in
+    /// different chat turns get different ids even under one seed.
     fn call_id(&self, index: usize) -> String {
         const DIGITS: &[u8] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
         let seed = self.seed().wrapping_add(self.prompt().len() as u64);

@@ -1,4 +1,4 @@
-//! A sampler as text that can be stored, and back.
+//! Saves a sampler as JSON text, and restores it.
 //!
 //! The state is the request, the tokens, and the little that cannot be worked out from them again.
 
@@ -15,7 +15,7 @@ use crate::params::{self, Params, ReadOptions, Reading};
 
 const FORMAT: &str = "logitwise sampler";
 const VERSION: u32 = 1;
-/// In the order in which the checksum takes them.
+/// The members of a saved state, in the order in which the checksum takes them.
 const MEMBERS: [&str; 12] = [
     "params",
     "seed",
@@ -44,11 +44,11 @@ fn checksum(saved: &Json) -> Json {
     Json::Integer(CRC_32.checksum(Json::List(members.into()).to_string().as_bytes()).into())
 }
 
-fn whole(json: &Json) -> Option<u32> {
+fn as_u32(json: &Json) -> Option<u32> {
     if let Json::Integer(value) = json { u32::try_from(*value).ok() } else { None }
 }
 
-/// A saved state that is whole, and of a version that this release reads.
+/// A saved state that matches its checksum, and has a version that this release reads.
 pub(crate) struct Saved(Json);
 
 impl Saved {
@@ -59,7 +59,7 @@ impl Saved {
         if saved.get("format").and_then(Json::as_str) != Some(FORMAT) {
             return Err(fault(Code::InvalidType, "must be what a sampler's save() has returned"));
         }
-        let version = saved.get("version").and_then(whole).filter(|&version| version > 0);
+        let version = saved.get("version").and_then(as_u32).filter(|&version| version > 0);
         let version = version.ok_or_else(|| damaged("version"))?;
         if version > VERSION {
             let rest = format!(
@@ -78,11 +78,11 @@ impl Saved {
     }
 
     fn ids(&self, name: &str) -> Result<Vec<u32>> {
-        self.member(name, |list| list.items().iter().map(whole).collect())
+        self.member(name, |list| list.items().iter().map(as_u32).collect())
     }
 
     pub fn vocab_size(&self) -> Result<usize> {
-        self.member("vocabSize", whole).map(|size| size as usize)
+        self.member("vocabSize", as_u32).map(|size| size as usize)
     }
 
     pub fn params(&self, limits: Option<&[u8]>) -> Result<Params> {
@@ -104,7 +104,7 @@ impl Saved {
                 format!("{VOCAB_SIZE} is {}, but saved has {vocab_size}", options.vocab_size);
             return Err(Error::on(Code::Conflict, "vocabSize", message));
         }
-        match (self.0.get("vocabulary").map(whole), &options.vocabulary) {
+        match (self.0.get("vocabulary").map(as_u32), &options.vocabulary) {
             (Some(_), None) => return lacking("vocabulary"),
             (Some(theirs), Some(ours)) if theirs != Some(ours.fingerprint()) => {
                 let message = "saved was made for another vocabulary than this".to_owned();
@@ -125,9 +125,9 @@ impl Saved {
     pub fn restore(&self, params: &Params, options: &SamplerOptions) -> Result<Sampler> {
         self.check(options)?;
         let options = SamplerOptions {
-            token_count: Some(self.member("tokenCount", whole)? as usize),
+            token_count: Some(self.member("tokenCount", as_u32)? as usize),
             prompt: self.ids("prompt")?,
-            choice_index: Some(self.member("choiceIndex", whole)?),
+            choice_index: Some(self.member("choiceIndex", as_u32)?),
             seed: Some(self.member("seed", |seed| seed.as_str()?.parse().ok())?),
             ..options.clone()
         };
@@ -137,7 +137,8 @@ impl Saved {
         check_ids("saved output", &output, sampler.setup.token_count)?;
         sampler.history.expect(output.len());
         let set_restoring = |sampler: &mut Sampler, is_restoring| {
-            // The caller's own constraint is another matter: it must be the one that was saved.
+            // Only a request's grammar tolerates a saved token that it forbids. The caller's own
+            // constraint must be the one that was saved.
             let guide = sampler.guide.as_mut().filter(|_| options.constraint.is_none());
             guide.into_iter().for_each(|guide| guide.is_restoring = is_restoring);
         };
@@ -181,7 +182,8 @@ impl Sampler {
     /// # Ok::<(), logitwise::Error>(())
     /// ```
     pub fn save(&self) -> String {
-        let (setup, count) = (&self.setup, |count: usize| Json::Integer(count as i128));
+        let setup = &self.setup;
+        let count = |count: usize| Json::Integer(count as i128);
         let ids =
             |ids: &[u32]| Json::List(ids.iter().map(|&id| Json::Integer(id.into())).collect());
         // Parameters and fractions are text, which no store reorders or rounds.

@@ -1,4 +1,4 @@
-//! All that is fixed for a request. Forks, choices and beams share it.
+//! Holds everything that is fixed for a request. Forks, choices and beams share it.
 
 use std::sync::{Arc, OnceLock};
 
@@ -18,6 +18,7 @@ use crate::params::{Field, Params};
 use crate::penalty::PenaltyRules;
 use crate::text::{BadWords, TextRules};
 
+/// A request, checked against its options and prepared for sampling.
 pub(crate) struct Setup {
     pub params: Params,
     pub vocab_size: usize,
@@ -32,13 +33,15 @@ pub(crate) struct Setup {
     pub stop_tokens: Vec<u32>,
     /// `allowed_token_ids` as a bitmask.
     pub allowed: Option<TokenMask>,
+    /// Whether the caller has given a `Constraint` in the options.
     pub has_own_constraint: bool,
     pub processors: Vec<Arc<dyn Processor>>,
+    /// The request's `custom_params`, parsed when a processor first asks for them.
     pub custom_params: OnceLock<serde_json::Value>,
 }
 
 impl Setup {
-    /// The kernels read a mask in whole blocks.
+    /// The token count, rounded up because the kernels read a mask in whole blocks.
     pub fn mask_length(&self) -> usize {
         self.token_count.next_multiple_of(BLOCK)
     }
@@ -47,17 +50,18 @@ impl Setup {
         check_prompt(prompt, output_length, self.vocab_size)
     }
 
-    /// Also makes the guide, if the request is constrained.
+    /// Checks and prepares a request. Also returns its guide, if the request is constrained.
     pub fn new(params: &Params, options: &SamplerOptions) -> Result<(Self, Option<Guide>)> {
-        let (settings, vocabulary) = (params.settings(), options.vocabulary.as_ref());
+        let settings = params.settings();
+        let vocabulary = options.vocabulary.as_ref();
         let is_constrained = params.grammar().is_some() || options.constraint.is_some();
         let markers = Markers::new(params, vocabulary);
         let token_count = needs::check(params, options, markers.as_ref())?;
 
         let mut stop_tokens = settings.stop_token_ids.0.clone();
         stop_tokens.extend(settings.eos_token_id.0.iter().filter(|_| !settings.ignore_eos));
-        let (stop_tokens, mask_length) =
-            (sorted_set(stop_tokens), token_count.next_multiple_of(BLOCK));
+        let stop_tokens = sorted_set(stop_tokens);
+        let mask_length = token_count.next_multiple_of(BLOCK);
         let text = vocabulary.map(|vocabulary| {
             let bad_words = params
                 .is_on(Field::BadWords)

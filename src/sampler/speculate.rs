@@ -58,7 +58,8 @@ impl Sampler {
         self.all_or_none(|sampler| {
             let mut steps: Vec<Step> = Vec::new();
             loop {
-                let (row, guess) = (steps.len(), draft.get(steps.len()).copied());
+                let row = steps.len();
+                let guess = draft.get(steps.len()).copied();
                 let span = row * width..(row + 1) * width;
                 let pick = guess.zip(probabilities).map_or(Pick::Draw, |(token, probabilities)| {
                     Pick::Draft(token, &probabilities[span.clone()])

@@ -1,4 +1,4 @@
-//! What a grammar and a thinking budget make of the next token.
+//! Applies a grammar, token healing and a thinking budget to the choice of the next token.
 
 use super::phase::{Phase, Phases};
 use super::{Sampler, Setup};
@@ -8,13 +8,15 @@ use crate::mask::TokenMask;
 use crate::params::Field;
 use crate::penalty::History;
 
+/// How the next token is restricted. Each variant names the cause, for `explain` to report.
 pub(super) enum Steering {
-    /// The mask has been filled, for the setting of this name.
+    /// The mask has been filled with the allowed tokens.
     Mask(&'static str),
-    /// With the name of the setting behind it.
+    /// Only this token may come next.
     Force(u32, &'static str),
 }
 
+/// Describes the sequence to its guide. `heals` says that the first output token heals the prompt.
 pub(super) fn situation<'a>(
     setup: &'a Setup,
     history: &'a History,
@@ -42,7 +44,7 @@ impl Sampler {
     }
 
     /// The token of the end marker that the thinking budget asks for.
-    fn due_token(&self) -> Option<u32> {
+    fn budget_forced_token(&self) -> Option<u32> {
         self.setup.markers.as_ref()?.due_after(self.phases.thoughts(self.history.tokens())?)
     }
 
@@ -55,8 +57,10 @@ impl Sampler {
         })
     }
 
+    /// Restricts the next token, filling `mask` if need be. Returns `None` if no restriction
+    /// applies.
     pub(super) fn steer(&mut self, mask: &mut TokenMask) -> Result<Option<Steering>> {
-        let due = self.due_token();
+        let due = self.budget_forced_token();
         let is_unsteered = due.is_none() && self.guide.is_none() && self.healing_prefix().is_none();
         if is_unsteered || self.forced_at(self.output().len()).is_some() {
             return Ok(None);
@@ -101,7 +105,7 @@ impl Sampler {
     pub fn forced_text(&mut self) -> Result<String> {
         let is_decided = self.finish_reason().is_some()
             || self.forced_at(self.output().len()).is_some()
-            || self.due_token().is_some()
+            || self.budget_forced_token().is_some()
             || self.healing_prefix().is_some();
         let Some(guide) = self.guide.as_mut().filter(|_| !is_decided) else {
             return Ok(String::new());
@@ -115,10 +119,11 @@ impl Sampler {
         Ok(bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid()).to_owned())
     }
 
-    /// Returns false if the token is an EOS that the length limit forces on an unfinished answer.
+    /// Advances the guide by `token`. Returns false if the token is an EOS that the length limit
+    /// forces on an unfinished answer.
     pub(super) fn follow_guide(&mut self, token: u32) -> Result<bool> {
         let forced = self.forced_at(self.output().len()).filter(|forced| forced.0 == token);
-        let is_due = self.due_token() == Some(token);
+        let is_due = self.budget_forced_token() == Some(token);
         if self.healing_prefix().is_some() && forced.is_none() {
             return self.accept_healing_token(token).map(|()| true);
         }
@@ -132,7 +137,7 @@ impl Sampler {
     }
 
     /// Adds a token that the guide has seen to the history.
-    pub(super) fn remember(&mut self, token: u32) {
+    pub(super) fn push_history(&mut self, token: u32) {
         self.history.push(token, &self.setup.rules);
         if let Some(markers) = &self.setup.markers {
             let is_answering = self.guide.as_ref().is_some_and(|guide| guide.is_answering());
@@ -144,8 +149,8 @@ impl Sampler {
         }
     }
 
-    /// Puts the guide before the output. A grammar that covers the thoughts may spell their start
-    /// marker too, which a chat template has then written for it.
+    /// Resets the guide to the start of the output. A grammar that covers the thoughts may spell
+    /// their start marker too, so the guide is given that marker if the prompt has opened a block.
     pub(super) fn restart_guide(&mut self) -> Result<()> {
         let is_open = self.phases.now() == Phase::Thinking;
         let markers = self.setup.markers.as_ref().filter(|m| m.are_in_grammar && is_open);

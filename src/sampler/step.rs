@@ -1,4 +1,4 @@
-//! What a step hands back.
+//! The result of a step: its token, its text and the reason for any finish.
 
 use std::fmt;
 use std::ops::Deref;

@@ -1,4 +1,4 @@
-//! The settings that would change nothing in a sampler with these options.
+//! Warns of settings that have no effect with a sampler's options.
 
 use super::options::SamplerOptions;
 use crate::error::{Code, Diagnostic};
@@ -45,17 +45,17 @@ pub(super) fn warnings(
     warnings
 }
 
-/// Signs that the vocabulary or the EOS is another model's.
+/// Warns of signs that the vocabulary or the EOS belongs to another model.
 pub(super) fn padding_warnings(
     params: &Params,
     options: &SamplerOptions,
     token_count: usize,
 ) -> Vec<Diagnostic> {
     // Models pad their rows by a few hundred logits.
-    const MOST_PADDING: usize = 2048;
+    const MAX_PADDING: usize = 2048;
     let mut warnings = Vec::new();
     let vocab_size = options.vocab_size;
-    if options.token_count.is_none() && vocab_size - token_count > MOST_PADDING {
+    if options.token_count.is_none() && vocab_size - token_count > MAX_PADDING {
         let message = format!(
             "vocabulary has {token_count} tokens, but {VOCAB_SIZE} is {vocab_size}; the rest are never \
              drawn, so check that both are this model's, or give {TOKEN_COUNT}"

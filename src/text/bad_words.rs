@@ -13,7 +13,7 @@ use crate::params::Params;
 use crate::vocabulary::{Kind, Vocabulary};
 
 pub(crate) struct BadWords {
-    /// Sorted.
+    /// The banned texts, sorted.
     words: Vec<String>,
     pub(super) automaton: Automaton,
     vocabulary: Vocabulary,
@@ -21,7 +21,8 @@ pub(crate) struct BadWords {
     clean: TokenMask,
     /// The tokens that add nothing to the text, and are not banned by their name.
     silent: Vec<u32>,
-    /// By state, once it has been met: the runs of sorted tokens that end a word begun just there.
+    /// For each automaton state, the ranges of `Vocabulary::by_text` whose tokens complete a word
+    /// from that state. An entry is computed on first use.
     endings: Vec<OnceLock<Vec<Range<usize>>>>,
 }
 
@@ -32,9 +33,11 @@ impl BadWords {
         stop_tokens: &[u32],
         mask_length: usize,
     ) -> Self {
-        let (settings, words) = (params.settings(), params.bad_words());
+        let settings = params.settings();
+        let words = params.bad_words();
         let automaton = Automaton::new(words);
-        let (mut clean, mut silent) = (TokenMask::none(mask_length), Vec::new());
+        let mut clean = TokenMask::none(mask_length);
+        let mut silent = Vec::new();
         clean.allow_below(mask_length);
         for token in 0..vocabulary.size() as u32 {
             let piece = vocabulary.piece(token);

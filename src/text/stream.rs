@@ -14,8 +14,8 @@ pub(crate) struct TextRules {
     pub vocabulary: Vocabulary,
     params: Params,
     stops: Option<Automaton>,
-    /// The stops that hold a special token's name. They are also looked for in the text as it
-    /// would be if such tokens were not skipped.
+    /// The stop strings that hold a special token's name. They are also looked for in the text as
+    /// it would be if such tokens were not skipped.
     marked_stops: Option<Automaton>,
     pub bad_words: Option<BadWords>,
     /// A grammar has fixed every byte, so the first token keeps its space too.
@@ -60,7 +60,9 @@ pub(crate) enum Ending {
     TooEarly,
     /// No stop string may hold any of this token.
     OutOfScope,
+    /// The token ends the text if it completes a stop string.
     IfStopString,
+    /// The token is a stop token.
     StopToken,
 }
 
@@ -68,47 +70,51 @@ pub(crate) enum Ending {
 #[derive(Clone, Copy)]
 pub(crate) struct Start {
     pub last_of_prompt: Option<u32>,
-    /// So many bytes of the token at hand are the prompt's.
+    /// How many leading bytes of the current token belong to the prompt, under token healing.
     pub healed_bytes: usize,
 }
 
-/// All that a rollback must restore.
+/// The stream's state between two tokens, which is all that a rollback must restore.
 #[derive(Clone, Copy, Default)]
-struct Mark {
+struct Snapshot {
     decoded: usize,
     released: usize,
     stop_state: u32,
     marked_state: u32,
     bad_word_state: u32,
     skipped: usize,
-    /// The beginning of a character.
+    /// The first bytes of an unfinished UTF-8 character.
     partial: [u8; 3],
     partial_len: u8,
     last_kind: Option<Kind>,
     thought: SpelledThought,
 }
 
+/// One sequence's text. Bytes that could still become a stop string are held back, and the rest are
+/// released to the caller.
 #[derive(Clone, Default)]
 pub(crate) struct TextStream {
     /// Everything decoded, including what is held back or was trimmed.
     decoded: String,
-    now: Mark,
+    now: Snapshot,
     /// The state before each token.
-    marks: Vec<Mark>,
+    snapshots: Vec<Snapshot>,
     /// The state before the length limit released what was held, until a call returns that.
-    before_cut_off: Option<Mark>,
-    /// While there are marked stops: each skipped token, with its place in `decoded`.
+    before_cut_off: Option<Snapshot>,
+    /// Each skipped token, with its place in `decoded`. It is kept only if there are marked stops.
     skipped: Vec<(usize, u32)>,
+    /// Scratch space for decoding one token.
     bytes: Vec<u8>,
 }
 
 /// A stop string, and where its visible part lies.
-struct Found {
+struct StopMatch {
     stop: String,
     start: usize,
     end: usize,
 }
 
+/// Whether `bytes` are the beginning of one UTF-8 character, but not all of it.
 fn is_cut_short(bytes: &[u8]) -> bool {
     str::from_utf8(bytes)
         .is_err_and(|fault| fault.valid_up_to() == 0 && fault.error_len().is_none())
@@ -122,13 +128,16 @@ impl TextStream {
     /// The released part of what these tokens of the output have added.
     pub fn released_by(&self, tokens: Range<usize>) -> &str {
         let place = |token: usize| {
-            self.marks.get(token).map_or(usize::MAX, |mark| mark.decoded).min(self.now.released)
+            self.snapshots
+                .get(token)
+                .map_or(usize::MAX, |snapshot| snapshot.decoded)
+                .min(self.now.released)
         };
         &self.decoded[place(tokens.start)..place(tokens.end)]
     }
 
     pub fn has_released_all_before(&self, token: usize) -> bool {
-        self.marks.get(token).is_some_and(|mark| mark.decoded <= self.now.released)
+        self.snapshots.get(token).is_some_and(|snapshot| snapshot.decoded <= self.now.released)
     }
 
     /// Adds a token, and returns the stop string that it completes, if any.
@@ -140,9 +149,9 @@ impl TextStream {
         mut ending: Ending,
     ) -> Option<String> {
         let settings = rules.params.settings();
-        let is_due = self.marks.len().is_multiple_of(count(settings.stream_interval));
+        let is_due = self.snapshots.len().is_multiple_of(count(settings.stream_interval));
         let before = self.decoded.len();
-        self.marks.push(self.mark());
+        self.snapshots.push(self.snapshot());
 
         let kind = rules.vocabulary.kind(token);
         let is_skipped = kind == Kind::Special && settings.skip_special_tokens;
@@ -192,11 +201,12 @@ impl TextStream {
         None
     }
 
-    fn mark(&self) -> Mark {
-        Mark { decoded: self.decoded.len(), skipped: self.skipped.len(), ..self.now }
+    fn snapshot(&self) -> Snapshot {
+        Snapshot { decoded: self.decoded.len(), skipped: self.skipped.len(), ..self.now }
     }
 
-    /// What a length limit has released stays so, even if a new prompt has lifted that limit.
+    /// Releases the text up to `end`. Text that a length limit has released stays released, even if
+    /// a new prompt has lifted that limit.
     fn release(&mut self, end: usize) {
         self.now.released = self.now.released.max(end);
     }
@@ -209,20 +219,20 @@ impl TextStream {
         (end - plain).min(self.with_skipped(rules, end, marked).0)
     }
 
-    /// Goes through the text from `start` on.
-    fn find_stop(&mut self, rules: &TextRules, start: usize, may_stop: bool) -> Option<Found> {
+    /// Searches the text from `start` on for a stop string.
+    fn find_stop(&mut self, rules: &TextRules, start: usize, may_stop: bool) -> Option<StopMatch> {
         let stops = rules.stops.as_ref()?;
         for (end, &byte) in (start + 1..).zip(&self.decoded.as_bytes()[start..]) {
             self.now.stop_state = stops.step(self.now.stop_state, byte);
             let start = end - stops.matched(self.now.stop_state);
             if start < end && may_stop {
-                return Some(Found { stop: self.decoded[start..end].to_owned(), start, end });
+                return Some(StopMatch { stop: self.decoded[start..end].to_owned(), start, end });
             }
         }
         None
     }
 
-    /// Goes through the text from `start` on, or else through the name of a `skipped` token.
+    /// Searches for a marked stop in the text from `start` on, or in the name of a `skipped` token.
     /// Chat clients name a marker such as `<|im_end|>` in a stop, though it has no text.
     fn find_marked_stop(
         &mut self,
@@ -230,7 +240,7 @@ impl TextStream {
         start: usize,
         skipped: Option<u32>,
         may_stop: bool,
-    ) -> Option<Found> {
+    ) -> Option<StopMatch> {
         let stops = rules.marked_stops.as_ref()?;
         self.skipped.extend(skipped.map(|token| (start, token)));
         let name = skipped.map_or(&[][..], |token| rules.vocabulary.piece(token));
@@ -244,7 +254,7 @@ impl TextStream {
                     None => (start + count, 0),
                 };
                 let (start, stop) = self.with_skipped(rules, end, length + unread);
-                return Some(Found {
+                return Some(StopMatch {
                     stop: String::from_utf8_lossy(&stop[..length]).into(),
                     start,
                     end,
@@ -254,9 +264,11 @@ impl TextStream {
         None
     }
 
-    /// The last `length` bytes before `end`, counting skipped tokens, and where in the text they start.
+    /// The last `length` bytes before `end`, counting skipped tokens, and where in the text they
+    /// start.
     fn with_skipped(&self, rules: &TextRules, end: usize, length: usize) -> (usize, Vec<u8>) {
-        let (mut start, mut backwards) = (end, Vec::new());
+        let mut start = end;
+        let mut backwards = Vec::new();
         let mut skipped = self.skipped.iter().rev().peekable();
         while backwards.len() < length {
             if let Some(&(_, token)) = skipped.next_if(|entry| entry.0 == start) {
@@ -290,14 +302,16 @@ impl TextStream {
         start: Start,
         mask: &mut TokenMask,
     ) {
-        let (automaton, vocabulary) = (&bad_words.automaton, &rules.vocabulary);
+        let automaton = &bad_words.automaton;
+        let vocabulary = &rules.vocabulary;
         let partial = &self.now.partial[..self.now.partial_len.into()];
         let state = partial
             .iter()
             .fold(self.now.bad_word_state, |state, &byte| automaton.step(state, byte));
         bad_words.fill(state, [self.decoded.as_bytes(), partial], mask);
 
-        // Two cases in which a token adds other text than its piece.
+        // A token adds other text than its piece in two cases: when it opens the text, and when it
+        // completes a character that the decoder replaces.
         if self.is_opening(rules, start) && vocabulary.has_openings() {
             for token in
                 (0..vocabulary.size() as u32).filter(|&id| vocabulary.kind(id) == Kind::Text)
@@ -316,7 +330,8 @@ impl TextStream {
         }
     }
 
-    /// Whether the next token loses its space. After a prompt's ordinary text, that is a real one.
+    /// Whether the next token opens the text, and so loses its leading space. After a prompt's
+    /// ordinary text, the space is real and stays.
     fn is_opening(&self, rules: &TextRules, start: Start) -> bool {
         self.now.last_kind.is_none()
             && !rules.is_verbatim
@@ -372,28 +387,28 @@ impl TextStream {
 
     /// Releases all that is held back, in a way that can be undone; or undoes that.
     pub fn set_cut_off(&mut self, is_cut_off: bool) {
-        if let Some(mark) = self.before_cut_off.take() {
-            self.restore(mark);
+        if let Some(snapshot) = self.before_cut_off.take() {
+            self.restore(snapshot);
         }
         if is_cut_off {
-            self.before_cut_off = Some(self.mark());
+            self.before_cut_off = Some(self.snapshot());
             self.finish();
         }
     }
 
-    fn restore(&mut self, mark: Mark) {
-        self.decoded.truncate(mark.decoded);
-        self.skipped.truncate(mark.skipped);
-        self.now = mark;
+    fn restore(&mut self, snapshot: Snapshot) {
+        self.decoded.truncate(snapshot.decoded);
+        self.skipped.truncate(snapshot.skipped);
+        self.now = snapshot;
     }
 
     /// Goes back to when there were `tokens` tokens, and returns the text that this retracts.
     pub fn truncate(&mut self, tokens: usize) -> String {
         self.set_cut_off(false);
-        let Some(&mark) = self.marks.get(tokens) else { return String::new() };
-        let retracted = self.decoded[mark.released..self.now.released].to_owned();
-        self.marks.truncate(tokens);
-        self.restore(mark);
+        let Some(&snapshot) = self.snapshots.get(tokens) else { return String::new() };
+        let retracted = self.decoded[snapshot.released..self.now.released].to_owned();
+        self.snapshots.truncate(tokens);
+        self.restore(snapshot);
         retracted
     }
 }

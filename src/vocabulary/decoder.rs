@@ -25,12 +25,13 @@ enum Rewrite {
 #[derive(Default)]
 pub(super) struct Decoder {
     rewrites: Vec<Rewrite>,
-    /// How many of them come before the tokens are turned into bytes.
+    /// How many of `rewrites` come before the tokens are turned into bytes.
     early_rewrites: usize,
     is_byte_level: bool,
     has_byte_fallback: bool,
+    /// Whether an earlier decoder step has joined the tokens into one string.
     is_fused: bool,
-    /// Removed once from the start of the text.
+    /// A prefix that is removed once from the start of the text.
     stripped: Option<String>,
 }
 
@@ -124,8 +125,8 @@ impl Decoder {
                 },
                 _ => return Err(unsupported()),
             };
-        const MOST_REWRITES: usize = 16;
-        if self.rewrites.len() == MOST_REWRITES {
+        const MAX_REWRITES: usize = 16;
+        if self.rewrites.len() == MAX_REWRITES {
             return Err(refuse("is one too many; the limit is 16 in a sequence"));
         }
         if !(self.is_fused || self.has_byte_fallback) {
@@ -193,7 +194,8 @@ impl Rewrite {
         }
     }
 
-    /// By then several tokens may have become one, so it must work on each character alone.
+    /// Whether the rewrite may come after tokens are turned into bytes. Several tokens may have
+    /// become one by then, so it must work on each character alone.
     fn can_follow_bytes(&self, is_fused: bool) -> bool {
         let needs_tokens = is_fused && matches!(self, Self::Metaspace { drops_first: true, .. });
         !needs_tokens && self.pattern().is_some_and(|pattern| pattern.chars().count() == 1)

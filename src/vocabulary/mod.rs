@@ -48,7 +48,7 @@ struct Table {
     /// How each token reads at the very start of a text, where that differs.
     openings: Option<Pieces>,
     kinds: Vec<Kind>,
-    /// What a character becomes that has been put together from several tokens.
+    /// The decoder's replacements, for characters that are assembled from several tokens.
     replacements: Vec<(String, String)>,
     by_text: OnceLock<Vec<u32>>,
     groups: OnceLock<Groups>,
@@ -58,9 +58,9 @@ struct Table {
 /// Tokens that some settings look for. Each list is sorted.
 struct Groups {
     blanks: Vec<u32>,
-    /// Those that begin inside a character.
+    /// The tokens that begin inside a UTF-8 character.
     continuations: Vec<u32>,
-    /// Those of the form `<name>` or `[name]`.
+    /// The tokens of the form `<name>` or `[name]`.
     tags: Vec<u32>,
     special_names: Automaton,
 }
@@ -155,7 +155,7 @@ impl Vocabulary {
         self.kind(token) == Kind::Special
     }
 
-    pub(crate) fn has_the_tokens_of(&self, other: &Self) -> bool {
+    pub(crate) fn has_same_tokens_as(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0) || self.0.pieces == other.0.pieces
     }
 
@@ -176,10 +176,12 @@ impl Vocabulary {
         self.0.kinds.get(token as usize).copied().unwrap_or(Kind::Missing)
     }
 
+    /// The bytes that a token adds in the middle of a text. An unknown id adds none.
     pub(crate) fn piece(&self, token: u32) -> &[u8] {
         self.0.pieces.get(token).unwrap_or_default()
     }
 
+    /// The bytes that a token adds at the start of a text, where a decoder may drop its space.
     pub(crate) fn opening(&self, token: u32) -> &[u8] {
         self.0.openings.as_ref().unwrap_or(&self.0.pieces).get(token).unwrap_or_default()
     }
@@ -226,7 +228,7 @@ impl Vocabulary {
         &self.groups().continuations
     }
 
-    /// The token of each tag, which some decoders put a space before.
+    /// Finds the token of each tag, ignoring the space that some decoders put before it.
     pub(crate) fn markers<const N: usize>(&self, tags: [&str; N]) -> [Option<u32>; N] {
         tags.map(|tag| {
             let found = self.groups().tags.iter().copied();
@@ -236,7 +238,8 @@ impl Vocabulary {
     }
 
     pub(crate) fn names_a_special_token(&self, text: &str) -> bool {
-        let (names, mut state) = (&self.groups().special_names, 0);
+        let names = &self.groups().special_names;
+        let mut state = 0;
         text.bytes().any(|byte| {
             state = names.step(state, byte);
             names.matched(state) > 0
@@ -268,12 +271,13 @@ impl Vocabulary {
 
     /// The tokens whose whole text is `text`.
     pub(crate) fn ids_of(&self, text: impl AsRef<[u8]>) -> &[u32] {
-        let (text, ids) = (text.as_ref(), self.by_text());
+        let text = text.as_ref();
+        let ids = self.by_text();
         let from = &ids[ids.partition_point(|&id| self.piece(id) < text)..];
         &from[..from.iter().take_while(|&&id| self.piece(id) == text).count()]
     }
 
-    /// `bytes` in ordinary tokens, taking the longest each time.
+    /// Tokenizes `bytes` greedily into ordinary tokens, taking the longest match each time.
     pub(crate) fn spell(&self, mut bytes: &[u8]) -> Option<Vec<u32>> {
         let mut tokens = Vec::new();
         while !bytes.is_empty() {

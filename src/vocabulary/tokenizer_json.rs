@@ -10,7 +10,7 @@ use crate::limits;
 
 #[derive(Default)]
 struct File<'a> {
-    /// By id.
+    /// The tokens' texts, indexed by id.
     tokens: Vec<Option<Cow<'a, str>>>,
     added: Vec<Added<'a>>,
     normalizer: Option<Json>,
@@ -32,11 +32,11 @@ fn normalized(normalizer: &Json, token: String) -> Result<String> {
     let is_on = |key| normalizer.get(key) == Some(&Json::Bool(true));
     let replaced = normalizer.get("pattern").and_then(|pattern| pattern.get("String")?.as_str());
     // A few replacements could otherwise make a token of any size.
-    const MOST_GROWTH: usize = 1 << 20;
+    const MAX_GROWTH: usize = 1 << 20;
     limits::check(
         "normalizer",
         token.len().saturating_mul(text("content").len()),
-        MOST_GROWTH,
+        MAX_GROWTH,
         "bytes in one token",
     )?;
     Ok(match (text("type"), replaced) {
@@ -93,7 +93,8 @@ impl<'a> File<'a> {
     }
 
     fn read_added(&mut self, reader: &mut Reader<'a>) -> Result<()> {
-        let (mut id, mut content) = (Json::Null, None);
+        let mut id = Json::Null;
+        let mut content = None;
         let (mut is_special, mut is_normalized) = (false, false);
         reader.members(&mut |reader, key| match &*key {
             "id" => reader.value().map(|value| id = value),
@@ -108,7 +109,7 @@ impl<'a> File<'a> {
         Ok(())
     }
 
-    /// An object of ids, or for Unigram a list of `[token, score]`.
+    /// Reads `model.vocab`, which is an object of ids or, for Unigram, a list of `[token, score]`.
     fn read_vocab(&mut self, reader: &mut Reader<'a>) -> Result<()> {
         self.has_vocab = true;
         if reader.peek() != Some(b'[') {
@@ -118,8 +119,8 @@ impl<'a> File<'a> {
             });
         }
         reader.items(&mut |reader| {
-            let (id, mut token) =
-                (check_id(reader, &Json::Integer(self.tokens.len() as i128))?, None);
+            let id = check_id(reader, &Json::Integer(self.tokens.len() as i128))?;
+            let mut token = None;
             reader.items(&mut |reader| {
                 if token.is_some() {
                     reader.skip()
@@ -137,7 +138,8 @@ impl<'a> File<'a> {
 pub(super) fn read(bytes: &[u8]) -> Result<Vocabulary> {
     limits::check("tokenizer.json", bytes.len(), limits::TOKENIZER_BYTES, "bytes")?;
     let within = |error: Error| error.within(format_args!("tokenizer.json"));
-    let (text, mut file) = (json::decode(bytes).map_err(within)?, File::default());
+    let text = json::decode(bytes).map_err(within)?;
+    let mut file = File::default();
     Reader::whole(&text, Code::InvalidTokenizer, |reader| {
         reader.members(&mut |reader, key| file.read_member(reader, &key))
     })
