@@ -4,7 +4,7 @@ use std::borrow::BorrowMut;
 
 use super::commands::Commands;
 use super::faults::{Blame, Faults};
-use super::flight::{Flight, Waiting};
+use super::flight::{InFlight, Waiting};
 use super::jobs::Work;
 use super::layout::Mode;
 use super::outcomes::Answers;
@@ -16,11 +16,11 @@ use crate::batch;
 use crate::error::Result;
 use crate::sampler::{Sampler, Step, with_workspace};
 
-/// The results of a step for each row, which no sampler has seen yet. None for a batch of no rows.
+/// The results of a step for each row, which no sampler has seen yet. It is empty for no rows.
 pub(crate) struct Arrived(Option<(Answers, ReadBack)>);
 
 impl Arrived {
-    /// All rows or none. This is where processors run on rows that were read back.
+    /// Records the step in all samplers or in none. Rows that were read back are sampled here.
     pub fn record(self, samplers: &mut [impl BorrowMut<Sampler>]) -> Result<Vec<Step>> {
         let Some((answers, read_back)) = self.0 else { return Ok(Vec::new()) };
         let choices = answers.choices(samplers, &read_back, 0)?;
@@ -29,14 +29,14 @@ impl Arrived {
 }
 
 impl Gpu {
-    /// The three stages, up to the wait.
+    /// Prepares and submits the work, and starts its read-back without waiting for it.
     pub(super) fn launch_work(
         &self,
         work: Work<'_>,
         mut faults: Faults,
         pipelines: &mut Pipelines,
         buffers: &mut Buffers,
-    ) -> Result<(Answers, Flight)> {
+    ) -> Result<(Answers, InFlight)> {
         let mut commands = Commands::default();
         let preparer = Preparer { gpu: self, pipelines, buffers, commands: &mut commands };
         let Prepared { results, answers } = faults
@@ -55,10 +55,10 @@ impl Gpu {
             let State { pipelines, buffers, .. } = state.as_mut().ok_or_else(released)?;
             work.map(|work| self.launch_work(work, faults, pipelines, buffers)).transpose()?
         };
-        let landing = launched.map(|(answers, flight)| (answers, flight.land(waiting)));
+        let pending = launched.map(|(answers, flight)| (answers, flight.start_waiting(waiting)));
         Ok(async move {
-            let Some((answers, landing)) = landing else { return Ok(Arrived(None)) };
-            Ok(Arrived(Some((answers, landing.await?))))
+            let Some((answers, pending)) = pending else { return Ok(Arrived(None)) };
+            Ok(Arrived(Some((answers, pending.await?))))
         })
     }
 
@@ -68,7 +68,8 @@ impl Gpu {
         logits: GpuLogits<'_>,
         waiting: Waiting,
     ) -> Result<impl Future<Output = Result<Arrived>> + use<>> {
-        let (mut work, mut faults) = (None, Faults::default());
+        let mut work = None;
+        let mut faults = Faults::default();
         if let Some(width) = batch::common_width(samplers)? {
             let rows = logits.whole_rows(samplers.len(), width)?;
             let is_trusted = self.is_trusted(&mut faults)?;
@@ -78,7 +79,8 @@ impl Gpu {
         self.start(work, faults, waiting)
     }
 
-    /// Penalties have no answer, but only a read-back tells that the device is still there.
+    /// Penalties return nothing, but still read back, since only that shows that the device is
+    /// alive.
     pub(crate) fn start_penalties(
         &self,
         samplers: &[&Sampler],
@@ -86,7 +88,8 @@ impl Gpu {
         waiting: Waiting,
     ) -> Result<impl Future<Output = Result<()>> + use<>> {
         logits.check_usage(Mode::PenaliseInPlace, false)?;
-        let (mut work, mut faults) = (None, Faults::default());
+        let mut work = None;
+        let mut faults = Faults::default();
         if let Some(vocab_size) = batch::common_width(samplers)? {
             let (first_token, width) = logits.shard.unwrap_or((0, vocab_size));
             samplers[0].check_shard(Some(first_token), width)?;

@@ -42,7 +42,7 @@ enum Command {
 #[derive(Default)]
 pub(super) struct Commands {
     list: Vec<Command>,
-    /// No other step may have these before the commands have been submitted.
+    /// Buffers that no other step may use until the commands have been submitted.
     leases: Vec<Arc<Lease>>,
 }
 
@@ -91,7 +91,7 @@ impl Commands {
         }
     }
 
-    /// The commands in an encoder of their own.
+    /// Encodes the commands into a command buffer of their own.
     pub fn finish(&self, device: &wgpu::Device) -> wgpu::CommandBuffer {
         let descriptor = wgpu::CommandEncoderDescriptor { label: Some("logitwise") };
         let mut encoder = device.create_command_encoder(&descriptor);
@@ -111,7 +111,7 @@ impl Commands {
         });
     }
 
-    /// For commands in an encoder that the caller may still submit.
+    /// Keeps the buffers out of the pool for good, since the caller may still submit the commands.
     pub fn abandon(&self) {
         self.leases.iter().for_each(|lease| lease.abandon());
     }

@@ -17,7 +17,7 @@ pub(super) enum Blame {
     Callers,
 }
 
-/// What the device has to say about some work, which in a browser it says later.
+/// The errors that the device may report for some work. A browser reports them asynchronously.
 #[derive(Default)]
 pub(super) struct Faults {
     out_of_memory: Vec<Boxed<Result<()>>>,
@@ -43,6 +43,7 @@ fn blamed(blame: Blame, fault: Boxed<Option<String>>) -> Boxed<Result<()>> {
 }
 
 impl Faults {
+    /// Runs `work` inside error scopes, and keeps whatever errors they catch.
     pub fn watch<T>(&mut self, device: &wgpu::Device, blame: Blame, work: impl FnOnce() -> T) -> T {
         let (result, [memory, internal, validation]) = scopes::around(device, work);
         self.out_of_memory.push(blamed(Blame::Ours, memory));
@@ -56,7 +57,7 @@ impl Faults {
         self.others.push(condition);
     }
 
-    /// Natively the device has said its word already. In a browser the faults are kept for later.
+    /// Fails at once on native targets, where errors are known already. A browser's are kept.
     pub fn check_if_known(&mut self) -> Result<()> {
         #[cfg(not(target_arch = "wasm32"))]
         pollster::block_on(std::mem::take(self).check(Ok(())))?;

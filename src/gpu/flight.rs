@@ -17,7 +17,8 @@ pub(crate) enum Waiting {
     Here,
 }
 
-pub(super) struct Flight {
+/// A submission together with its pending read-back and the errors that it may yet report.
+pub(super) struct InFlight {
     pub gpu: Gpu,
     pub read_back: ReadBack,
     #[cfg_attr(target_arch = "wasm32", expect(dead_code, reason = "browsers need no polling"))]
@@ -26,7 +27,7 @@ pub(super) struct Flight {
 }
 
 impl Gpu {
-    /// All of ours is in order by now, so a rule that is broken here is about a caller's buffer.
+    /// Submits the commands. Our own buffers were checked earlier, so errors are the caller's.
     pub(super) fn submit(
         &self,
         commands: &Commands,
@@ -74,19 +75,19 @@ impl Gpu {
         results: &[Region],
         mut faults: Faults,
         pool: &Pool,
-    ) -> Result<Flight> {
+    ) -> Result<InFlight> {
         let device = self.device();
         let read_back = faults
             .watch(device, Blame::Ours, || ReadBack::new(device, pool, results, &mut commands))?;
         let submission = self.submit(&commands, &mut faults, pool);
         faults.watch(device, Blame::Ours, || read_back.map(&pool.meter));
-        Ok(Flight { gpu: self.clone(), read_back, submission, faults })
+        Ok(InFlight { gpu: self.clone(), read_back, submission, faults })
     }
 }
 
-impl Flight {
-    /// Sees to it that the results arrive, whether or not the future is ever polled.
-    pub fn land(self, waiting: Waiting) -> impl Future<Output = Result<ReadBack>> + use<> {
+impl InFlight {
+    /// Starts the wait for the results, which then arrive whether or not the future is polled.
+    pub fn start_waiting(self, waiting: Waiting) -> impl Future<Output = Result<ReadBack>> + use<> {
         match waiting {
             #[cfg(not(target_arch = "wasm32"))]
             Waiting::Here => self.wait_here(),

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::layout::{self, Call, Job, Mode, NONE, Operation, Outcome, Pass, THREADS};
-use super::ledger::{Account, Ledger, STANDING_BAN};
+use super::ledger::{Ledger, RowEdits, STANDING_BAN};
 use super::logits::{GpuLogits, Rows};
 use super::outcomes::{Answer, Question};
 use super::program::{self, Program};
@@ -26,6 +26,7 @@ pub(super) struct Group {
     operations: Vec<Operation>,
     pub ledger: Ledger,
     most_edits: usize,
+    /// The size of the jobs' tables, in which one dispatch leaves values for the next.
     pub table_words: usize,
     /// The part of the board that starts at zero. The lists follow it.
     pub board_words: usize,
@@ -128,7 +129,8 @@ impl<'a> Work<'a> {
 
     /// Takes in the next row. Returns its group, and its first element in that group's span.
     fn next_row(&mut self) -> (&mut Group, u32) {
-        let (rows, row) = (self.rows, self.groups.last().map_or(0, |group| group.rows.end));
+        let rows = self.rows;
+        let row = self.groups.last().map_or(0, |group| group.rows.end);
         let has_room = |group: &mut Group| {
             let span = rows.span(group.rows.start, row);
             !group.is_full() && span.end - span.start <= GROUP_BYTES
@@ -141,7 +143,7 @@ impl<'a> Work<'a> {
         (self.groups.push_mut(group), first_logit as u32)
     }
 
-    /// A row about which the device has nothing to say.
+    /// Adds a row that needs no work from the device.
     pub fn add_answer(&mut self, answer: Answer) {
         self.next_row().0.answers.push(answer);
     }
@@ -153,12 +155,11 @@ impl<'a> Work<'a> {
         first_token: usize,
     ) {
         let (group, first_logit) = self.next_row();
-        let account =
-            group.ledger.open_account(None, &mut edits.map(|edit| (edit, 0)), first_token);
-        if account.most_edits > 0 {
+        let row_edits = group.ledger.add_row(None, &mut edits.map(|edit| (edit, 0)), first_token);
+        if row_edits.most_edits > 0 {
             let passes = Pass::PenaliseInPlace.bit();
-            group.jobs.push(Job { passes, first_logit, ..account.job_with(formula) });
-            group.most_edits = group.most_edits.max(account.most_edits);
+            group.jobs.push(Job { passes, first_logit, ..row_edits.job_with(formula) });
+            group.most_edits = group.most_edits.max(row_edits.most_edits);
         }
     }
 
@@ -195,15 +196,15 @@ impl<'a> Work<'a> {
         group.answers.push(answer);
     }
 
-    /// A step for the device. Its mask and edits are the plan's, unless the device has them already
-    /// in `mirrored`.
-    pub fn add_step(&mut self, plan: &Plan<'_>, mirrored: Option<Account>) {
+    /// Adds a step for the device. Its mask and edits are uploaded from the plan, unless
+    /// `on_device` says where the device has them already.
+    pub fn add_step(&mut self, plan: &Plan<'_>, on_device: Option<RowEdits>) {
         let id_words = self.id_words;
         let (group, first_logit) = self.next_row();
-        let account = mirrored.unwrap_or_else(|| {
+        let row_edits = on_device.unwrap_or_else(|| {
             let edits = { plan.overlay.edits }.advance(0, plan.token_count as u32);
             let with_bans = |edit: Edit| (edit, edit.adjustment.ban.map_or(0, |_| STANDING_BAN));
-            group.ledger.open_account(plan.overlay.allowed, &mut edits.map(with_bans), 0)
+            group.ledger.add_row(plan.overlay.allowed, &mut edits.map(with_bans), 0)
         });
         let on_row = |job: Job| Job {
             first_logit,
@@ -214,7 +215,7 @@ impl<'a> Work<'a> {
             ..job
         };
         let bits = plan.rng.bits(Stream::Draw);
-        let mut job = on_row(account.job_with(plan.overlay.formula));
+        let mut job = on_row(row_edits.job_with(plan.overlay.formula));
         (job.draw_low, job.draw_high) = (bits as u32, (bits >> 32) as u32);
         if id_words > 0 {
             job.id_at = ((group.rows.len() - 1) * id_words) as u32;
@@ -233,9 +234,9 @@ impl<'a> Work<'a> {
             let at = group.add_job(job, Program::UNFILTERED, raw_top.unwrap_or(0));
             (at, at)
         } else {
-            if account.most_edits > 0 {
+            if row_edits.most_edits > 0 {
                 job.passes = Pass::Penalise.bit();
-                group.most_edits = group.most_edits.max(account.most_edits);
+                group.most_edits = group.most_edits.max(row_edits.most_edits);
             }
             let at = group.add_job(job, program, processed_top);
             let raw_job = on_row(Job::default());

@@ -34,7 +34,8 @@ pub(super) fn table_words(blocks: usize) -> usize {
     (5 + BLOCK) * blocks
 }
 
-/// A job's part of the board begins with these notes, each of so many words. They start at zero.
+/// A job's part of the board, the buffer of atomics that threads share, begins with these named
+/// fields, each of so many words. They start at zero.
 const NOTES: [(&str, usize); 9] = [
     ("PEAK", 1),
     // The complement of the first invalid index.
@@ -43,7 +44,7 @@ const NOTES: [(&str, usize); 9] = [
     ("REPORTED", 1),
     ("WAS_CUT_SHORT", 1),
     ("CUT", 2),
-    // Its lowest and highest key.
+    // The lowest and the highest key of the band in which the nucleus ends.
     ("BAND", 2),
     ("BAND_GOAL", 2),
     ("BINS", 2 * THREADS),
@@ -89,7 +90,7 @@ macro_rules! named {
 shared! {
     /// What the jobs of one group share. Fields that end in `_at` or `_end` are offsets in words.
     Call {
-        /// Is copied to the first word of the results, to tell them from an earlier call's.
+        /// This is copied to the first word of the results, to tell them from an earlier call's.
         stamp,
         /// Always 0; see `numbers.wgsl`.
         zero,
@@ -104,7 +105,7 @@ shared! {
 }
 
 shared! {
-    /// One question about one row. In the ledger, an offset of 0 stands for nothing.
+    /// One draw, report or set of penalties for one row. An offset of 0 into the ledger means none.
     Job {
         /// A bit for each pass that it needs.
         passes,
@@ -150,8 +151,9 @@ shared! {
 }
 
 shared! {
+    /// One token's counts, bias, DRY penalty and bans.
     Edit {
-        /// From the job's first logit.
+        /// The token's index, counted from the job's first logit.
         index,
         repeated,
         counted,
@@ -163,20 +165,22 @@ shared! {
 }
 
 shared! {
+    /// One step of a job's program, which `narrow.wgsl` runs.
     Operation {
         source,
         kind,
         argument,
-        /// The curve's, at this place in the order.
+        /// The factor from logits to powers of two, for the temperature at this point of the
+        /// program.
         scale,
     }
 }
 
 shared! {
-    /// Followed by a token and a logit for each that is reported.
+    /// A job's result. It is followed by a token and a logit for each token that is reported.
     Outcome {
         has_run,
-        /// An index, or `NONE`.
+        /// The index of the first invalid logit, or `NONE`.
         first_invalid,
         invalid_logit,
         token,

@@ -1,4 +1,4 @@
-//! Masks and edits, as the shaders read them.
+//! Packs masks and edits into the buffer that the shaders bind as `ledger`.
 
 use super::layout::{self, Job};
 use crate::penalty::{Edit, Formula};
@@ -6,15 +6,16 @@ use crate::penalty::{Edit, Formula};
 /// The bit of an edit's ban that holds in every step.
 pub(super) const STANDING_BAN: u32 = 1;
 
-/// A row's part of a ledger.
+/// Where one row's mask and edits lie in a [`Ledger`].
 #[derive(Clone, Copy, Default)]
-pub(super) struct Account {
-    /// With only the fields about the ledger filled in.
+pub(super) struct RowEdits {
+    /// A job in which only the fields that refer to the ledger are filled in.
     pub job: Job,
     /// The device may have added edits, so the host knows only a bound.
     pub most_edits: usize,
 }
 
+/// The masks and edits of a group of rows, as the words that the shaders read.
 pub(super) struct Ledger {
     pub words: Vec<u32>,
 }
@@ -28,15 +29,15 @@ impl Default for Ledger {
 
 impl Ledger {
     /// Appends a mask and then the edits, each with the bits of the bans that name its token.
-    pub fn open_account(
+    pub fn add_row(
         &mut self,
         mask: Option<&[u32]>,
         edits: &mut dyn Iterator<Item = (Edit, u32)>,
         first_token: usize,
-    ) -> Account {
-        let mut account = Account::default();
+    ) -> RowEdits {
+        let mut row_edits = RowEdits::default();
         if let Some(mask) = mask {
-            account.job.mask_at = self.words.len() as u32;
+            row_edits.job.mask_at = self.words.len() as u32;
             self.words.extend_from_slice(mask);
         }
         let count_at = self.words.len();
@@ -50,16 +51,16 @@ impl Ledger {
                 dry: adjustment.dry.to_bits(),
                 bans,
             }]));
-            account.most_edits += 1;
+            row_edits.most_edits += 1;
         }
-        self.words[count_at] = account.most_edits as u32;
-        (account.job.edits_at, account.job.bans) = (count_at as u32, STANDING_BAN);
-        account
+        self.words[count_at] = row_edits.most_edits as u32;
+        (row_edits.job.edits_at, row_edits.job.bans) = (count_at as u32, STANDING_BAN);
+        row_edits
     }
 }
 
-impl Account {
-    /// A job that applies the account's edits by `formula`.
+impl RowEdits {
+    /// Returns a job that applies the row's edits by `formula`.
     pub fn job_with(&self, formula: &Formula) -> Job {
         let stages = formula.stages.iter().map(|&stage| layout::stage_code(stage));
         Job {

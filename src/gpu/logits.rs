@@ -129,7 +129,8 @@ impl<'a> GpuLogits<'a> {
 
     /// Checks that `rows` rows of `width` logits are there.
     pub(super) fn rows(&self, rows: usize, width: usize) -> Result<Rows> {
-        let (element, stride) = (self.dtype.size() as u64, self.row_stride.unwrap_or(width));
+        let element = self.dtype.size() as u64;
+        let stride = self.row_stride.unwrap_or(width);
         crate::batch::check_stride(stride, width)?;
         if !self.offset.is_multiple_of(element) {
             let message =

@@ -14,16 +14,17 @@ const SMALLEST: u64 = 16 << 10;
 /// Buffers that come back to a pool which holds this much are freed instead.
 const MOST_IDLE_BYTES: u64 = 256 << 20;
 
-/// Idle buffers. Dropping it frees them, and each leased one as its lease ends.
+/// Keeps idle buffers for reuse. Dropping it frees them, and each leased one as its lease ends.
 pub(super) struct Pool {
     device: wgpu::Device,
     pub meter: Meter,
     idle: Arc<Mutex<Vec<wgpu::Buffer>>>,
 }
 
+/// A buffer on loan from a [`Pool`], to which it returns when dropped.
 pub(super) struct Lease {
     buffer: wgpu::Buffer,
-    /// None once abandoned.
+    /// The idle list to which the buffer returns, or `None` once the lease is abandoned.
     home: Mutex<Option<Weak<Mutex<Vec<wgpu::Buffer>>>>>,
 }
 

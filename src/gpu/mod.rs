@@ -81,7 +81,7 @@ struct Shared {
     device: wgpu::Device,
     queue: wgpu::Queue,
     meter: Meter,
-    /// None once released. No caller's code runs while this is locked.
+    /// This is `None` once the `Gpu` is released. No caller's code runs while it is locked.
     state: Mutex<Option<State>>,
 }
 

@@ -4,13 +4,13 @@ use std::borrow::{Borrow, BorrowMut};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc;
 
-use super::flight::{Flight, Waiting};
+use super::flight::{InFlight, Waiting};
 use super::read_back::Signal;
 use super::{Gpu, GpuLogits, only, wgpu};
 use crate::error::Result;
 use crate::sampler::{Sampler, Step};
 
-/// One wait for the device, and who is to hear if it fails.
+/// One wait for the device, and the signal to which a failure is reported.
 struct Wait {
     device: wgpu::Device,
     submission: Option<wgpu::SubmissionIndex>,
@@ -41,9 +41,10 @@ impl Poller {
     }
 }
 
-impl Flight {
+impl InFlight {
     fn wait(&self) -> Wait {
-        let (device, signal) = (self.gpu.device().clone(), self.read_back.signal.clone());
+        let device = self.gpu.device().clone();
+        let signal = self.read_back.signal.clone();
         Wait { device, submission: self.submission.clone(), signal }
     }
 
@@ -139,7 +140,8 @@ mod tests {
     #[test]
     fn a_panic_while_waiting_is_a_lost_device() {
         let gpu = Gpu::new_blocking().unwrap();
-        let (device, pool) = (gpu.device().clone(), Buffers::new(gpu.device(), &gpu.0.meter).pool);
+        let device = gpu.device().clone();
+        let pool = Buffers::new(gpu.device(), &gpu.0.meter).pool;
         let read_back = ReadBack::new(&device, &pool, &[], &mut Commands::default()).unwrap();
         gpu.queue().on_submitted_work_done(|| panic!("the driver was reset"));
         Wait { device, submission: None, signal: read_back.signal.clone() }.run();

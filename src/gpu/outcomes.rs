@@ -17,7 +17,7 @@ pub(super) enum Answer {
         at: usize,
         skip: usize,
     },
-    /// The host has had no need to ask.
+    /// A result that the host had without the device.
     Known(Result<Choice>),
 }
 
@@ -38,7 +38,7 @@ pub(crate) struct Answers {
     pub(super) stamp: u32,
     pub(super) dtype: Dtype,
     pub(super) is_penalized: bool,
-    /// For each group, each row's.
+    /// The answers of each group, one for each of its rows.
     pub(super) groups: Vec<Vec<Answer>>,
 }
 
@@ -50,7 +50,8 @@ impl Answers {
         read_back: &ReadBack,
         first_part: usize,
     ) -> Result<Vec<Result<Choice>>> {
-        let (mut choices, mut samplers) = (Vec::new(), samplers.iter_mut());
+        let mut choices = Vec::new();
+        let mut samplers = samplers.iter_mut();
         for (part, answers) in (first_part..).zip(self.groups) {
             let words = read_back.words(part)?;
             if words[0] != self.stamp {

@@ -7,9 +7,9 @@ use crate::kernels::Dtype;
 #[derive(Default)]
 pub(super) struct Pipelines {
     module: Option<wgpu::ShaderModule>,
-    /// By mode.
+    /// The bind group layouts, indexed by mode.
     layouts: [Option<wgpu::BindGroupLayout>; 2],
-    /// By pass.
+    /// The pipelines, indexed by pass.
     compiled: [Option<wgpu::ComputePipeline>; Pass::ALL.len()],
     /// The one pass that reads every logit is worth compiling again, without the 16-bit formats.
     find_f32_maxima: Option<wgpu::ComputePipeline>,

@@ -34,17 +34,17 @@ impl Buffers {
     }
 }
 
-/// What only a run's steps have.
+/// The extra buffers that a step has when it is part of a run ahead.
 #[derive(Default)]
 pub(super) struct Ahead {
-    /// Takes the place of each group's own ledger.
-    pub mirror: Option<Arc<Lease>>,
+    /// The run's ledger on the device, which takes the place of each group's own.
+    pub device_edits: Option<Arc<Lease>>,
     pub ids: Option<Region>,
 }
 
 /// A call that is ready to be encoded.
 pub(super) struct Prepared {
-    /// For each group.
+    /// The region that the host reads back for each group.
     pub results: Vec<Region>,
     pub answers: Answers,
 }
@@ -68,7 +68,8 @@ impl Preparer<'_> {
         Ok(Prepared { results, answers: Answers { stamp, dtype, is_penalized, groups } })
     }
 
-    /// Each step has its own, since an upload takes effect before any command of a submission.
+    /// Uploads to a buffer of the step's own, since uploads take effect before a submission's
+    /// commands.
     fn upload(&mut self, bytes: &[u8]) -> Result<Region> {
         let size = (bytes.len() as u64).next_multiple_of(VECTOR_BYTES);
         let buffer = self.commands.hold(self.buffers.pool.storage(size)?);
@@ -101,8 +102,8 @@ impl Preparer<'_> {
         let plan = self.upload(bytemuck::cast_slice(&group.plan(call)))?;
         self.commands.copy(Region::new(&plan.buffer, 0..4), &results, 0);
         if let Some(logits) = logits {
-            let ledger = match &ahead.mirror {
-                Some(mirror) => Region::whole(&self.commands.hold(mirror.clone())),
+            let ledger = match &ahead.device_edits {
+                Some(device_edits) => Region::whole(&self.commands.hold(device_edits.clone())),
                 None => self.upload(bytemuck::cast_slice(&group.ledger.words))?,
             };
             let mut bindings = vec![(Binding::Plan, plan.clone()), (Binding::Ledger, ledger)];
@@ -177,7 +178,8 @@ impl Preparer<'_> {
     }
 
     fn dispatch(&mut self, work: &Work<'_>, group: &Group, bindings: Vec<(Binding, Region)>) {
-        let (device, mode) = (self.gpu.device(), work.mode);
+        let device = self.gpu.device();
+        let mode = work.mode;
         let passes = group.passes().map(|(pass, width)| Dispatch {
             pipeline: self.pipelines.get(device, pass, work.logits.dtype, &self.gpu.0.meter),
             workgroups: [width, group.jobs.len() as u32],
@@ -193,5 +195,6 @@ struct Placed {
     region: Region,
     /// The bytes from the start of the region to the start of the group's span.
     origin: u64,
+    /// The caller's bytes that the region copies, if they could not be bound in place.
     copy_of: Option<Region>,
 }

@@ -11,26 +11,27 @@ use crate::select::Survivors;
 
 /// Whether the device has every one of these filters.
 pub(super) fn can_run(filters: &Filters) -> bool {
-    filters.stages.iter().all(|(_, cut)| cut.as_shader_filter().is_some())
+    filters.stages.iter().all(|(_, filter)| filter.as_shader_filter().is_some())
 }
 
 /// What is known of the survivors at some point of a program.
 #[derive(Clone, Copy, PartialEq)]
-enum Standing {
+enum SurvivorForm {
     WholeRow,
-    /// The row from its cut up, which top-p has made and which may be much of it.
+    /// The row from the cutoff of top-p up, which may be much of the row.
     Nucleus,
-    /// The row from its cut up, which min-p has made.
+    /// The row from the cutoff of min-p up.
     Within,
-    /// The list holds them all.
+    /// The list holds every survivor.
     Listed,
 }
 
+/// The operations that run one request's filters on the device.
 pub(super) struct Program {
     pub operations: Vec<Operation>,
-    /// The one that the draw uses.
+    /// The temperature so far, which is finally that of the draw.
     pub temperature: f64,
-    standing: Standing,
+    form: SurvivorForm,
     /// The share of the mass, and the curve's scale, of a top-p that comes first.
     nucleus: Option<(u32, f32)>,
     /// `min_keep`, until the operations that see to it have been added.
@@ -41,7 +42,7 @@ impl Program {
     pub const UNFILTERED: Self = Self {
         operations: Vec::new(),
         temperature: 1.0,
-        standing: Standing::WholeRow,
+        form: SurvivorForm::WholeRow,
         nucleus: None,
         unprotected: None,
     };
@@ -50,8 +51,8 @@ impl Program {
         debug_assert!(can_run(filters));
         let unprotected = Some(filters.min_keep).filter(|&count| count > 1);
         let mut program = Self { unprotected, ..Self::UNFILTERED };
-        for basic in filters.stages.iter().filter_map(|(_, cut)| cut.as_shader_filter()) {
-            match basic {
+        for filter in filters.stages.iter().filter_map(|(_, filter)| filter.as_shader_filter()) {
+            match filter {
                 ShaderFilter::Temperature(temperature) => program.temperature = temperature,
                 ShaderFilter::Greedy => {
                     // Nothing before it can have removed the best token.
@@ -83,7 +84,7 @@ impl Program {
     /// An operation on the `count` best tokens.
     fn push_for_best(&mut self, kind: Kind, count: usize) {
         let count = u32::try_from(count).unwrap_or(u32::MAX);
-        if self.standing == Standing::Listed {
+        if self.form == SurvivorForm::Listed {
             return self.push(Source::ListAsItIs, kind, count);
         }
         self.push(Source::BlockMaxima, Kind::Bound, count);
@@ -92,7 +93,8 @@ impl Program {
 
     /// An operation on all survivors.
     fn push_for_all(&mut self, kind: Kind, argument: u32) {
-        let is_listed = std::mem::replace(&mut self.standing, Standing::Listed) == Standing::Listed;
+        let is_listed =
+            std::mem::replace(&mut self.form, SurvivorForm::Listed) == SurvivorForm::Listed;
         self.push(if is_listed { Source::ListAsItIs } else { Source::RowFromCut }, kind, argument);
     }
 
@@ -105,14 +107,14 @@ impl Program {
 
     fn keep_best(&mut self, count: usize) {
         self.push_for_best(Kind::KeepBest, count);
-        self.standing = Standing::Listed;
+        self.form = SurvivorForm::Listed;
     }
 
     fn keep_mass(&mut self, share: u32) {
-        if self.standing == Standing::WholeRow {
+        if self.form == SurvivorForm::WholeRow {
             // This must come first, while the list is still the band.
             self.push(Source::ListAsItIs, Kind::KeepBand, share);
-            (self.nucleus, self.standing) = (Some((share, self.scale())), Standing::Nucleus);
+            (self.nucleus, self.form) = (Some((share, self.scale())), SurvivorForm::Nucleus);
             return self.protect();
         }
         self.protect();
@@ -123,8 +125,8 @@ impl Program {
         self.protect();
         let gap = Survivors::gap_of_ratio(self.temperature, ratio);
         self.push(Source::ListAsItIs, Kind::KeepWithin, gap.abs().to_bits());
-        if self.standing == Standing::WholeRow {
-            self.standing = Standing::Within;
+        if self.form == SurvivorForm::WholeRow {
+            self.form = SurvivorForm::Within;
         }
     }
 
@@ -134,9 +136,11 @@ impl Program {
             self.push_for_best(Kind::Report, reported);
         }
         let mut passes = vec![Pass::FindMaxima];
-        match self.standing {
-            Standing::Within | Standing::Listed => self.push_for_all(Kind::Draw, 0),
-            Standing::WholeRow | Standing::Nucleus => passes.extend([Pass::Weigh, Pass::DrawToken]),
+        match self.form {
+            SurvivorForm::Within | SurvivorForm::Listed => self.push_for_all(Kind::Draw, 0),
+            SurvivorForm::WholeRow | SurvivorForm::Nucleus => {
+                passes.extend([Pass::Weigh, Pass::DrawToken]);
+            }
         }
         if !self.operations.is_empty() {
             passes.push(Pass::Narrow);
@@ -155,7 +159,7 @@ impl Program {
 /// Spreads the bins over the depths at which a nucleus can end. This affects only speed.
 ///
 /// Tokens that each weigh less than `left_out / token_count` of the best one cannot together make
-/// up the mass that the nucleus leaves out, so the cut is not among them.
+/// up the mass that the nucleus leaves out, so the cutoff is not among them.
 fn bins_per_logit(share: u32, scale: f32, token_count: u32) -> f32 {
     let left_out = 1.0 - f64::from(share) / 2f64.powi(32);
     let halvings = libm::log2(f64::from(token_count) / left_out) as f32;

@@ -38,7 +38,7 @@ impl Signal {
 
 pub(super) struct ReadBack {
     device: wgpu::Device,
-    /// Each with the bytes in use.
+    /// The mappable buffers, each with the number of its bytes that are in use.
     buffers: Vec<(Arc<Lease>, u64)>,
     /// For each of the results, its buffer and its bytes there.
     parts: Vec<(usize, Range<u64>)>,
@@ -71,7 +71,7 @@ impl ReadBack {
         Ok(Self { device: device.clone(), buffers, parts, signal: Signal::default() })
     }
 
-    /// To be called once the copies have been submitted.
+    /// Starts mapping the buffers. The copies must have been submitted already.
     pub fn map(&self, meter: &Meter) {
         for (buffer, size) in &self.buffers {
             let signal = self.signal.clone();

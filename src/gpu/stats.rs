@@ -14,15 +14,15 @@ pub struct GpuStats {
     pub read_backs: u64,
     /// The size of all read-backs.
     pub bytes_read_back: u64,
-    /// Stays the same in a steady state.
+    /// Buffers created. The count stops growing in a steady state.
     pub buffers_created: u64,
-    /// Stays the same in a steady state.
+    /// Pipelines compiled. The count stops growing in a steady state.
     pub pipelines_created: u64,
     /// Dispatches of a shader.
     pub dispatches: u64,
-    /// From one buffer to another.
+    /// Bytes copied from one buffer to another.
     pub bytes_copied: u64,
-    /// From the host to the device.
+    /// Bytes sent from the host to the device.
     pub bytes_uploaded: u64,
 }
 

@@ -15,7 +15,7 @@ use crate::kernels::Logits;
 use crate::params::Params;
 use crate::sampler::{Sampler, SamplerOptions};
 
-/// More than one workgroup covers.
+/// The trial's rows are longer than one workgroup covers, so that workgroups must cooperate.
 const WIDTH: usize = 4200;
 
 /// Between them, these take every pass of a step.
@@ -72,7 +72,8 @@ impl Gpu {
         &self,
         waiting: Waiting,
     ) -> Result<impl Future<Output = Result<bool>> + use<>> {
-        let (logits, mut expected) = (logits(), Vec::new());
+        let logits = logits();
+        let mut expected = Vec::new();
         let source = GpuLogits::from_slice(&logits);
         let mut work = Work::new(Mode::Sample, source, source.rows(FILTERS.len(), WIDTH)?, 0);
         for (mut sampler, row) in samplers()?.into_iter().zip(logits.chunks(WIDTH)) {
@@ -86,15 +87,16 @@ impl Gpu {
             let pipelines = &mut state.as_mut().ok_or_else(released)?.pipelines;
             self.launch_work(work, Faults::default(), pipelines, &mut buffers)?
         };
-        let (gpu, landing) = (self.clone(), flight.land(waiting));
+        let gpu = self.clone();
+        let pending = flight.start_waiting(waiting);
         Ok(async move {
-            let verdict = match landing.await.and_then(|read_back| read_back.words(0)) {
+            let verdict = match pending.await.and_then(|read_back| read_back.words(0)) {
                 Ok(words) => answers.groups[0].iter().zip(expected).all(|(answer, expected)| {
                     let Answer::Device(question) = answer else { return false };
                     let outcome = Outcome::at(&words, question.step_at);
                     outcome.is_ok_and(|outcome| (outcome.token, outcome.total()) == expected)
                 }),
-                // Such as a shader that does not compile.
+                // A failure of the device, such as a shader that does not compile, fails the trial.
                 Err(error) if error.code() == Code::GpuFailed => false,
                 Err(error) => return Err(error),
             };

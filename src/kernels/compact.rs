@@ -5,11 +5,11 @@ use fearless_simd::prelude::*;
 use super::level::{floats, kernel, load, put, steps};
 use super::{BLOCK, Block, MASKED};
 
-/// A place in the ranking: the worst token that is still at or above it.
+/// A place in the ranking, given by the lowest-ranked token that it keeps.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Cutoff {
     pub logit: f32,
-    /// Tokens that tie with `logit` are above the cut up to this id.
+    /// Tokens that tie with `logit` are kept up to and including this id.
     pub last_token: u32,
 }
 
@@ -30,6 +30,7 @@ fn count<S: Simd>(mask: S::mask32s) -> usize {
     mask.to_bitmask().count_ones() as usize
 }
 
+/// Returns one bit for each of up to 64 values, set where the value reaches `floor`.
 #[inline(always)]
 fn hits<S: Simd>(simd: S, values: &[f32], floor: f32) -> u64 {
     let mut hits = 0;
@@ -176,15 +177,15 @@ kernel! {
 }
 
 kernel! {
-    /// Keeps the tokens on one side of `cut`, and returns how many.
-    pub(crate) fn retain<S>(simd, logits: &mut [f32], tokens: &mut [u32], cut: Cutoff, upper: bool) -> usize {
+    /// Keeps the tokens on one side of `cutoff`, and returns how many.
+    pub(crate) fn retain<S>(simd, logits: &mut [f32], tokens: &mut [u32], cutoff: Cutoff, upper: bool) -> usize {
         let lanes = S::f32s::LEN;
         let mut kept = 0;
         for at in steps(logits.len(), lanes) {
             let vector = floats(simd, logits, at);
             let ids: S::u32s = load(simd, tokens, at);
-            let wins_tie = vector.simd_eq(cut.logit) & ids.simd_le(cut.last_token);
-            let is_above = vector.simd_gt(cut.logit) | wins_tie;
+            let wins_tie = vector.simd_eq(cutoff.logit) & ids.simd_le(cutoff.last_token);
+            let is_above = vector.simd_gt(cutoff.logit) | wins_tie;
             let passes = if upper { is_above } else { !is_above & vector.simd_gt(MASKED) };
             put(vector.compress(passes), logits, kept);
             put(ids.compress(passes), tokens, kept);
@@ -202,9 +203,10 @@ kernel! {
 }
 
 kernel! {
-    /// One bit for each of up to 64 ids, of any number, set where it is `wanted`.
+    /// One bit for each of up to 64 ids, set where it is `wanted`. The ids need no padding.
     pub(crate) fn equal_ids<S>(simd, ids: &[u32], wanted: u32) -> u64 {
-        let (lanes, mut hits) = (S::u32s::LEN, 0);
+        let lanes = S::u32s::LEN;
+        let mut hits = 0;
         for at in steps(ids.len(), lanes) {
             hits |= load::<S, S::u32s>(simd, ids, at).simd_eq(wanted).to_bitmask() << at;
         }

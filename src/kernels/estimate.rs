@@ -15,8 +15,9 @@ use super::{BLOCK, Curve, LANES};
 const ONE: f64 = (1 << 15) as f64;
 /// From here to twice this, a float's fraction is a whole number.
 const WHOLE: f64 = (1 << 23) as f64;
-/// The exponent's field for a weight of 1, and for that of the best token.
+/// The value of a float's exponent field for a weight of 1.
 const UNIT: f64 = 127.0;
+/// The value of that field for the best token's weight, 2^30.
 const FULL: f64 = UNIT + 30.0;
 /// Lighter tokens, masks among them, count as 2^-10.
 const LIGHTEST: f32 = (WHOLE + (UNIT - 10.0) * ONE) as f32;
@@ -34,7 +35,7 @@ pub(crate) struct Estimator {
 }
 
 impl Estimator {
-    /// None where rounding could break the bounds.
+    /// Returns `None` if the scaled peak is so far from 0 that rounding could break the bounds.
     pub fn new(Curve { peak, scale }: Curve) -> Option<Self> {
         let peak = f64::from(peak) * f64::from(scale);
         let offset = (WHOLE + (FULL - peak) * ONE) as f32;
@@ -83,8 +84,8 @@ mod tests {
             let Some(estimator) = Estimator::new(curve) else { continue };
             let logits = (0..45_000).map(|step| peak - step as f32 * 0.001 / curve.scale);
             for logit in logits.chain([MASKED, f32::MIN]) {
-                let ([least, most], exact) =
-                    (estimator.bounds(&[logit; BLOCK]), mass(&[logit; BLOCK], peak, curve));
+                let [least, most] = estimator.bounds(&[logit; BLOCK]);
+                let exact = mass(&[logit; BLOCK], peak, curve);
                 assert!((least..=most).contains(&exact), "{logit} under {peak} at {temperature}");
             }
         }

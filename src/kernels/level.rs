@@ -1,4 +1,4 @@
-//! Chooses the instruction set, once.
+//! Chooses the instruction set once, and holds the helpers with which kernels are written.
 
 use std::sync::LazyLock;
 

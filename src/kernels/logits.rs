@@ -49,6 +49,7 @@ impl Dtype {
     }
 }
 
+/// A borrowed row of logits. The 16-bit formats are held as their bits.
 #[derive(Clone, Copy)]
 pub(crate) enum Logits<'a> {
     F32(&'a [f32]),

@@ -26,12 +26,13 @@ pub(crate) use weigh::{Curve, FULL_WEIGHT, block_masses, mass, spread, surprise}
 pub(crate) use weigh::{LOWEST_EXPONENT, POLYNOMIAL, WEIGHTLESS_DEPTH};
 pub(crate) use weigh::{weights, weights_up_to_peak};
 
-/// The logits that share one maximum.
+/// The number of consecutive logits in a block, for which the scan keeps one maximum.
 pub(crate) const BLOCK: usize = 256;
 
 /// The most lanes that a vector of `f32` has.
 pub(crate) const LANES: usize = 16;
 
+/// The logit of a token that cannot be drawn.
 pub(crate) const MASKED: f32 = f32::NEG_INFINITY;
 
 /// Room for one block, aligned so that no vector straddles a cache line.
@@ -50,7 +51,7 @@ pub(crate) fn flush(value: f32) -> f32 {
     if value.abs() < f32::MIN_POSITIVE { 0.0 } else { value }
 }
 
-/// Bits that sort as the floats do.
+/// Maps a float to an integer that sorts as the float does.
 pub(crate) fn ordered(value: f32) -> u32 {
     let bits = value.to_bits();
     if bits >> 31 == 0 { bits | 1 << 31 } else { !bits }

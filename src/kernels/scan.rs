@@ -28,7 +28,7 @@ pub(super) fn larger<S: Simd>(a: f32x16<S>, b: f32x16<S>) -> f32x16<S> {
     a.max(b)
 }
 
-/// The maximum of a block. Adds its values to `sum`, which so turns NaN if any of them is.
+/// Returns the maximum of a block, and adds its values to `sum`, where any NaN will show.
 #[inline(always)]
 fn fold_block<S: Simd>(simd: S, block: &[f32; BLOCK], sum: &mut f32x16<S>) -> f32 {
     let mut max = f32x16::splat(simd, MASKED);
@@ -53,6 +53,7 @@ fn padded<T: Copy>(tail: &[T], padding: T) -> Option<[T; BLOCK]> {
 }
 
 kernel! {
+    /// [`block_maxima`] for a row of `f32`.
     fn single_maxima<S>(simd, row: &[f32], maxima: &mut [f32]) -> bool {
         let (blocks, tail) = row.as_chunks::<BLOCK>();
         let mut total = f32x16::splat(simd, 0.0);

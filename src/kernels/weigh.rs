@@ -30,20 +30,20 @@ pub(crate) const POLYNOMIAL: [f32; 5] =
 /// Exponents are held above this, where even a weight times its exponent rounds to zero.
 pub(crate) const LOWEST_EXPONENT: f32 = -40.0;
 
-/// A logit that lies more powers of two than this below the peak weighs nothing.
+/// A logit that lies more powers of two than this below the peak has a weight of zero.
 pub(crate) const WEIGHTLESS_DEPTH: f32 = 31.5;
 
 /// Adding this rounds a small float to an integer, and leaves that integer in the lowest bits.
 const ROUNDER: f32 = (3 << 22) as f32;
 
-/// The same for values from 0 to 2^23.
+/// Adding this does what `ROUNDER` does, for values from 0 to 2^23.
 const UNSIGNED_ROUNDER: f32 = (1 << 23) as f32;
 
 /// Maps a logit to its weight.
 #[derive(Clone, Copy)]
 pub(crate) struct Curve {
     pub peak: f32,
-    /// From logits to powers of two: `log2(e) / T`.
+    /// The factor from logits to powers of two: `log2(e) / T`.
     pub scale: f32,
 }
 
@@ -53,7 +53,7 @@ impl Curve {
         Self { peak, scale: scale.max(f32::MIN_POSITIVE) }
     }
 
-    /// Every logit below this weighs nothing.
+    /// Returns a logit below which every weight is zero.
     pub fn floor(self) -> f32 {
         (self.peak - WEIGHTLESS_DEPTH / self.scale).max(f32::MIN)
     }
@@ -147,7 +147,8 @@ kernel! {
             if !(floor..=curve.peak).contains(&flush(bound)) {
                 continue;
             }
-            // Nearly all blocks of a real row weigh under 2^23 a token, which rounds and adds faster.
+            // Nearly all blocks of a real row weigh under 2^23 a token, which rounds and adds
+            // faster.
             let is_light = (bound - curve.peak) * curve.scale < -7.1;
             masses[index] = match (S::f32s::LEN, rest.first_chunk::<BLOCK>()) {
                 (16, Some(block)) => block_mass!(simd, curve, block, is_light, [0, 1, 2, 3, 4, 5, 6, 7]),
@@ -160,7 +161,8 @@ kernel! {
 
 /// The sum of the weights of `logits`, none of which is above `bound` or the peak.
 pub(crate) fn mass(logits: &[f32], bound: f32, curve: Curve) -> u64 {
-    let (bounds, mut total) = ([if bound < curve.peak { bound } else { curve.peak }], 0);
+    let bounds = [if bound < curve.peak { bound } else { curve.peak }];
+    let mut total = 0;
     for block in logits.chunks(BLOCK) {
         let mut mass = [0];
         block_masses(block, &bounds, curve, &mut mass);
@@ -186,6 +188,7 @@ kernel! {
 }
 
 kernel! {
+    /// Writes the weight of each logit. No logit may be above the peak.
     pub(crate) fn weights<S>(simd, logits: &[f32], curve: Curve, weights: &mut [u32]) {
         for at in steps(logits.len(), LANES) {
             let (_, [weight]) = evaluate!(simd, curve, logits, at, [0]);

@@ -11,7 +11,7 @@ use crate::vocabulary::Vocabulary;
 pub(super) struct Break {
     /// How many tokens have passed since a breaker ended.
     distance: u32,
-    /// The token holds a whole breaker, and so is never penalised.
+    /// Whether the token holds a whole breaker, and so is never penalised.
     is_breaker: bool,
 }
 
@@ -29,9 +29,9 @@ pub(super) struct Dry {
 pub(super) struct DryBuffers {
     /// The window's tokens, side by side.
     window: Vec<u32>,
-    /// By distance back: how many tokens before that place equal the history's last ones.
+    /// For each distance back, how many tokens before that place equal the history's last ones.
     matches: Vec<u32>,
-    /// By token: one more than the longest repeat that it would extend. Zero between steps.
+    /// For each token, one more than the longest repeat that it would extend, or 0 between steps.
     longest: Vec<u32>,
 }
 

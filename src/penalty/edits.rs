@@ -26,14 +26,14 @@ impl Edit {
         self.seen.token
     }
 
-    /// Whether there is more to it than a ban.
+    /// Whether the edit has a count, a bias or a DRY penalty, and so is more than a ban.
     pub fn is_penalty(&self) -> bool {
         let Self { seen, adjustment } = self;
         seen.repeated + seen.counted > 0 || adjustment.bias != 0.0 || adjustment.dry != 0.0
     }
 }
 
-/// Single precision, finite, and with no denormal: a value that every device computes alike.
+/// Clamps a value to the finite range and flushes denormals, so that every device treats it alike.
 #[inline]
 pub(crate) fn to_portable(value: f32) -> f32 {
     flush(value.clamp(f32::MIN, f32::MAX))
@@ -42,13 +42,13 @@ pub(crate) fn to_portable(value: f32) -> f32 {
 /// The arithmetic of the penalties. `edits.wgsl` does the same, operation for operation.
 #[derive(Clone, Debug)]
 pub(crate) struct Formula {
-    /// Only the stages that are on.
+    /// The stages that are on, in the order in which they apply.
     pub stages: Vec<Penalty>,
     pub presence: f32,
     pub frequency: f32,
     pub repetition: f32,
     pub inverse_repetition: f32,
-    /// Repetition comes before presence and frequency.
+    /// Whether the repetition penalty comes before the presence and frequency penalties.
     repeats_first: bool,
 }
 
@@ -83,7 +83,7 @@ impl Formula {
         self.presence < 0.0 || self.frequency < 0.0 || self.repetition < 1.0
     }
 
-    /// Bias and penalties, but not the ban. A mask stays a mask.
+    /// Applies the edit's bias and penalties, but not its ban. A masked logit stays masked.
     #[inline]
     pub fn penalise(&self, &Edit { seen, adjustment }: &Edit, logit: f32) -> f32 {
         if logit == MASKED {
@@ -118,7 +118,8 @@ impl Formula {
         let present = first - self.presence * seen.counted.min(1) as f32;
         let counted = present - seen.counted as f32 * self.frequency;
         let last = if self.repeats_first { counted } else { repeat(counted) };
-        // Settling changes only zeros, denormals and infinities. An infinity lasts to the end.
+        // `to_portable` changes only zeros, denormals and infinities, so it can be skipped if none
+        // occurred. An infinity at any stage leaves the result infinite or NaN.
         let size = |x: f32| x.to_bits() << 1;
         let smallest =
             size(logit).min(size(first)).min(size(present)).min(size(counted)).min(size(last));
@@ -128,6 +129,7 @@ impl Formula {
         self.penalise(&Edit { seen, ..Edit::default() }, logit)
     }
 
+    /// Returns a token's final logit, after its ban, bias and penalties.
     #[inline]
     pub fn apply(&self, edit: &Edit, logit: f32) -> f32 {
         match edit.adjustment {

@@ -51,6 +51,7 @@ impl Tokens<'_> {
 }
 
 /// A run of tokens.
+/// The prompt's or the output's share of the history.
 #[derive(Clone, Default)]
 struct Part {
     tokens: Vec<u32>,
@@ -58,19 +59,21 @@ struct Part {
     breaks: Vec<Break>,
 }
 
+/// A sequence's tokens, with the counts and indexes that the penalties keep up to date.
 #[derive(Clone)]
 pub(crate) struct History {
     prompt: Arc<Part>,
     output: Part,
     pub tally: Tally,
-    /// The tally lags behind, until `recount`.
+    /// Whether the tally is out of date, and so must be rebuilt by `recount`.
     is_uncounted: bool,
     pub(super) ngrams: Option<Ngrams>,
 }
 
 impl History {
     pub fn new(params: &Params, rules: &PenaltyRules, prompt: &[u32]) -> Self {
-        let (settings, ngram_size) = (params.settings(), params.no_repeat_ngram_size());
+        let settings = params.settings();
+        let ngram_size = params.no_repeat_ngram_size();
         let ngrams = || (ngram_size > 0).then(|| Ngrams::new(ngram_size));
         let mut history = Self {
             prompt: Arc::default(),

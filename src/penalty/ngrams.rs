@@ -51,6 +51,7 @@ impl Index {
     }
 }
 
+/// The index behind `no_repeat_ngram_size`. Forks share the part that covers the prompt.
 #[derive(Clone)]
 pub(super) struct Ngrams {
     size: usize,
@@ -60,6 +61,7 @@ pub(super) struct Ngrams {
     output: Index,
 }
 
+/// The hash of a run of tokens with `token` appended.
 fn extend(hash: u64, token: u32) -> u64 {
     (multiply(hash, BASE) + u64::from(token) + 1) % PRIME
 }

@@ -1,14 +1,15 @@
 //! Finds where a list's ending has occurred before.
 //!
 //! This is the Z-algorithm, run backwards. A match at `distance` says that the tokens there are a
-//! copy of the ending, so within it the matches are those that were found nearer the end, and no
-//! token is compared twice. Only places that hold the last token can match at all, and the rest are
-//! passed over by the vector.
+//! copy of the ending, so the matches inside that copy are known from those found nearer the end,
+//! and the search takes linear time. Only places that hold the last token can match at all, and a
+//! SIMD comparison skips the rest.
 
 use crate::kernels;
 
 /// Calls `visit(distance, length)`, nearest first, for each distance from 1 to `furthest` at which
-/// the last `length` tokens stand too. A length is at least 1, and is held to `longest`.
+/// the last `length` tokens also occur. A length is capped at `longest`. `lengths` is scratch
+/// space, indexed by distance.
 pub(super) fn for_each_repeat(
     tokens: &[u32],
     (furthest, longest): (usize, usize),

@@ -15,12 +15,13 @@ struct Conditional {
     adjustment: Adjustment,
 }
 
+/// The parts of a request that edit logits, prepared once and used in every step.
 pub(crate) struct PenaltyRules {
     pub formula: Formula,
     pub(super) dry: Option<Dry>,
-    /// Those of every step, one for each token, sorted.
+    /// The adjustments that apply in every step, one for each token, sorted by id.
     constant: Vec<Adjustment>,
-    /// Sorted by the last token of the context.
+    /// The adjustments that depend on the last tokens, sorted by the last token of their context.
     conditional: Vec<Conditional>,
 }
 
@@ -32,9 +33,11 @@ pub(crate) struct Wanted<'a> {
     pub bans: &'a [(Field, &'a [u32])],
 }
 
+/// Scratch space in which a step builds its edits without allocating.
 #[derive(Default)]
 pub(crate) struct EditBuffers {
-    passing: Vec<Adjustment>,
+    /// The adjustments that apply in this step only, in no order.
+    this_step: Vec<Adjustment>,
     merged: Vec<Adjustment>,
     counts: Vec<Count>,
     dry: DryBuffers,
@@ -118,13 +121,13 @@ impl PenaltyRules {
         wanted: Wanted<'_>,
         buffers: &'a mut EditBuffers,
     ) -> Edits<'a> {
-        let EditBuffers { passing, merged, counts, dry: dry_buffers } = buffers;
-        passing.clear();
+        let EditBuffers { this_step, merged, counts, dry: dry_buffers } = buffers;
+        this_step.clear();
         for &(by, tokens) in wanted.bans {
-            passing.extend(tokens.iter().map(|&token| ban(token, by)));
+            this_step.extend(tokens.iter().map(|&token| ban(token, by)));
         }
         if let Some(ngrams) = &history.ngrams {
-            passing.extend(ngrams.bans().map(|token| ban(token, Field::NoRepeatNgramSize)));
+            this_step.extend(ngrams.bans().map(|token| ban(token, Field::NoRepeatNgramSize)));
         }
         let last = history.tokens().last();
         let last = last.as_ref();
@@ -133,18 +136,18 @@ impl PenaltyRules {
         {
             let prompt = if rule.scope == Scope::All { history.prompt() } else { &[] };
             if (Tokens { prompt, output: history.output() }).ends_with(&rule.context) {
-                passing.push(rule.adjustment);
+                this_step.push(rule.adjustment);
             }
         }
         if let Some(dry) = self.dry.as_ref().filter(|_| wanted.penalties) {
-            dry.penalise(history.tokens(), history.breaks(), dry_buffers, passing);
+            dry.penalise(history.tokens(), history.breaks(), dry_buffers, this_step);
         }
 
         let counts = if wanted.penalties { history.tally.counts(counts) } else { &[] };
-        if passing.is_empty() {
+        if this_step.is_empty() {
             return Edits { counts, adjustments: &self.constant };
         }
-        merge(&self.constant, passing, merged);
+        merge(&self.constant, this_step, merged);
         Edits { counts, adjustments: merged }
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::history::Tokens;
 use crate::params::{Params, Penalty, Scope, count};
 
+/// How often one token occurs in each of the two windows.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Count {
     pub token: u32,
@@ -39,7 +40,7 @@ impl Window {
     }
 }
 
-/// Some of the penalties' two windows.
+/// A set of penalty windows: the repetition penalty's, the presence and frequency one, or both.
 #[cfg(feature = "_gpu")]
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Windows {
@@ -61,7 +62,7 @@ pub(crate) struct Slide {
 pub(crate) struct Tally {
     windows: [Option<Window>; 2],
     counts: Arc<Vec<Count>>,
-    /// While forks share `counts`, this one's entries that replace some of them. Also sorted.
+    /// While forks share `counts`, this holds the entries in which this fork differs, sorted by id.
     changes: Vec<Count>,
 }
 
@@ -93,6 +94,7 @@ impl Tally {
         Self { windows, counts: Arc::default(), changes: Vec::new() }
     }
 
+    /// Returns the current counts, using `merged` for them if this fork has changes of its own.
     pub fn counts<'a>(&'a self, merged: &'a mut Vec<Count>) -> &'a [Count] {
         if self.changes.is_empty() {
             return &self.counts;
@@ -156,6 +158,7 @@ impl Tally {
         slide
     }
 
+    /// Changes a token's count in one window, without copying counts that are worth sharing.
     fn add(&mut self, window: Window, token: u32, change: i32) {
         let is_worth_sharing = self.counts.len() > COUNTS_WORTH_SHARING * (self.changes.len() + 1);
         let stays_shared = is_worth_sharing && Arc::strong_count(&self.counts) > 1;

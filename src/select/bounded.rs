@@ -1,18 +1,20 @@
-//! A draw that seldom needs the total weight.
+//! The bounded draw, which finds the exact draw's token without computing the exact total weight.
 //!
-//! The exact draw takes the token that holds the place `floor(u * total)`, with the weights laid
-//! end to end in order of id. Seen from the start of some token, that place is
-//! `floor(u * (before + own + after)) - before`. As `u < 1`, it never rises with `before` and never
-//! falls with `after`. So if bounds on those two sums put it inside the token at both extremes, that
-//! token is the exact draw's.
+//! The exact draw lays the weights end to end in order of id, and takes the token that holds the
+//! place `floor(u * total)`, for a uniform `u`. Measured from the start of some token, that place
+//! is `floor(u * (before + own + after)) - before`, where `own` is the token's weight, and `before`
+//! and `after` are the masses on its two sides. As `u < 1`, the place never rises with `before` and
+//! never falls with `after`. So if intervals around those two masses put the place inside the token
+//! at both extremes, the exact draw must give that token.
 //!
-//! The bounds come from each block's mass, which is known in one of three ways ([`Known`]). Each
-//! round improves the blocks that leave most doubt, and tries again. After the last, the caller
-//! falls back on the exact pass. So the rounds' tolerances affect only speed, and never a token.
+//! The intervals come from each block's mass, which is known in one of three ways ([`Known`]). Each
+//! round narrows the intervals of the most uncertain blocks, and tries the proof again. If the last
+//! round fails, the caller weighs the whole row. So the rounds' tolerances affect only speed, and
+//! never a token.
 //!
-//! Under top-p, bounds on the total are bounds on the mass that the nucleus needs. The tokens that
-//! the lesser need takes are surely in it. Any others weigh little together, and count as doubt on
-//! both sides of each sure one.
+//! Under top-p, an interval around the total gives one around the mass that the nucleus needs. The
+//! tokens that it takes to reach the low end are surely in the nucleus. Any further members weigh
+//! little together, and their mass counts as uncertainty on both sides of each sure token.
 
 use super::quickselect::Goal;
 use super::random::scale_bits;
@@ -20,10 +22,10 @@ use super::row::Row;
 use super::survivors::{Survivors, share};
 use crate::kernels::{self, BLOCK, Block, Curve, Estimator, FULL_WEIGHT};
 
-/// For each round, the doubt that a block may keep: the total over 2 to this power.
+/// In each round, a block's uncertainty may be at most about the total over 2 to this power.
 const ROUNDS: [u32; 3] = [10, 13, 16];
 
-/// A shorter row is weighed sooner than bounded.
+/// A row with fewer blocks than this is faster to weigh exactly.
 const FEWEST_BLOCKS: usize = 8;
 
 /// When the blocks' best tokens together weigh more than so many of the row's best, the row is too
@@ -33,13 +35,13 @@ const FLATTEST: u64 = 32;
 /// A block is light if its best token has under this fraction of the weight of all blocks' best.
 const LIGHT: u64 = 256;
 
-/// If light blocks have over this fraction of that weight, the row's tail is heavy, as it is at a high
-/// temperature. The draw would then often fall on a token that is lighter than the doubt. A nucleus
-/// grows wide sooner still.
+/// If light blocks have over one part in this many of that weight, the row's tail is heavy, as at a
+/// high temperature, and the draw would often fall on a token lighter than the uncertainty.
 const HEAVY_TAIL: u64 = 8;
+/// The same limit is stricter under top-p, because even a lighter tail makes the nucleus wide.
 const HEAVY_TAIL_FOR_A_NUCLEUS: u64 = 16;
 
-/// An estimate leaves about this fraction of a block's mass in doubt.
+/// An estimate is uncertain by about one part in this many of the block's mass.
 const ESTIMATE_PRECISION: u64 = 16;
 
 const _: () = assert!(FLATTEST * ESTIMATE_PRECISION < 1 << ROUNDS[0]);
@@ -62,7 +64,7 @@ struct Interval {
 }
 
 impl Interval {
-    fn doubt(self) -> u64 {
+    fn uncertainty(self) -> u64 {
         self.high - self.low
     }
 
@@ -76,8 +78,9 @@ impl Interval {
 /// How a block's mass is known.
 #[derive(Clone, Copy, PartialEq)]
 enum Known {
-    /// No token outweighs the block's bound.
+    /// The mass is capped only by the block's bound, which no token of the block outweighs.
     FromItsBound,
+    /// The [`Estimator`] has read the block and given an interval.
     Estimated,
     Exactly,
 }
@@ -88,22 +91,24 @@ pub(super) struct Masses {
     intervals: Vec<Interval>,
     known: Vec<Known>,
     /// What its edits add to each block's mass, modulo 2^64.
-    trades: Vec<u64>,
+    edit_deltas: Vec<u64>,
+    /// The weight that a token at each block's bound would have.
     bound_weights: Vec<u32>,
 }
 
-/// One step's use of [`Masses`].
+/// What stays the same through the rounds of one draw.
 #[derive(Clone, Copy)]
 struct Weighing<'a> {
     row: &'a Row<'a>,
     curve: Curve,
     estimator: Estimator,
-    /// About the total, or less.
+    /// The sum of the bounds' weights, which stands in for the unknown total in tolerances.
     size: u64,
 }
 
 impl Masses {
-    /// Bounds each block from its maximum alone. None if the exact pass is the better way.
+    /// Gives each block a first interval from its bound alone. Returns `None` if the row is so
+    /// short or flat that weighing it exactly is faster.
     fn begin<'a>(
         &mut self,
         row: &'a Row<'a>,
@@ -131,38 +136,40 @@ impl Masses {
         self.intervals.extend(self.bound_weights[..blocks].iter().map(interval));
         self.known.clear();
         self.known.resize(blocks, Known::FromItsBound);
-        self.trades.clear();
-        self.trades.resize(blocks, 0);
-        row.trade_edited_weights(curve, &mut self.trades);
+        self.edit_deltas.clear();
+        self.edit_deltas.resize(blocks, 0);
+        row.add_edit_deltas(curve, &mut self.edit_deltas);
         Some(Weighing { row, curve, estimator, size })
     }
 
-    /// Improves each block that has more doubt than `round` allows, and returns the total.
+    /// Improves each block that has more uncertainty than `round` allows, and returns the total.
     fn tighten(
         &mut self,
         Weighing { row, curve, estimator, size }: Weighing<'_>,
         round: u32,
     ) -> Interval {
-        let (tolerance, mut buffer) = (size >> round, Block::default());
+        let tolerance = size >> round;
+        let mut buffer = Block::default();
         for (index, interval) in self.intervals.iter_mut().enumerate() {
-            if interval.doubt() <= tolerance {
+            if interval.uncertainty() <= tolerance {
                 continue;
             }
             // A penalty may leave a block's bound above the peak, where estimates do not hold. Such
             // a bound has full weight, and the assertion on the constants rules it out here.
-            let may_do = u64::from(self.bound_weights[index]) / ESTIMATE_PRECISION <= tolerance;
-            if self.known[index] == Known::FromItsBound && may_do {
+            let estimate_may_suffice =
+                u64::from(self.bound_weights[index]) / ESTIMATE_PRECISION <= tolerance;
+            if self.known[index] == Known::FromItsBound && estimate_may_suffice {
                 debug_assert!(kernels::flush(row.bounds()[index]) <= curve.peak);
                 let [least, most] = estimator.bounds(row.unedited_block(index, &mut buffer));
-                let trade = self.trades[index].cast_signed();
+                let edit_delta = self.edit_deltas[index].cast_signed();
                 *interval = Interval {
-                    low: least.saturating_add_signed(trade),
-                    high: most.saturating_add_signed(trade),
+                    low: least.saturating_add_signed(edit_delta),
+                    high: most.saturating_add_signed(edit_delta),
                 };
                 self.known[index] = Known::Estimated;
             }
-            if interval.doubt() > tolerance {
-                let mass = row.block_mass(index, curve, self.trades[index], &mut buffer);
+            if interval.uncertainty() > tolerance {
+                let mass = row.block_mass(index, curve, self.edit_deltas[index], &mut buffer);
                 debug_assert!((interval.low..=interval.high).contains(&mass));
                 (*interval, self.known[index]) =
                     (Interval { low: mass, high: mass }, Known::Exactly);
@@ -181,8 +188,8 @@ impl Masses {
     }
 }
 
-/// The index in `weights` that the exact draw takes, if that is the same for all sums within
-/// `before` and `after`.
+/// Returns the index in `weights` that the exact draw takes, if that index is the same for every
+/// mass in `before` ahead of those weights and every mass in `after` behind them.
 fn proven_index(bits: u64, before: Interval, weights: &[u32], after: Interval) -> Option<usize> {
     let own: u64 = weights.iter().map(|&weight| u64::from(weight)).sum();
     let earliest = scale_bits(bits, before.high + own + after.low).checked_sub(before.high)?;
@@ -198,7 +205,8 @@ fn proven_index(bits: u64, before: Interval, weights: &[u32], after: Interval) -
 
 impl<'a> Survivors<'a> {
     fn begin_weighing(&mut self, heavy_tail: u64) -> Option<Weighing<'a>> {
-        let (row, curve) = (self.row(), self.curve());
+        let row = self.row();
+        let curve = self.curve();
         self.is_unweighed_row().then(|| self.pool.bounded.begin(row, curve, heavy_tail))?
     }
 
@@ -206,7 +214,8 @@ impl<'a> Survivors<'a> {
     pub(super) fn draw_by_bounds(&mut self, bits: u64) -> Option<u32> {
         let weighing = self.begin_weighing(HEAVY_TAIL)?;
         let masses = &mut self.pool.bounded;
-        let (mut buffer, mut weights) = (Block::default(), [0; BLOCK]);
+        let mut buffer = Block::default();
+        let mut weights = [0; BLOCK];
         ROUNDS.into_iter().find_map(|round| {
             let total = masses.tighten(weighing, round);
             let index = masses.likeliest_block(bits, total);
@@ -231,7 +240,7 @@ impl<'a> Survivors<'a> {
             if super::nucleus::is_wide(lows, total.high - needed.high) {
                 return None;
             }
-            if total.doubt() * NUCLEUS_PRECISION <= total.low
+            if total.uncertainty() * NUCLEUS_PRECISION <= total.low
                 && let Some(token) = self.draw_from_sure_tokens(needed, total, bits)
             {
                 return Some(token);
@@ -240,6 +249,8 @@ impl<'a> Survivors<'a> {
         None
     }
 
+    /// Lists the tokens that are surely in the nucleus, and draws one if the tokens that may also
+    /// be in it cannot change the result.
     fn draw_from_sure_tokens(
         &mut self,
         needed: Interval,
@@ -251,7 +262,7 @@ impl<'a> Survivors<'a> {
         let whole = self.expose_mass(needed.low, total.high);
         let last = self.reach(Goal::Mass { needed: needed.low, whole, curve })?;
         let (list, weights) = (&mut self.pool.list, &mut self.pool.weights);
-        list.retain_side(list.cut(last.logit, last.ties), true);
+        list.retain_side(list.cutoff(last.logit, last.ties), true);
         weights.resize(list.logits().len(), 0);
         kernels::weights(list.logits(), curve, weights);
 
@@ -259,8 +270,8 @@ impl<'a> Survivors<'a> {
         let sure: u64 = weights.iter().map(|&weight| u64::from(weight)).sum();
         let overshoot = heaviest_ranked_after(curve.weight(last.logit));
         let unsure = if sure < needed.high { needed.high - sure + overshoot } else { 0 };
-        let doubt = Interval { low: 0, high: unsure };
-        proven_index(bits, doubt, weights, doubt).map(|index| list.tokens()[index])
+        let uncertainty = Interval { low: 0, high: unsure };
+        proven_index(bits, uncertainty, weights, uncertainty).map(|index| list.tokens()[index])
     }
 }
 
@@ -286,16 +297,19 @@ mod tests {
         let (mut decided, mut undecided) = ([0; 2], [0; 2]);
         for seed in 0..120 {
             let rng = &mut Rng::with_seed(seed);
-            let (spike, masked) = (rng.f32() * 40.0, [0.0, 0.0, 0.99][rng.usize(..3)]);
+            let spike = rng.f32() * 40.0;
+            let masked = [0.0, 0.0, 0.99][rng.usize(..3)];
             // Equal logits make every estimate err to one side.
-            let (level, noise) = (rng.f32() * 30.0 - 15.0, [0.0, 4.0][rng.usize(..2)]);
+            let level = rng.f32() * 30.0 - 15.0;
+            let noise = [0.0, 4.0][rng.usize(..2)];
             let mut logit = |id| match id % 97 {
                 0 => level + spike * rng.f32().powi(4),
                 _ if rng.f32() < masked => MASKED,
                 _ => level + noise * rng.f32(),
             };
             let logits: Vec<f32> = (0..5000).map(&mut logit).collect();
-            let (mut scan, mut pools) = (Scan::default(), [Pool::default(), Pool::default()]);
+            let mut scan = Scan::default();
+            let mut pools = [Pool::default(), Pool::default()];
             let row = Row::scan(Logits::F32(&logits), false, &mut scan).unwrap();
             let [mut exact, mut bounded] =
                 pools.each_mut().map(|pool| Survivors::new(&row, pool).unwrap());

@@ -3,6 +3,7 @@
 use super::row::Row;
 use crate::kernels::{self, Cutoff, LANES, MASKED};
 
+/// Tokens and their logits in parallel arrays, which the SIMD kernels can filter in place.
 #[derive(Default)]
 pub(super) struct Candidates {
     logits: Vec<f32>,
@@ -74,15 +75,16 @@ impl Candidates {
         }
     }
 
-    /// The cut that takes `ties` of the tokens at `logit`.
-    pub fn cut(&self, logit: f32, ties: usize) -> Cutoff {
+    /// The cutoff that keeps all tokens above `logit`, and the first `ties` of those at it.
+    pub fn cutoff(&self, logit: f32, ties: usize) -> Cutoff {
         let last = kernels::nth_equal(self.logits(), logit, ties);
         Cutoff { logit, last_token: last.map_or(u32::MAX, |index| self.tokens[index]) }
     }
 
-    pub fn retain_side(&mut self, cut: Cutoff, upper: bool) {
+    /// Keeps the tokens that the cutoff keeps if `upper` is true, and otherwise all the others.
+    pub fn retain_side(&mut self, cutoff: Cutoff, upper: bool) {
         let logits = &mut self.logits[..self.len.next_multiple_of(LANES)];
-        let kept = kernels::retain(logits, &mut self.tokens, cut, upper);
+        let kept = kernels::retain(logits, &mut self.tokens, cutoff, upper);
         self.set_len(kept);
     }
 
@@ -98,6 +100,6 @@ impl Candidates {
 
     pub fn best(&self) -> (u32, f32) {
         let peak = kernels::maximum(self.logits());
-        (self.cut(peak, 1).last_token, peak)
+        (self.cutoff(peak, 1).last_token, peak)
     }
 }

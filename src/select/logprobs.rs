@@ -10,7 +10,7 @@ use crate::kernels::{self, FULL_WEIGHT};
 pub struct TokenLogprob {
     /// The token's id.
     pub token: u32,
-    /// Always finite.
+    /// The natural logarithm of the token's probability, which is always finite.
     pub logprob: f32,
 }
 
@@ -35,7 +35,7 @@ impl Softmax {
         (f64::from(logit) - self.peak) / self.temperature - self.log_total
     }
 
-    /// Finite even for a mask, so that it survives JSON.
+    /// The log-probability of `logit`. It is finite even for a masked token, so JSON can hold it.
     pub fn logprob(self, logit: f32) -> f32 {
         (self.exact(logit) as f32).max(f32::MIN)
     }

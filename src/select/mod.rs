@@ -1,4 +1,18 @@
-//! From a row and its edits to one token: cuts, weights, random bits and the draw.
+//! Turns a row of logits into one token: applies the filters, weighs the survivors and draws.
+//!
+//! These terms are used throughout:
+//!
+//! - A **block** is a run of `BLOCK` consecutive tokens of the row. To **open** it is to read it.
+//! - A block's **bound** is a logit that none of its tokens exceeds, even after penalties. It lets
+//!   a search skip the block without opening it.
+//! - An **edit** is what biases, penalties and bans do to one token's logit.
+//! - The **ranking** orders tokens by falling logit, and then by rising id.
+//! - A **cutoff** is the last place in the ranking that a filter keeps, and a **floor** is the
+//!   lowest logit that a search looks at.
+//! - The **peak** is the highest logit among the survivors.
+//! - A token's **weight** is its unnormalised probability, `2^30 * exp((logit - peak) / T)`,
+//!   rounded to an integer so that sums do not depend on their order.
+//! - A **mass** is a sum of weights, and the **total** is the mass of all survivors.
 
 mod bounded;
 mod candidates;

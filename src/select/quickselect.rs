@@ -1,9 +1,9 @@
 //! Finds how far down a ranking a count or a mass is reached, in linear time and without sorting.
 //!
-//! Each turn splits the logits at a pivot, and measures those above it and those that tie with it. The
-//! goal is reached in exactly one of the three parts, and only that one is kept. Throughout, `whole` is
-//! the measure of what is kept, and `needed` what the goal still lacks after all that ranks before it.
-//! The pivot itself is never kept, so the search ends.
+//! Each turn splits the logits at a pivot, and measures those above it and those that tie with it.
+//! The goal is reached in exactly one of the three parts, and only that one is kept. Throughout,
+//! `whole` is the measure of what is kept, and `needed` what the goal still lacks after all that
+//! ranks before it. The pivot itself is never kept, so the search ends.
 
 use super::candidates::{make_room, pad};
 use crate::kernels::{self, Curve};
@@ -11,13 +11,10 @@ use crate::kernels::{self, Curve};
 /// What the best logits must add up to.
 #[derive(Clone, Copy)]
 pub(super) enum Goal {
+    /// A number of tokens, as for top-k.
     Count(usize),
-    /// `whole` is the mass of all the logits.
-    Mass {
-        needed: u64,
-        whole: u64,
-        curve: Curve,
-    },
+    /// A `needed` mass, as for top-p, out of the mass `whole` that all the logits have.
+    Mass { needed: u64, whole: u64, curve: Curve },
 }
 
 /// The lowest logit that is needed, and how many of the tokens that have it.
@@ -28,12 +25,13 @@ pub(super) struct Reach {
 }
 
 impl Reach {
-    /// Whichever takes more tokens.
+    /// Returns whichever of the two takes more tokens.
     pub fn or_further(self, other: Self) -> Self {
         if (other.logit, self.ties) < (self.logit, other.ties) { other } else { self }
     }
 }
 
+/// The two buffers between which the search partitions its logits.
 #[derive(Default)]
 pub(super) struct Quickselect {
     current: Vec<f32>,
@@ -46,7 +44,7 @@ impl Quickselect {
         make_room(&mut self.above, len);
     }
 
-    /// None if all of `logits` together fall short.
+    /// Finds where the best of `logits` reach `goal`, or `None` if all of them together fall short.
     pub fn reach(&mut self, logits: &[f32], goal: Goal) -> Option<Reach> {
         self.reserve(logits.len());
         let mut len = kernels::copy_finite(logits, &mut self.current);

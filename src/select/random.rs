@@ -5,7 +5,7 @@
 pub(crate) enum Stream {
     Draw = 0,
     Xtc = 1,
-    /// Whether a draft token stands.
+    /// Whether a draft token is accepted.
     Verdict = 2,
     /// The token that replaces a rejected draft.
     Replacement = 3,
@@ -29,7 +29,7 @@ fn philox(mut counter: [u32; 4], mut key: [u32; 2]) -> [u32; 4] {
     counter
 }
 
-/// The place in a sequence at which bits are drawn.
+/// The RNG of one step. It has no state: its bits follow from the seed and the step's place.
 #[derive(Clone, Copy)]
 pub(crate) struct StepRng {
     pub seed: u64,
@@ -46,7 +46,7 @@ impl StepRng {
     }
 }
 
-/// A uniform integer below `total`.
+/// Maps 64 random bits to a uniform integer below `total`.
 pub(crate) fn scale_bits(bits: u64, total: u64) -> u64 {
     ((u128::from(bits) * u128::from(total)) >> 64) as u64
 }

@@ -28,7 +28,8 @@ pub(crate) fn accept_or_resample(
     if uniform(Stream::Verdict) * expected(draft) < f64::from(draft_weight) {
         return draft;
     }
-    let (mut rest, mut replacement) = (uniform(Stream::Replacement) * total_excess, None);
+    let mut rest = uniform(Stream::Replacement) * total_excess;
+    let mut replacement = None;
     survivors.scatter_weights(&mut |token, weight| {
         if rest >= 0.0 && excess(token, weight) > 0.0 {
             replacement = Some(token);

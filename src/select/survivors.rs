@@ -1,9 +1,9 @@
-//! The tokens still in the running, and the ways to narrow them and to draw one.
+//! The tokens that the filters have kept so far, and the ways to narrow them and to draw one.
 //!
-//! At first they are the whole [`Row`], which is read where it lies. The first cut opens only the
-//! blocks that can matter and leaves a list, on which the later cuts work. [`Form`] says which of
-//! these holds. Until then the pool's list is scratch: `expose` fills it with the top of the ranking,
-//! which is all that a cut needs to see.
+//! At first the survivors are the whole [`Row`], which is read in place. The first filter opens
+//! only the blocks that can matter and leaves a list, on which later filters work. [`Form`] says
+//! which of these holds. Until then the pool's list is scratch space: `expose` fills it with the
+//! top of the ranking, which is all that a filter needs to see.
 
 use std::f64::consts::LN_2;
 
@@ -37,16 +37,18 @@ pub(crate) struct Pool {
 pub(super) enum Form {
     /// Every token of the row that is not masked.
     Row,
-    /// The row down to a cut, which is how top-p leaves a nucleus that is too wide to list.
+    /// The row down to a cutoff, which is how top-p leaves a nucleus that is too wide to list.
     RowAboveCutoff(Cutoff),
     /// The pool's list.
     List,
 }
 
+/// The tokens of one step that can still be drawn, with the temperature that weighs them.
 pub(crate) struct Survivors<'a> {
     row: &'a Row<'a>,
     pub(super) pool: &'a mut Pool,
     pub(super) form: Form,
+    /// The highest-ranked survivor and its logit, which is the peak.
     pub(super) best: (u32, f32),
     temperature: f64,
     /// The sum of `pool.masses`, while they are up to date.
@@ -69,7 +71,7 @@ impl<'a> Survivors<'a> {
         Ok(Self { row, pool, form: Form::Row, best, temperature: 1.0, total: None })
     }
 
-    /// A forced token, as if the row held a 0 for it and masks for all others.
+    /// Makes a forced token the only survivor, as if its logit were 0 and all others were masked.
     pub fn only(token: u32, row: &'a Row<'a>, pool: &'a mut Pool) -> Self {
         pool.list.set_only(token, 0.0);
         Self { row, pool, form: Form::List, best: (token, 0.0), temperature: 1.0, total: None }
@@ -109,8 +111,9 @@ impl<'a> Survivors<'a> {
         if let Some(total) = self.total {
             return total;
         }
-        self.list_if_cut();
-        let (curve, row) = (self.curve(), self.row);
+        self.list_if_cut_off();
+        let curve = self.curve();
+        let row = self.row;
         let Pool { list, masses, .. } = &mut *self.pool;
         masses.clear();
         masses.reserve(row.bounds().len());
@@ -127,8 +130,9 @@ impl<'a> Survivors<'a> {
 
     /// How much more surprising than the best token a draw is on average, in nats.
     pub(super) fn mean_surprise(&mut self) -> f64 {
-        self.list_if_cut();
-        let (curve, mut surprise) = (self.curve(), 0);
+        self.list_if_cut_off();
+        let curve = self.curve();
+        let mut surprise = 0;
         if self.is_listed() {
             surprise = kernels::surprise(self.pool.list.logits(), curve);
         } else {
@@ -140,7 +144,7 @@ impl<'a> Survivors<'a> {
         LN_2 * surprise as f64 / self.total() as f64
     }
 
-    /// In nats.
+    /// The entropy of the survivors' distribution, in nats.
     pub fn entropy(&mut self) -> f64 {
         self.mean_surprise() + libm::log(self.total() as f64 / FULL_WEIGHT)
     }
@@ -150,16 +154,16 @@ impl<'a> Survivors<'a> {
         if !self.is_listed() {
             self.pool.quickselect.reserve(self.row.len().next_multiple_of(BLOCK));
             self.pool.list.gather(self.row, floor);
-            if let Form::RowAboveCutoff(cut) = self.form
-                && cut.logit >= flush(floor)
+            if let Form::RowAboveCutoff(cutoff) = self.form
+                && cutoff.logit >= flush(floor)
             {
-                self.pool.list.retain_side(cut, true);
+                self.pool.list.retain_side(cutoff, true);
             }
         }
     }
 
-    /// Passes over the row know nothing of its cut.
-    fn list_if_cut(&mut self) {
+    /// Lists the survivors if the row has a cutoff, because passes over the row would ignore it.
+    fn list_if_cut_off(&mut self) {
         if matches!(self.form, Form::RowAboveCutoff(_)) {
             self.logits();
         }
@@ -189,9 +193,10 @@ impl<'a> Survivors<'a> {
         self.pool.quickselect.reach(self.pool.list.logits(), goal)
     }
 
+    /// Drops the listed tokens that rank after `reach`, or none if there is no `reach`.
     pub(super) fn keep_down_to(&mut self, reach: Option<Reach>) {
         if let Some(Reach { logit, ties }) = reach {
-            self.pool.list.retain_side(self.pool.list.cut(logit, ties), true);
+            self.pool.list.retain_side(self.pool.list.cutoff(logit, ties), true);
         }
         self.keep_list();
     }
@@ -201,7 +206,7 @@ impl<'a> Survivors<'a> {
         // Each bound is some token's logit unless a penalty has lowered it, so the k-th highest
         // bound usually has k tokens at or above it.
         let blocks = self.row.len().div_ceil(BLOCK);
-        // A long history has lowered most of them.
+        // A long history has lowered the best logit of most blocks, so start with twice as many.
         let mut rank =
             blocks.min(count.saturating_mul(1 + usize::from(self.row.edit_count() > 1024)));
         while !self.is_listed() {
@@ -214,6 +219,7 @@ impl<'a> Survivors<'a> {
         }
     }
 
+    /// Keeps the `count` highest-ranked survivors, as top-k does.
     pub fn keep_best(&mut self, count: usize) {
         if count == 1 {
             self.pool.list.set_only(self.best.0, self.best.1);
@@ -256,6 +262,7 @@ impl<'a> Survivors<'a> {
         kernels::count_at_least(self.pool.list.logits(), floor)
     }
 
+    /// Keeps the survivors whose logit minus the peak is at least `gap`, and at least `min_keep`.
     pub fn keep_within(&mut self, gap: f32, min_keep: usize) {
         let count = self.count_within(gap);
         if count < min_keep {
@@ -278,7 +285,9 @@ impl<'a> Survivors<'a> {
     /// Gives each survivor a new logit, at temperature 1, which follows from its probability.
     pub fn reweigh(&mut self, logit_of: impl Fn(f64) -> f32) {
         self.logits();
-        let (total, curve, mut weights) = (self.total() as f64, self.curve(), [0; BLOCK]);
+        let total = self.total() as f64;
+        let curve = self.curve();
+        let mut weights = [0; BLOCK];
         for logits in self.pool.list.logits_mut().chunks_mut(BLOCK) {
             kernels::weights(logits, curve, &mut weights);
             for (logit, weight) in logits.iter_mut().zip(weights).filter(|pair| *pair.0 > MASKED) {
@@ -293,7 +302,7 @@ impl<'a> Survivors<'a> {
     pub fn remove_best(&mut self, count: usize) {
         self.logits();
         if let Some(Reach { logit, ties }) = self.reach(Goal::Count(count)) {
-            self.pool.list.retain_side(self.pool.list.cut(logit, ties), false);
+            self.pool.list.retain_side(self.pool.list.cutoff(logit, ties), false);
         }
         self.best = self.pool.list.best();
         self.keep_list();
@@ -322,24 +331,26 @@ impl<'a> Survivors<'a> {
         let in_row = || Some(self.row.logit(token)).filter(|&logit| logit > MASKED);
         match self.form {
             Form::Row => in_row(),
-            Form::RowAboveCutoff(cut) => in_row().filter(|&logit| cut.keeps(token, logit)),
+            Form::RowAboveCutoff(cutoff) => in_row().filter(|&logit| cutoff.keeps(token, logit)),
             Form::List => {
                 list.tokens().binary_search(&token).ok().map(|index| list.logits()[index])
             }
         }
     }
 
-    /// Writes each survivor's weight at its id, and leaves the other places alone.
+    /// Calls `write` with the id and the weight of each survivor, in order of id.
     pub fn scatter_weights(&mut self, write: &mut dyn FnMut(u32, u32)) {
         self.logits();
-        let (curve, list, mut weights) = (self.curve(), &self.pool.list, [0; BLOCK]);
+        let curve = self.curve();
+        let list = &self.pool.list;
+        let mut weights = [0; BLOCK];
         for (logits, tokens) in list.logits().chunks(BLOCK).zip(list.tokens().chunks(BLOCK)) {
             kernels::weights(logits, curve, &mut weights);
             tokens.iter().zip(weights).for_each(|(&token, weight)| write(token, weight));
         }
     }
 
-    /// Inverts the cumulative weights, in order of id.
+    /// Draws a token by inverting the cumulative weights, in order of id, at `bits / 2^64`.
     pub fn draw(&mut self, bits: u64) -> u32 {
         if self.is_listed() && self.pool.list.len() == 1 {
             return self.best.0;
@@ -350,15 +361,18 @@ impl<'a> Survivors<'a> {
         let mut rest = scale_bits(bits, self.total());
         let mut passes = |weight: u64| rest.checked_sub(weight).map(|less| rest = less).is_some();
         let index = self.pool.masses.iter().take_while(|&&mass| passes(mass)).count();
-        let (list, mut buffer, mut weights) = (&self.pool.list, Block::default(), [0; BLOCK]);
+        let list = &self.pool.list;
+        let mut buffer = Block::default();
+        let mut weights = [0; BLOCK];
         let logits = match self.is_listed() {
             true => &list.logits()[index * BLOCK..list.logits().len().min((index + 1) * BLOCK)],
             false => self.row.block(index, &mut buffer),
         };
         kernels::weights(logits, self.curve(), &mut weights);
-        if let Form::RowAboveCutoff(cut) = self.form {
+        if let Form::RowAboveCutoff(cutoff) = self.form {
             for (lane, &logit) in logits.iter().enumerate() {
-                weights[lane] *= u32::from(cut.keeps((index * BLOCK + lane) as u32, flush(logit)));
+                weights[lane] *=
+                    u32::from(cutoff.keeps((index * BLOCK + lane) as u32, flush(logit)));
             }
         }
         let at =

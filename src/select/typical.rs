@@ -7,11 +7,13 @@ use crate::kernels::{self, BLOCK};
 impl Survivors<'_> {
     /// Keeps the tokens whose surprise is nearest the entropy, up to `fraction / 2^32` of the mass.
     pub fn keep_typical(&mut self, fraction: u32, min_keep: usize) {
-        let (needed, curve) = (share(self.total(), fraction), self.curve());
+        let needed = share(self.total(), fraction);
+        let curve = self.curve();
         let centre = ((-self.mean_surprise() * self.temperature()) as f32).max(f32::MIN);
         let distance = |logit: f32| ((logit - curve.peak) - centre).abs();
         let key = |token: u32, logit| u64::from(distance(logit).to_bits()) << 32 | u64::from(token);
 
+        // Look ever further from the centre, until the tokens in range have enough mass and count.
         for reach in [3.0, 6.0, 10.0, 16.0, f32::INFINITY] {
             let radius = reach / curve.scale;
             // A little further down, so that rounding hides no token within the radius.
@@ -47,7 +49,8 @@ fn last_needed(mut keyed: &mut [(u64, u32)], mut mass_left: u64, mut count_left:
     while keyed.len() > 1 {
         // Keys are distinct, so the higher of two leaves some on each side.
         let at = scattered(keyed.len() - 1, &mut pivot_seed);
-        let (pivot, mut half) = (keyed[at].0.max(keyed[at + 1].0), 0);
+        let pivot = keyed[at].0.max(keyed[at + 1].0);
+        let mut half = 0;
         for index in 0..keyed.len() {
             keyed.swap(index, half);
             half += usize::from(keyed[half].0 < pivot);

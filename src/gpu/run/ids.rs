@@ -12,7 +12,7 @@ use crate::error::{Code, Error, Result};
 pub struct GpuIds<'a> {
     buffer: &'a wgpu::Buffer,
     offset: u64,
-    /// The size of one id.
+    /// The size of one id, in 32-bit words.
     pub(super) words: usize,
 }
 
@@ -34,7 +34,8 @@ impl<'a> GpuIds<'a> {
 
     /// Checks that the ids of `rows` rows can be written.
     pub(super) fn region(self, rows: usize) -> Result<Region> {
-        let (Self { buffer, offset, .. }, size) = (self, 4 * self.words as u64);
+        let Self { buffer, offset, .. } = self;
+        let size = 4 * self.words as u64;
         let end = offset.saturating_add(rows as u64 * size);
         let message = if !buffer.usage().contains(wgpu::BufferUsages::COPY_DST) {
             "ids.buffer must be created with the usage COPY_DST".to_owned()

@@ -1,7 +1,7 @@
 //! Steps that do not wait for each other's tokens.
 
+mod device_edits;
 mod ids;
-mod mirror;
 mod queue;
 mod rows;
 

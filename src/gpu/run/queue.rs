@@ -13,14 +13,14 @@ use super::super::outcomes::{Answer, Answers};
 use super::super::prepare::{Ahead, Buffers, Prepared, Preparer};
 use super::super::read_back::ReadBack;
 use super::super::{Gpu, GpuLogits, Waiting, released, wgpu};
+use super::device_edits::{DEPTH, DeviceEdits};
 use super::ids::GpuIds;
-use super::mirror::{DEPTH, Mirror};
-use super::rows::Fates;
+use super::rows::RowStatuses;
 use crate::batch;
 use crate::error::{Code, Error, Result};
 use crate::sampler::{Choice, Sampler, Step};
 
-/// Counts the steps that a collection takes, from the run's first.
+/// Marks where a collection ends, as the number of steps enqueued since the run began.
 pub(crate) type Ticket = usize;
 
 /// A step whose commands are with the device, or in the caller's encoder.
@@ -47,41 +47,44 @@ impl Drop for Hold {
     }
 }
 
-/// One read-back, with what the device had to say about each of its steps.
-type Landed = Result<(ReadBack, Vec<Result<()>>)>;
+/// A finished read-back, with the errors that the device reported for each of its steps.
+type ReadBackResult = Result<(ReadBack, Vec<Result<()>>)>;
 
+/// Steps whose shared read-back has been started.
 struct Requested {
     ticket: Ticket,
     steps: Vec<Enqueued>,
-    landing: Boxed<Landed>,
-    landed: Option<Landed>,
+    pending: Boxed<ReadBackResult>,
+    result: Option<ReadBackResult>,
 }
 
+/// The state of a run: its memory, and the steps that its samplers have not recorded yet.
 pub(crate) struct Queue {
     gpu: Gpu,
-    /// The run's own, so that closing it frees them all.
+    /// The run has buffers of its own, so that closing it frees them all.
     buffers: Buffers,
     width: Option<usize>,
     is_trusted: bool,
-    /// None if the host must plan each step from the token before.
-    mirror: Option<Mirror>,
-    /// Those of the set-up, until a read-back takes them along.
+    /// This is `None` if the host must plan each step from the token before.
+    device_edits: Option<DeviceEdits>,
+    /// The errors of the set-up, which the first read-back checks.
     faults: Faults,
     enqueued: Vec<Enqueued>,
     requested: VecDeque<Requested>,
     /// How many steps have been enqueued in all.
     ticket: Ticket,
-    fates: Fates,
+    statuses: RowStatuses,
 }
 
 impl Queue {
     pub fn open(gpu: &Gpu, samplers: &[&mut Sampler]) -> Result<Self> {
-        let (width, mut faults) = (batch::common_width(samplers)?, Faults::default());
+        let width = batch::common_width(samplers)?;
+        let mut faults = Faults::default();
         let is_trusted = gpu.is_trusted(&mut faults)?;
         let buffers = Buffers::new(gpu.device(), &gpu.0.meter);
         let is_independent = |row: &&mut Sampler| runs_on_device(row) && !row.needs_each_token();
-        let upload = || Mirror::upload(samplers, &buffers.pool, gpu.queue());
-        let mirror = (is_trusted && samplers.iter().all(is_independent))
+        let upload = || DeviceEdits::upload(samplers, &buffers.pool, gpu.queue());
+        let device_edits = (is_trusted && samplers.iter().all(is_independent))
             .then(|| faults.watch(gpu.device(), Blame::Ours, upload))
             .transpose()?;
         Ok(Self {
@@ -89,21 +92,22 @@ impl Queue {
             buffers,
             width,
             is_trusted,
-            mirror,
+            device_edits,
             faults,
             enqueued: Vec::new(),
             requested: VecDeque::new(),
             ticket: 0,
-            fates: Fates::new(samplers),
+            statuses: RowStatuses::new(samplers),
         })
     }
 
     pub fn depth(&self) -> usize {
-        if self.mirror.is_some() { DEPTH } else { 1 }
+        if self.device_edits.is_some() { DEPTH } else { 1 }
     }
 
     fn uncollected(&self) -> usize {
-        self.enqueued.len() + self.requested.iter().map(|them| them.steps.len()).sum::<usize>()
+        self.enqueued.len()
+            + self.requested.iter().map(|request| request.steps.len()).sum::<usize>()
     }
 
     /// Submits a step, or records it into `encoder`. If this fails, the run is as it was.
@@ -124,18 +128,22 @@ impl Queue {
         let mut work = Work::new(Mode::Sample, logits, rows, ids.map_or(0, |ids| ids.words));
         let ids = ids.map(|ids| ids.region(samplers.len())).transpose()?;
 
-        let (gpu, mut commands, mut faults) =
-            (self.gpu.clone(), Commands::default(), Faults::default());
-        let mirror = faults.watch(gpu.device(), Blame::Ours, || {
-            let next = |mirror: &Mirror| mirror.with_next_step(&self.buffers.pool, &mut commands);
-            self.mirror.as_ref().map(next).transpose()
+        let gpu = self.gpu.clone();
+        let mut commands = Commands::default();
+        let mut faults = Faults::default();
+        let device_edits = faults.watch(gpu.device(), Blame::Ours, || {
+            let next = |device_edits: &DeviceEdits| {
+                device_edits.with_next_step(&self.buffers.pool, &mut commands)
+            };
+            self.device_edits.as_ref().map(next).transpose()
         })?;
-        self.plan(samplers, mirror.as_ref(), &mut work);
+        self.plan(samplers, device_edits.as_ref(), &mut work);
         let is_for_cpu = |answer: &Answer| !matches!(answer, Answer::Device(_));
         let has_cpu_rows = work.groups.iter().flat_map(|group| &group.answers).any(is_for_cpu);
-        let host_ids = ids.clone().filter(|_| mirror.is_none() && has_cpu_rows);
+        let host_ids = ids.clone().filter(|_| device_edits.is_none() && has_cpu_rows);
 
-        let ahead = Ahead { mirror: mirror.as_ref().map(|mirror| mirror.lease.clone()), ids };
+        let ahead =
+            Ahead { device_edits: device_edits.as_ref().map(|edits| edits.lease.clone()), ids };
         let Prepared { results, answers } = {
             let mut state = gpu.state();
             let pipelines = &mut state.as_mut().ok_or_else(released)?.pipelines;
@@ -150,21 +158,26 @@ impl Queue {
         }
         let hold = Hold { commands, may_be_unsubmitted };
         self.enqueued.push(Enqueued { hold, faults, results, answers, host_ids });
-        (self.mirror, self.ticket) = (mirror, self.ticket + 1);
+        (self.device_edits, self.ticket) = (device_edits, self.ticket + 1);
         Ok(())
     }
 
-    fn plan(&self, samplers: &mut [&mut Sampler], mirror: Option<&Mirror>, work: &mut Work<'_>) {
+    fn plan(
+        &self,
+        samplers: &mut [&mut Sampler],
+        device_edits: Option<&DeviceEdits>,
+        work: &mut Work<'_>,
+    ) {
         let uncollected = self.uncollected();
         for (row, sampler) in samplers.iter_mut().enumerate() {
             let position = sampler.output().len() + uncollected;
             let is_too_long = sampler.length_limit().is_some_and(|limit| position >= limit);
-            if is_too_long || !self.fates.goes_on(row) {
-                // It is never recorded, and its id is 0.
+            if is_too_long || !self.statuses.goes_on(row) {
+                // A row that has ended never records this step, and gets the id 0.
                 work.add_answer(Answer::Known(Ok(Choice::of(0))));
-            } else if let Some(mirror) = mirror {
+            } else if let Some(device_edits) = device_edits {
                 let plan = sampler.plan_at(position, work.logits.is_penalized);
-                work.add_step(&plan, Some(mirror.account(row, sampler, position)));
+                work.add_step(&plan, Some(device_edits.row_edits(row, sampler, position)));
             } else {
                 work.add_next_step(sampler, self.is_trusted);
             }
@@ -184,66 +197,71 @@ impl Queue {
         let mut steps = std::mem::take(&mut self.enqueued);
         let faults: Vec<_> =
             steps.iter_mut().map(|step| std::mem::take(&mut step.faults)).collect();
-        let (gpu, arrival) = (self.gpu.clone(), flight.land(waiting));
-        let landing = Box::pin(async move {
-            let (read_back, mut verdicts) = (arrival.await?, Vec::new());
+        let gpu = self.gpu.clone();
+        let arrival = flight.start_waiting(waiting);
+        let pending = Box::pin(async move {
+            let read_back = arrival.await?;
+            let mut verdicts = Vec::new();
             for faults in faults {
                 verdicts.push(gpu.recover_from(faults.check(Ok(())).await));
             }
             Ok((read_back, verdicts))
         });
-        self.requested.push_back(Requested { ticket: self.ticket, steps, landing, landed: None });
+        self.requested.push_back(Requested { ticket: self.ticket, steps, pending, result: None });
         Ok(self.ticket)
     }
 
     /// Ready once [`record`](Self::record) can be called with this ticket.
     pub fn poll(&mut self, ticket: Ticket, context: &mut Context<'_>) -> Poll<()> {
-        for requested in self.requested.iter_mut().take_while(|them| them.ticket <= ticket) {
-            if requested.landed.is_none() {
-                requested.landed =
-                    Some(std::task::ready!(requested.landing.as_mut().poll(context)));
+        for requested in self.requested.iter_mut().take_while(|request| request.ticket <= ticket) {
+            if requested.result.is_none() {
+                requested.result =
+                    Some(std::task::ready!(requested.pending.as_mut().poll(context)));
             }
         }
         Poll::Ready(())
     }
 
-    /// Records the steps up to `ticket`. A fault is raised by the first call with nothing before it.
+    /// Records the steps up to `ticket`. An error is returned once no earlier step is left to
+    /// return.
     pub fn record(
         &mut self,
         samplers: &mut [&mut Sampler],
         ticket: Ticket,
     ) -> Result<Vec<Vec<Step>>> {
         // Steps that a row still needs stay where they are, for the call after this.
-        if self.fates.any_goes_on() {
-            self.fates.raise()?;
+        if self.statuses.any_goes_on() {
+            self.statuses.raise()?;
         }
         let mut recorded = vec![Vec::new(); samplers.len()];
-        while let Some(requested) = self.requested.pop_front_if(|them| them.ticket <= ticket) {
-            if let Err(error) = self.record_landed(samplers, requested, &mut recorded) {
-                self.fates.end_all(error);
+        while let Some(requested) = self.requested.pop_front_if(|request| request.ticket <= ticket)
+        {
+            if let Err(error) = self.record_result(samplers, requested, &mut recorded) {
+                self.statuses.end_all(error);
             }
         }
         if recorded.iter().all(Vec::is_empty) {
-            self.fates.raise()?;
+            self.statuses.raise()?;
         }
         Ok(recorded)
     }
 
-    fn record_landed(
+    fn record_result(
         &mut self,
         samplers: &mut [&mut Sampler],
         requested: Requested,
         recorded: &mut [Vec<Step>],
     ) -> Result<()> {
-        let Some(landed) = requested.landed else { return Ok(()) };
-        let ((read_back, verdicts), mut part) = (landed?, 0);
+        let Some(result) = requested.result else { return Ok(()) };
+        let (read_back, verdicts) = result?;
+        let mut part = 0;
         for (mut step, verdict) in requested.steps.into_iter().zip(verdicts) {
             verdict?;
             let choices = step.answers.choices(samplers, &read_back, part)?;
             part += step.results.len();
             step.hold.may_be_unsubmitted = false;
             for (row, choice) in choices.into_iter().enumerate() {
-                recorded[row].extend(self.fates.record(row, samplers[row], choice));
+                recorded[row].extend(self.statuses.record(row, samplers[row], choice));
             }
             if let Some(ids) = step.host_ids {
                 self.write_ids(&ids, recorded)?;
@@ -252,15 +270,15 @@ impl Queue {
         Ok(())
     }
 
-    /// At a depth of 1, each row has one step at most.
+    /// Uploads the tokens just recorded. This happens only at depth 1, so a row has one at most.
     fn write_ids(&self, ids: &Region, recorded: &[Vec<Step>]) -> Result<()> {
         let id_bytes = ids.size() as usize / recorded.len();
         let bytes_of = |steps: &Vec<Step>| {
             let token = steps.last().map_or(0, |step| step.token);
             u64::from(token).to_le_bytes().into_iter().take(id_bytes)
         };
-        let (bytes, mut faults) =
-            (recorded.iter().flat_map(bytes_of).collect::<Vec<_>>(), Faults::default());
+        let bytes = recorded.iter().flat_map(bytes_of).collect::<Vec<_>>();
+        let mut faults = Faults::default();
         faults.watch(self.gpu.device(), Blame::Callers, || {
             self.buffers.pool.write(self.gpu.queue(), &ids.buffer, ids.bytes.start, &bytes);
         });

@@ -1,4 +1,4 @@
-//! Which of a run's rows go on, and the faults that the caller has yet to hear of.
+//! Which of a run's rows go on, and the errors that have not been returned to the caller yet.
 
 use std::collections::VecDeque;
 
@@ -6,12 +6,12 @@ use crate::batch::in_row;
 use crate::error::{Error, Result};
 use crate::sampler::{Choice, Sampler, Step};
 
-pub(super) struct Fates {
+pub(super) struct RowStatuses {
     going_on: Vec<bool>,
     faults: VecDeque<Error>,
 }
 
-impl Fates {
+impl RowStatuses {
     pub fn new(samplers: &[&mut Sampler]) -> Self {
         let going_on = samplers.iter().map(|sampler| sampler.finish_reason().is_none()).collect();
         Self { going_on, faults: VecDeque::new() }
@@ -40,7 +40,7 @@ impl Fates {
         in_row(row, step).map_err(|fault| self.faults.push_back(fault)).ok()
     }
 
-    /// A fault of a whole step. It is dropped with that step if every row had ended before.
+    /// Ends all rows with the error of a whole step. The error is dropped if they had all ended.
     pub fn end_all(&mut self, fault: Error) {
         if self.any_goes_on() {
             self.going_on.fill(false);
@@ -48,12 +48,11 @@ impl Fates {
         }
     }
 
-    /// Fails with the oldest fault. That of a run with no row left stays, so that a loop which
-    /// waits for a finish cannot spin for ever.
+    /// Fails with the oldest error. The last error of a run with no row left is returned again and
+    /// again, so that a loop which waits for a finish cannot spin for ever.
     pub fn raise(&mut self) -> Result<()> {
-        let is_last_word = self.faults.len() == 1 && !self.any_goes_on();
-        let fault =
-            if is_last_word { self.faults.front().cloned() } else { self.faults.pop_front() };
+        let is_final = self.faults.len() == 1 && !self.any_goes_on();
+        let fault = if is_final { self.faults.front().cloned() } else { self.faults.pop_front() };
         fault.map_or(Ok(()), Err)
     }
 }

@@ -1,7 +1,9 @@
-// What every pass shares. The structs, their loaders and the constants come from `layout.rs`.
+// The bindings and helpers that every pass shares. The structs, their loaders and the constants
+// come from `layout.rs`.
 //
-// A job is one question about one row. Passes that cover a row give each thread a block of its
-// tokens, in a workgroup for each chunk (x) of each job (y). The others run one workgroup a job.
+// A job is one draw, report or set of penalties for one row. A quad is four logits, a block is the
+// `BLOCK` logits that one thread covers, and a chunk is the blocks of one workgroup. Passes that
+// cover a row run a workgroup for each chunk (x) of each job (y). The others run one for each job.
 
 // The caller's logits, and the same again for whatever does not fill a vector.
 @group(0) @binding(LOGIT_VECTORS) var<storage, read> logit_vectors: array<vec4u>;
@@ -22,7 +24,7 @@
 var<private> call: Call;
 var<private> job: Job;
 
-// Barriers may depend on this, but not on the private copy.
+// Loads the job as a uniform value, on which barriers may depend. The private copy is not uniform.
 fn job_of(group: vec3u) -> Job {
     return load_job(CALL_WORDS + group.y * JOB_WORDS);
 }
@@ -37,6 +39,7 @@ fn skips(group: vec3u, which: u32) -> bool {
     return (job_of(group).passes & which) == 0u;
 }
 
+// Reads one of the job's named fields on the board, which `NOTES` in `layout.rs` lists.
 fn note(field: u32) -> u32 {
     return atomicLoad(&board[job.board_at + field]);
 }

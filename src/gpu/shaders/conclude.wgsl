@@ -8,8 +8,8 @@ fn count_in(edit: ptr<function, Edit>, windows: u32, change: u32) {
     (*edit).counted += select(0u, change, (windows & FREQUENCY_WINDOW) != 0u);
 }
 
-// The twin of `Tally::record`: the token enters the penalties' windows, and an old one may leave.
-// No edit is read and written by different threads.
+// Does what `Tally::record` does: the token enters the penalties' windows, and an old one may
+// leave. No edit is read and written by different threads.
 fn count_token(thread: u32, token: u32) {
     if thread == 0u {
         atomicStore(&has_edit, 0u);
@@ -21,7 +21,7 @@ fn count_token(thread: u32, token: u32) {
         leaving = ledger[job.leaving_at];
     }
     for (var index = thread; index < edits; index += THREADS) {
-        // A loop of its own, as in `list_row`.
+        // Skipping has its own loop, so that threads skip together and then update together.
         while index < edits && ledger[edit_at(index)] != token && ledger[edit_at(index)] != leaving {
             index += THREADS;
         }

@@ -36,7 +36,7 @@ fn weigh(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) t
     var mass = vec2u();
     if has_weight(index, job.draw_scale) {
         let block = open(index);
-        // Tokens that tie with the cut are left for the second loop.
+        // Tokens that tie with the cutoff are left for the second loop.
         var ties = 0u;
         for (var quad = 0u; quad < QUADS; quad++) {
             let keys = plain_keys(block, quad, raw_quad(block, quad));

@@ -1,4 +1,4 @@
-// Bias and penalties: the twin of `Formula::penalise`, operation for operation.
+// Applies biases and penalties exactly as `Formula::penalise` does, operation for operation.
 
 // The ledger has the number of a job's edits, and then the edits in no order.
 fn edit_count() -> u32 {

@@ -28,7 +28,7 @@ fn list_block(index: u32, floor: vec2u, top: u32) {
 fn list_row(thread: u32, floor: vec2u) {
     let lowest = max(floor.y, MASKED_KEY + 1u);
     for (var index = thread; index < job.blocks; index += THREADS) {
-        // A loop of its own, so that threads skip together and then open together.
+        // Skipping has its own loop, so that threads skip together and then open blocks together.
         while index < job.blocks && wide_less(rank_of(index * BLOCK, tables[maximum_at(index)]), vec2u(floor.x, lowest)) {
             index += THREADS;
         }

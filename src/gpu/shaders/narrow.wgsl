@@ -67,7 +67,8 @@ fn survey(thread: u32, length: u32, operation: Operation) -> Survey {
 var<workgroup> in_window: atomic<u32>;
 var<workgroup> last_in_window: Wide;
 
-// A radix select: the rank of the candidate at which the amounts reach the operation's goal, or 0 if none has any.
+// A radix select: the rank of the candidate at which the amounts reach the operation's goal, or 0
+// if none has any.
 //
 // A window of 2^bits orders from `top` down always holds that candidate, and `goal` is what those
 // above the window leave. Each turn divides the window into a bin for each thread, and goes on

@@ -1,8 +1,8 @@
 // Top-p with no filter before it, whose nucleus may be much of the row.
 //
 // The row's mass is sorted into bins by depth below the peak. The bin in which the mass reaches
-// its goal is the band: only its tokens are listed, and `narrow` finds the cut among them. The
-// host sizes the bins so that the last holds the tokens that are too light to be that cut. Those
+// its goal is the band: only its tokens are listed, and `narrow` finds the cutoff among them. The
+// host sizes the bins so that the last holds the tokens that are too light to be that cutoff. Those
 // are most of a real row, and are summed without atomics.
 
 const LAST_BIN = THREADS - 1u;

@@ -42,6 +42,7 @@ fn to_portable(bits: u32) -> u32 {
     return select((bits & SIGN) | LARGEST, flush(bits), is_finite(bits));
 }
 
+// Maps a float's bits to a key, an integer that sorts as the float does.
 fn key_of(bits: u32) -> u32 {
     return bits ^ (bitcast<u32>(bitcast<i32>(bits) >> 31u) | SIGN);
 }

@@ -3,7 +3,7 @@
 // A row may begin at any element, so tokens are counted by their place from the aligned quad that
 // holds the first. A place's key is its final logit, as bits that sort. Its rank is one 64-bit
 // number: its key, then its place reversed. Every filter keeps a prefix of the ranking, so the
-// survivors are always the ranks from some cut up.
+// survivors are always the ranks from some cutoff up.
 
 // Places have 23 bits. They fill the top of a rank's lower word, where a search meets them first.
 const PLACE_SHIFT = 9u;
@@ -46,10 +46,11 @@ fn touched_at(block: u32) -> u32 {
 
 // Sets of a block's places have one bit for each.
 struct Block {
+    // The place of the block's first token.
     first_place: u32,
-    // Allowed, and read straight from the vectors.
+    // The allowed places whose logits are read straight from the caller's buffer.
     plain: u32,
-    // Allowed, and with their keys in the table.
+    // The allowed places whose final keys are in the table, because they were edited or checked.
     touched: u32,
 }
 
@@ -174,7 +175,8 @@ fn find_maxima(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_in
             highest_plain = max(highest_plain, select(vec4u(), keys, (lanes(quad) & vec4u(block.plain)) != vec4u()));
             beyond_masked = max(beyond_masked, keys - MASKED_KEY);
         }
-        // No vector holds the ragged end of a buffer, and a rare invalid logit is not worth a test for each.
+        // No vector holds the ragged end of a buffer, and a rare invalid logit is not worth a test
+        // for each.
         let place_zero = first_element() - skew();
         let in_vectors = below(index, max(ragged_element(), place_zero) - place_zero);
         let is_usual = all(beyond_masked <= vec4u(key_of(LARGEST) - MASKED_KEY)) && (tokens_in(index) & ~in_vectors) == 0u;

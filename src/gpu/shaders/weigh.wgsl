@@ -1,4 +1,4 @@
-// The twin of `kernels/weigh.rs`, operation for operation.
+// Turns logits into integer weights exactly as `kernels/weigh.rs` does, operation for operation.
 
 // The key of the row's best logit.
 var<private> peak: u32;

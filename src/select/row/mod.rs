@@ -30,11 +30,13 @@ pub(crate) struct Scan {
     cleaned: Vec<f32>,
 }
 
+/// One step's logits, seen through an [`Overlay`] without being copied or changed.
 pub(crate) struct Row<'a> {
     logits: Logits<'a>,
     /// No logit of a block ends up above its bound. Padded to whole vectors.
     bounds: &'a mut [f32],
     overlay: Overlay<'a>,
+    /// Whether an edit may raise a logit, so that a search cannot go by the unedited logits.
     has_rising_edits: bool,
 }
 
@@ -47,6 +49,7 @@ pub(crate) fn invalid_logit(index: usize, is_nan: bool) -> Error {
     Error::on(Code::InvalidLogit, "logits", message)
 }
 
+/// The words of a token mask that cover one block.
 const WORDS: usize = BLOCK / 32;
 
 impl<'a> Row<'a> {
@@ -146,7 +149,7 @@ impl<'a> Row<'a> {
         edits: Edits<'_>,
         buffer: &'b mut Block,
     ) -> &'b [f32; BLOCK] {
-        // Masking can make the copy.
+        // The masking kernel can copy a whole `f32` block as it goes, which saves a pass.
         let source = whole_block(raw).filter(|_| words.is_some());
         if source.is_none() {
             kernels::widen(raw, &mut buffer.0);
@@ -185,9 +188,10 @@ impl<'a> Row<'a> {
         }
     }
 
-    /// Opens each of those blocks.
+    /// Visits the final logits of each block that may hold a logit from `floor` up.
     pub fn for_each_block(&self, floor: f32, visit: &mut dyn FnMut(usize, &[f32; BLOCK])) {
-        let (mut rest, mut buffer) = (self.overlay.edits, Block::default());
+        let mut rest = self.overlay.edits;
+        let mut buffer = Block::default();
         self.for_each_index(floor, |index| {
             visit(index, self.open(index, edits_in(index, &mut rest), &mut buffer));
         });
@@ -220,7 +224,8 @@ fn edits_in<'a>(index: usize, rest: &mut Edits<'a>) -> Edits<'a> {
     rest.advance((index * BLOCK) as u32, ((index + 1) * BLOCK) as u32)
 }
 
-/// Lowers a floor near zero past all that counts as zero, and keeps it above the masks.
+/// Adapts a floor for comparison with unflushed logits: a floor of zero sinks below the negative
+/// denormals, which count as zero, and any floor stays above the masked logits.
 fn with_zeros(floor: f32) -> f32 {
     if flush(floor) == 0.0 { (-f32::MIN_POSITIVE).next_up() } else { floor.max(f32::MIN) }
 }

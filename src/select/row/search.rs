@@ -54,7 +54,9 @@ impl Row<'_> {
 
     /// Writes the final logits from `floor` up, with their ids, and returns how many.
     pub fn gather(&self, floor: f32, logits: &mut [f32], tokens: &mut [u32]) -> usize {
-        let (mut rest, mut buffer, mut len) = (self.overlay.edits, Block::default(), 0);
+        let mut rest = self.overlay.edits;
+        let mut buffer = Block::default();
+        let mut len = 0;
         self.for_each_index(floor, |index| {
             let list = (&mut logits[len..], &mut tokens[len..]);
             len += self.gather_block(index, with_zeros(floor), &mut rest, &mut buffer, list);
@@ -68,8 +70,9 @@ impl Row<'_> {
         let highest = kernels::maximum(self.bounds);
         let first = kernels::nth_equal(self.bounds, highest, 1).filter(|_| highest > MASKED)?;
         let (mut logits, mut tokens) = ([MASKED; BLOCK + LANES], [0; BLOCK + LANES]);
-        let (mut best, mut buffer) = ((u32::MAX, MASKED), Block::default());
-        let mut challenge =
+        let mut best = (u32::MAX, MASKED);
+        let mut buffer = Block::default();
+        let mut improve_best =
             |best: &mut (u32, f32), index: usize, floor: f32, rest: &mut Edits<'_>| {
                 let found =
                     self.gather_block(index, floor, rest, &mut buffer, (&mut logits, &mut tokens));
@@ -82,14 +85,15 @@ impl Row<'_> {
         // Unless an edit has lowered it, that bound is the best logit itself.
         for floor in [highest, MASKED] {
             if best.1 == MASKED {
-                challenge(&mut best, first, with_zeros(floor), &mut { self.overlay.edits });
+                improve_best(&mut best, first, with_zeros(floor), &mut { self.overlay.edits });
             }
         }
         let mut rest = self.overlay.edits;
         self.for_each_index(best.1, |index| {
-            let (bound, floor) = (flush(self.bounds[index]), with_zeros(best.1));
+            let bound = flush(self.bounds[index]);
+            let floor = with_zeros(best.1);
             if index != first && outranks(((index * BLOCK) as u32, bound), best) {
-                challenge(&mut best, index, floor, &mut rest);
+                improve_best(&mut best, index, floor, &mut rest);
             }
         });
         Some(best).filter(|best| best.1 > MASKED)

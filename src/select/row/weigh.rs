@@ -30,28 +30,35 @@ impl Row<'_> {
                 weigh(index, Edits::default());
             }
         }
-        self.trade_edited_weights(curve, masses);
+        self.add_edit_deltas(curve, masses);
     }
 
-    /// One block's mass, given what [`trade_edited_weights`](Self::trade_edited_weights) adds to it.
-    pub fn block_mass(&self, index: usize, curve: Curve, trade: u64, buffer: &mut Block) -> u64 {
+    /// One block's mass, given what [`add_edit_deltas`](Self::add_edit_deltas) adds to it.
+    pub fn block_mass(
+        &self,
+        index: usize,
+        curve: Curve,
+        edit_delta: u64,
+        buffer: &mut Block,
+    ) -> u64 {
         let bound = self.bounds[index];
         match flush(bound) > curve.peak {
             true => kernels::mass(self.block(index, buffer), bound, curve),
-            false => {
-                kernels::mass(self.unedited_block(index, buffer), bound, curve).wrapping_add(trade)
-            }
+            false => kernels::mass(self.unedited_block(index, buffer), bound, curve)
+                .wrapping_add(edit_delta),
         }
     }
 
-    /// Trades the weights of edited tokens for their final ones, modulo 2^64, in the blocks whose
-    /// bound is not above the peak.
-    pub fn trade_edited_weights(&self, curve: Curve, masses: &mut [u64]) {
+    /// Adds to each block's mass the change that edits make to its weights, modulo 2^64. Blocks
+    /// whose bound is above the peak are skipped, because those are weighed after their edits.
+    pub fn add_edit_deltas(&self, curve: Curve, masses: &mut [u64]) {
         const PAIRS: usize = BLOCK / 2;
-        let (mut edits, formula) = (self.overlay.edits, self.overlay.formula);
+        let mut edits = self.overlay.edits;
+        let formula = self.overlay.formula;
         while !edits.is_empty() {
-            let (mut pairs, mut blocks, mut weights) =
-                ([[MASKED; 2]; PAIRS], [0; PAIRS], [0; BLOCK]);
+            let mut pairs = [[MASKED; 2]; PAIRS];
+            let mut blocks = [0; PAIRS];
+            let mut weights = [0; BLOCK];
             let mut len = 0;
             edits.for_next(PAIRS, |edit| {
                 let token = edit.token() as usize;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::super::commands::{Commands, Region};
 use super::super::layout::{self, FREQUENCY_WINDOW, NONE, REPETITION_WINDOW};
-use super::super::ledger::{Account, Ledger, STANDING_BAN};
+use super::super::ledger::{Ledger, RowEdits, STANDING_BAN};
 use super::super::memory::{Lease, Pool};
 use super::super::wgpu;
 use crate::error::Result;
@@ -21,28 +21,29 @@ pub(super) const DEPTH: usize = 64;
 /// Each step may add an edit. There is room for this many at first, and it doubles when it is used.
 const FIRST_ROOM: usize = 1024;
 
-/// A row's part: a word of zero, its recent tokens, its mask, and its edits with room for more.
+/// A row's part of the buffer: a word of zero, its recent tokens, its mask, and room for its edits.
 #[derive(Clone, Copy)]
 struct Section {
     start: usize,
-    /// As it was uploaded, with offsets from `start`.
-    account: Account,
+    /// The row's edits as they were uploaded, with offsets from `start`.
+    row_edits: RowEdits,
     /// No row has more edits than tokens, and without penalties it gains none.
     edit_limit: usize,
 }
 
 impl Section {
     fn most_edits(&self, steps: usize) -> usize {
-        self.edit_limit.min(self.account.most_edits + steps)
+        self.edit_limit.min(self.row_edits.most_edits + steps)
     }
 
     fn words(&self, steps: usize) -> usize {
-        self.account.job.edits_at as usize + 1 + self.most_edits(steps) * layout::Edit::WORDS
+        self.row_edits.job.edits_at as usize + 1 + self.most_edits(steps) * layout::Edit::WORDS
     }
 }
 
+/// A ledger that stays on the device for a whole run, with one section for each row.
 #[derive(Clone)]
-pub(super) struct Mirror {
+pub(super) struct DeviceEdits {
     pub lease: Arc<Lease>,
     sections: Vec<Section>,
     /// The steps that have been enqueued, and how many there is room for.
@@ -71,7 +72,8 @@ fn arrange(sections: &mut [Section], room: usize, pool: &Pool) -> Result<Arc<Lea
 }
 
 fn section_of(sampler: &Sampler) -> (Section, Ledger) {
-    let (plan, timed) = (sampler.plan_at(0, false), sampler.timed_bans(0));
+    let plan = sampler.plan_at(0, false);
+    let timed = sampler.timed_bans(0);
     let with_bans = |edit: Edit| {
         let Some(field) = edit.adjustment.ban else { return (edit, 0) };
         let is_standing = timed.iter().all(|ban| ban.field != field);
@@ -81,17 +83,17 @@ fn section_of(sampler: &Sampler) -> (Section, Ledger) {
     };
     let mut ledger = Ledger::default();
     ledger.words.extend([0; DEPTH]);
-    let account = with_workspace(|workspace| {
+    let row_edits = with_workspace(|workspace| {
         let edits =
             sampler.standing_edits(&mut workspace.plan.edits).advance(0, plan.token_count as u32);
-        ledger.open_account(plan.fixed_mask, &mut edits.map(with_bans), 0)
+        ledger.add_row(plan.fixed_mask, &mut edits.map(with_bans), 0)
     });
     let counts = window_bits(sampler.slide_at(0).entering) != 0;
-    let edit_limit = if counts { plan.token_count } else { account.most_edits };
-    (Section { start: 0, account, edit_limit }, ledger)
+    let edit_limit = if counts { plan.token_count } else { row_edits.most_edits };
+    (Section { start: 0, row_edits, edit_limit }, ledger)
 }
 
-impl Mirror {
+impl DeviceEdits {
     pub fn upload(samplers: &[&mut Sampler], pool: &Pool, queue: &wgpu::Queue) -> Result<Self> {
         let (mut sections, ledgers): (Vec<_>, Vec<_>) =
             samplers.iter().map(|sampler| section_of(sampler)).unzip();
@@ -107,7 +109,7 @@ impl Mirror {
         Ok(Self { lease, sections, steps: 0, room: FIRST_ROOM })
     }
 
-    /// The mirror once another step has been enqueued. If it must move for that, `commands` move it.
+    /// Returns the state after one more step. If the buffer must grow, `commands` copy it over.
     pub fn with_next_step(&self, pool: &Pool, commands: &mut Commands) -> Result<Self> {
         let mut next = Self { steps: self.steps + 1, ..self.clone() };
         if next.steps > next.room {
@@ -123,10 +125,11 @@ impl Mirror {
         Ok(next)
     }
 
-    /// What the step at `position` of a row's output needs to know of the mirror.
-    pub fn account(&self, row: usize, sampler: &Sampler, position: usize) -> Account {
+    /// Says where the step at `position` of a row's output finds its edits, and how to update them.
+    pub fn row_edits(&self, row: usize, sampler: &Sampler, position: usize) -> RowEdits {
         let section = &self.sections[row];
-        let (start, mut job) = (section.start as u32, section.account.job);
+        let start = section.start as u32;
+        let mut job = section.row_edits.job;
         let recent_at = |position: usize| start + 1 + (position % DEPTH) as u32;
         job.edits_at += start;
         if job.mask_at != 0 {
@@ -147,6 +150,6 @@ impl Mirror {
                 None => job.leaving_at = recent_at(index - prompt.len()),
             }
         }
-        Account { job, most_edits: section.most_edits(self.steps) }
+        RowEdits { job, most_edits: section.most_edits(self.steps) }
     }
 }
