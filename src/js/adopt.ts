@@ -1,18 +1,18 @@
-// Hands wgpu a device and buffers that JavaScript has made.
-//
-// wgpu has no call for that, so for the length of one synchronous call we answer the request by
-// which it would make its own. This leans on wgpu's internals, and the browser tests guard it.
+// Hands wgpu a device and buffers that JavaScript has made. wgpu has no API for that, so for the length of one
+// synchronous call this module intercepts the request by which wgpu would make its own. That depends on wgpu's
+// internals, which the browser tests guard.
 
 import { type BufferHandle, GpuHandle } from "./wasm/core.js";
 
-function withStandIns<T>(standIns: Array<[owner: object, key: string, value: unknown]>, call: () => T): T {
-  const originals = standIns.map(([owner, key]) => Object.getOwnPropertyDescriptor(owner, key));
+/** Runs `call` with some properties overridden, and restores them afterwards. */
+function withOverrides<T>(overrides: Array<[owner: object, key: string, value: unknown]>, call: () => T): T {
+  const originals = overrides.map(([owner, key]) => Object.getOwnPropertyDescriptor(owner, key));
   try {
-    for (const [owner, key, value] of standIns)
+    for (const [owner, key, value] of overrides)
       Object.defineProperty(owner, key, { value, configurable: true, writable: true });
     return call();
   } finally {
-    for (const [index, [owner, key]] of standIns.entries()) {
+    for (const [index, [owner, key]] of overrides.entries()) {
       const original = originals[index];
       if (original) Object.defineProperty(owner, key, original);
       else Reflect.deleteProperty(owner, key);
@@ -29,9 +29,9 @@ export function adoptDevice(device: GPUDevice): Promise<GpuHandle> {
   };
   const gpu = { requestAdapter: async () => adapter };
   if ("Window" in globalThis || "WorkerGlobalScope" in globalThis)
-    return withStandIns([[navigator, "gpu", gpu]], GpuHandle.open);
+    return withOverrides([[navigator, "gpu", gpu]], GpuHandle.open);
   // wgpu looks for a page or a worker, and a device from a Node add-on has neither.
-  return withStandIns(
+  return withOverrides(
     [
       [globalThis, "Window", Object],
       [globalThis, "navigator", { gpu }],
@@ -41,5 +41,5 @@ export function adoptDevice(device: GPUDevice): Promise<GpuHandle> {
 }
 
 export function adoptBuffer(gpu: GpuHandle, device: GPUDevice, buffer: GPUBuffer): BufferHandle {
-  return withStandIns([[device, "createBuffer", () => buffer]], () => gpu.wrap(buffer.size, buffer.usage));
+  return withOverrides([[device, "createBuffer", () => buffer]], () => gpu.wrap(buffer.size, buffer.usage));
 }

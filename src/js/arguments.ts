@@ -1,4 +1,4 @@
-// Checks arguments before they reach wasm, which would wrap -1 or 1.5 into an id without a word.
+// Checks arguments before they reach wasm, which would silently turn -1 or 1.5 into a token id.
 
 import { classOf, invalid, LogitwiseError } from "./errors.js";
 import { LIMITS } from "./generated.js";
@@ -17,12 +17,13 @@ export type Logits = Float32Array | Float16Logits | Uint16Array;
 export type TokenIds = ArrayLike<number | bigint>;
 
 const DTYPES: readonly unknown[] = ["f32", "f16", "bf16"];
-const LARGEST = 2 ** 32 - 1;
+const MAX_U32 = 2 ** 32 - 1;
 
+/** Returns `value` as an integer from 0 to `largest`, or throws an error that blames `name`. */
 export function whole(
   name: string,
   value: unknown,
-  largest = LARGEST,
+  largest = MAX_U32,
   code: "out_of_range" | "invalid_token" = "out_of_range",
 ): number {
   const number = typeof value === "bigint" ? Number(value) : value;
@@ -46,9 +47,10 @@ export function flag(name: string, value: unknown): boolean {
 }
 
 export function tokenId(name: string, value: unknown): number {
-  return whole(name, value, LARGEST, "invalid_token");
+  return whole(name, value, MAX_U32, "invalid_token");
 }
 
+/** Checks for an array or typed array of at most `limit` entries. `of` names its entries in the error. */
 export function list(name: string, value: unknown, of: string, limit = LIMITS.history): ArrayLike<unknown> {
   if (!Array.isArray(value) && !(ArrayBuffer.isView(value) && "length" in value))
     throw invalid(name, `an array of ${of}`, value);
@@ -58,7 +60,7 @@ export function list(name: string, value: unknown, of: string, limit = LIMITS.hi
   return value as ArrayLike<unknown>;
 }
 
-/** With `isPadded`, each -1 is left out. */
+/** Checks and copies a list of token ids. With `isPadded`, each -1 is padding and is left out. */
 export function tokenIds(name: string, value: unknown, isPadded = true): Uint32Array {
   const given = list(name, value, "token ids");
   const ids = new Uint32Array(given.length);
@@ -71,7 +73,7 @@ export function tokenIds(name: string, value: unknown, isPadded = true): Uint32A
   return ids.subarray(0, length);
 }
 
-/** Rows laid end to end, and where each ends. */
+/** Concatenates rows so that they cross into wasm at once, and returns each row's end offset too. */
 export function packed<Row extends Uint8Array | Uint32Array>(
   rows: readonly Row[],
   make: (length: number) => Row,
@@ -83,7 +85,7 @@ export function packed<Row extends Uint8Array | Uint32Array>(
   return [all, ends];
 }
 
-/** The options, if they hold no key but those that are `known`. */
+/** Returns the options, or throws on a key outside `known`, so that a misspelled option is not ignored. */
 export function options<T extends object>(
   given: T | null | undefined,
   known: ReadonlyArray<keyof T & string>,
@@ -106,12 +108,12 @@ export function optionalDtype(value: unknown): Dtype | undefined {
   throw invalid("dtype", '"f32", "f16" or "bf16"', value, "out_of_range");
 }
 
-/** How wasm names a format. */
+/** Returns the number by which wasm identifies a dtype. */
 export function dtypeCode(dtype: Dtype): number {
   return DTYPES.indexOf(dtype);
 }
 
-/** The format's code. `declared` matters only for a `Uint16Array`, which cannot speak for itself. */
+/** Returns the dtype code of `logits`. `declared` matters only for a `Uint16Array`, which may hold f16 or bf16. */
 export function formatOf(logits: unknown, declared: Dtype | undefined): number {
   const kind = ArrayBuffer.isView(logits) ? (logits as Float32Array)[Symbol.toStringTag] : "";
   if (kind === "Float32Array") return dtypeCode("f32");
@@ -145,7 +147,7 @@ export class Cells {
     for (let at = 0; at < places.length; at++) bits[at] = this.#bits[places[at] as number] as number;
   }
 
-  /** Gives these bits to each logit whose bit of `mask` is clear. */
+  /** Writes the bit pattern `bits` to each logit whose bit in `mask` is clear. */
   fillOutside(mask: Uint32Array, bits: number): void {
     for (const [index, word] of mask.entries()) {
       if (word === 0xffffffff) continue;

@@ -1,5 +1,5 @@
-// Many sequences at once. A batch is only an array of samplers, so rows join and leave freely
-// between steps. Every call changes all rows or none.
+// Samples many sequences at once. A batch is only an array of samplers, so rows join and leave freely between steps.
+// Every call changes all rows or none.
 
 import {
   bytesOf,
@@ -19,7 +19,7 @@ import { inWasm, LogitwiseError } from "./errors.js";
 import { LIMITS } from "./generated.js";
 import { temporary } from "./handle.js";
 import { requireInit } from "./init.js";
-import { type Sampler, type SamplerInnards, type Step, samplers } from "./sampler.js";
+import { type Sampler, type SamplerInternals, type Step, samplers } from "./sampler.js";
 import { Batch } from "./wasm/core.js";
 
 export interface BatchOptions {
@@ -39,7 +39,8 @@ export interface ShardOptions {
   length?: number | undefined;
 }
 
-export function membersOf(given: readonly Sampler[]): SamplerInnards[] {
+/** Checks that a batch holds distinct samplers, and returns their internals. */
+export function membersOf(given: readonly Sampler[]): SamplerInternals[] {
   requireInit();
   const members = Array.from(list("samplers", given, "samplers", LIMITS.sequences), (sampler, row) =>
     samplers.get(`samplers[${row}]`, sampler),
@@ -52,8 +53,8 @@ export function membersOf(given: readonly Sampler[]): SamplerInnards[] {
   return members;
 }
 
-/** The format that was asked for, or else the one that the samplers agree on. */
-export function sharedDtype(members: SamplerInnards[], asked: unknown): Dtype | undefined {
+/** Returns the dtype that was asked for, or else the one that the samplers agree on. */
+export function sharedDtype(members: SamplerInternals[], asked: unknown): Dtype | undefined {
   const own = new Set(members.map((member) => member.dtype).filter((dtype) => dtype !== undefined));
   if (asked || own.size < 2) return optionalDtype(asked) ?? [...own][0];
   throw new LogitwiseError(
@@ -63,8 +64,9 @@ export function sharedDtype(members: SamplerInnards[], asked: unknown): Dtype | 
   );
 }
 
+/** Runs `use` on a temporary wasm batch of the samplers, and keeps callbacks from re-entering them meanwhile. */
 export function withBatch<T>(
-  members: SamplerInnards[],
+  members: SamplerInternals[],
   access: "forReading" | "forSharing" | "forChanging",
   use: (batch: Batch) => T,
 ): T {
@@ -79,12 +81,12 @@ export function withBatch<T>(
   });
 }
 
-/** Lends the samplers to work on a GPU, until the function that this returns is called. */
-export function lend(members: SamplerInnards[], isExclusive: boolean, remedy: string): () => void {
-  const loan = { isExclusive, remedy };
-  for (const { handle } of members) handle.loans.add(loan);
+/** Locks the samplers for GPU work until the returned function is called. `remedy` goes into `busy` errors. */
+export function lock(members: SamplerInternals[], isExclusive: boolean, remedy: string): () => void {
+  const entry = { isExclusive, remedy };
+  for (const { handle } of members) handle.locks.add(entry);
   return () => {
-    for (const { handle } of members) handle.loans.delete(loan);
+    for (const { handle } of members) handle.locks.delete(entry);
   };
 }
 
@@ -116,6 +118,7 @@ export function applyPenaltiesBatch(
   );
 }
 
+/** Runs `use` on a batch with one packed row of token ids for each sampler. A bare id is a row of one. */
 function withIds<T>(
   rows: readonly Sampler[],
   name: string,

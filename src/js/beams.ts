@@ -1,3 +1,5 @@
+// Wraps the wasm beam search as `BeamSearch`. The caller runs the model and reorders its KV cache.
+
 import { bytesOf, type Dtype, formatOf, type Logits, optionalDtype } from "./arguments.js";
 import type { Diagnostic } from "./errors.js";
 import type { CanonicalParams } from "./generated.js";

@@ -1,4 +1,5 @@
-// The caller's own code in a step: processors and constraints.
+// Wraps the caller's logit processors and constraints, so that what they throw and return is checked before wasm sees
+// it.
 
 import { classOf, inCallback, invalid } from "./errors.js";
 
@@ -36,28 +37,28 @@ export interface Constraint {
 }
 
 /** Refuses a promise, which would otherwise count as true, or be left to fail unseen. */
-function settled<T>(what: string, result: T): T {
+function requireSync<T>(what: string, result: T): T {
   if (typeof (result as PromiseLike<unknown> | undefined)?.then !== "function") return result;
   Promise.resolve(result).catch(() => {});
   throw invalid(what, "synchronous", result);
 }
 
-/** `constraint`, with what it throws and returns checked. */
+/** Wraps `constraint` so that its errors and results are checked. Only forks are owned, and so freed. */
 function guarded(constraint: Constraint, isOwned: boolean): Required<Constraint> {
-  const run = <T>(method: string, call: () => T) => inCallback("the constraint", () => settled(method, call()));
+  const run = <T>(method: string, call: () => T) => inCallback("the constraint", () => requireSync(method, call()));
   return {
     fillMask: (mask) => run("fillMask", () => constraint.fillMask(mask)),
     isComplete: () => Boolean(run("isComplete", () => constraint.isComplete())),
     accept: (token) =>
       run("accept", () => {
-        const isAllowed: unknown = settled("accept", constraint.accept(token));
+        const isAllowed: unknown = requireSync("accept", constraint.accept(token));
         if (typeof isAllowed !== "boolean") throw invalid("the result of accept", "true or false", isAllowed);
         return isAllowed;
       }),
     rollback: (tokens) => run("rollback", () => constraint.rollback(tokens)),
     forcedBytes: () =>
       run("forcedBytes", () => {
-        const bytes: unknown = settled("forcedBytes", constraint.forcedBytes?.() ?? new Uint8Array());
+        const bytes: unknown = requireSync("forcedBytes", constraint.forcedBytes?.() ?? new Uint8Array());
         if (classOf(bytes) !== "Uint8Array") throw invalid("the result of forcedBytes", "a Uint8Array", bytes);
         return bytes as Uint8Array;
       }),
@@ -78,7 +79,7 @@ export function callersConstraint(constraint: Constraint): Constraint {
   return guarded(constraint, false);
 }
 
-/** The last token of an output, and the chain of those before it. */
+/** An output is a linked list from its last token backwards, so that a step adds a link and copies nothing. */
 type Chain = [token: number, earlier: Chain] | undefined;
 
 function tokensOf(chain: Chain): number[] {
@@ -88,7 +89,8 @@ function tokensOf(chain: Chain): number[] {
 }
 
 function contextOf(ids: Uint32Array, chain: Chain, customParams: unknown): ProcessorContext {
-  let [prompt, output]: (number[] | undefined)[] = [];
+  let prompt: number[] | undefined;
+  let output: number[] | undefined;
   return {
     get prompt() {
       prompt ??= Array.from(ids);
@@ -108,6 +110,7 @@ function contextOf(ids: Uint32Array, chain: Chain, customParams: unknown): Proce
   };
 }
 
+/** Adapts a logit processor to the signature that wasm calls, and copies any returned row into place. */
 export function callersProcessor(processor: unknown, index: number): (...rows: never[]) => void {
   const name = `processors[${index}]`;
   if (typeof processor !== "function") throw invalid(name, "a function", processor);
@@ -115,7 +118,7 @@ export function callersProcessor(processor: unknown, index: number): (...rows: n
     inCallback(name, () => {
       const { length } = logits;
       const result: unknown = processor(logits, contextOf(prompt, output, customParams));
-      const isRow = ArrayBuffer.isView(settled("a processor", result)) || Array.isArray(result);
+      const isRow = ArrayBuffer.isView(requireSync("a processor", result)) || Array.isArray(result);
       const row = isRow ? (result as Float32Array) : logits;
       if (row.length !== length || logits.length !== length)
         throw invalid("the row's length", String(length), row.length);

@@ -1,3 +1,5 @@
+// Defines `LogitwiseError`, and converts what wasm and the caller's callbacks throw into it.
+
 import type { CoreErrorCode } from "./generated.js";
 
 /** What went wrong, for a program to match on. Messages may be reworded; codes stay. */
@@ -18,7 +20,7 @@ export interface Diagnostic {
   suggestion?: string;
 }
 
-/** Every failure. The call that threw it has changed neither the sampler nor the logits. */
+/** Every failure has this class. The call that threw it has changed neither the sampler nor the logits. */
 export class LogitwiseError extends Error {
   override readonly name = "LogitwiseError";
   readonly code: ErrorCode;
@@ -49,7 +51,7 @@ export class LogitwiseError extends Error {
   }
 }
 
-/** What one of the caller's functions threw, while its error passes through wasm. */
+/** Holds what a callback threw while its error passes through wasm, which can carry only text. */
 let callbackCause: unknown;
 
 export function messageOf(thrown: unknown): string {
@@ -92,6 +94,7 @@ export function classOf(value: unknown): string {
   return Object.prototype.toString.call(value).slice("[object ".length, -1);
 }
 
+/** Describes a value briefly for an error message, without printing an object's contents. */
 export function describe(value: unknown): string {
   if (typeof value === "string") return JSON.stringify(value.slice(0, 80));
   if (value === null || (typeof value !== "object" && typeof value !== "function")) return String(value);
@@ -99,6 +102,7 @@ export function describe(value: unknown): string {
   return `${/^[AEIO]/.test(name) ? "an" : "a"} ${name}`;
 }
 
+/** Builds the error for an argument that is not what `allowed` describes. */
 export function invalid(
   field: string,
   allowed: string,

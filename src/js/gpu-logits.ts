@@ -1,11 +1,11 @@
-// Logits as the GPU's calls take them: checked, and described to wasm.
+// Checks the logits that are passed to GPU calls, and describes their layout to wasm.
 
 import { adoptBuffer } from "./adopt.js";
 import { bytesOf, dtypeCode, flag, formatOf, type Logits, optionalWhole, options, whole } from "./arguments.js";
 import { type BatchOptions, type ShardOptions, sharedDtype } from "./batch.js";
 import { classOf, invalid, LogitwiseError } from "./errors.js";
 import { temporary } from "./handle.js";
-import type { SamplerInnards } from "./sampler.js";
+import type { SamplerInternals } from "./sampler.js";
 import { type BufferHandle, type GpuHandle, Layout } from "./wasm/core.js";
 
 /** The global type of that name if the caller's TypeScript knows WebGPU, and else any object. */
@@ -28,7 +28,7 @@ export interface GpuLogits extends GpuOptions {
   offset?: number | undefined;
 }
 
-/** A device, as wasm and as JavaScript know it. */
+/** Pairs a `GPUDevice` with the wasm handle that has adopted it. */
 export interface Adopted {
   inner: GpuHandle;
   device: GPUDevice;
@@ -42,14 +42,16 @@ export function checkedBuffer(name: string, buffer: GPUBuffer): GPUBuffer {
   throw invalid(name, "a GPUBuffer", buffer);
 }
 
-/** A call's options, under those that stand beside the buffer. */
+/** Merges a call's options with those given beside the buffer, which take precedence. */
 function merged(logits: GpuLogits, given: GpuOptions | undefined, known: ReadonlyArray<keyof GpuOptions>): GpuLogits {
   const source = { ...options(given, known), ...options(logits, ["buffer", "offset", ...known]) } as GpuLogits;
   return { ...source, buffer: checkedBuffer("buffer", source.buffer) };
 }
 
-/** The length of a shard whose caller has not given it. `fitting` is a row's share of the buffer. */
-function shardLength(members: SamplerInnards[], firstToken: number, fitting: number, rowStride?: number): number {
+/**
+ * Infers a shard's length when the caller has not given it. `fitting` is one row's share of the buffer, in elements.
+ */
+function shardLength(members: SamplerInternals[], firstToken: number, fitting: number, rowStride?: number): number {
   const vocabSize = members[0]?.vocabSize ?? 0;
   const length = Math.max(1, Math.min(rowStride ?? fitting, vocabSize - firstToken));
   // A buffer may have bytes to spare, so its size does not tell where a second row begins. The
@@ -60,9 +62,10 @@ function shardLength(members: SamplerInnards[], firstToken: number, fitting: num
   throw new LogitwiseError("missing_requirement", message, { field: "length" });
 }
 
+/** Runs `use` with the caller's buffer adopted by wasm, and with the layout of its rows. */
 function onBuffer<T>(
   { inner, device }: Adopted,
-  members: SamplerInnards[],
+  members: SamplerInternals[],
   logits: GpuLogits,
   use: (buffer: BufferHandle, layout: Layout) => T,
 ): T {
@@ -84,10 +87,10 @@ export function isOnDevice(logits: GpuLogits | Logits): logits is GpuLogits {
   return classOf(logits) === "Object";
 }
 
-/** Hands rows that are to be sampled to the one of `use` that takes their kind. */
+/** Passes the logits to `use.buffer` if they are on the GPU, and otherwise to `use.array`. */
 export function withRowsToSample<T>(
   gpu: Adopted,
-  members: SamplerInnards[],
+  members: SamplerInternals[],
   logits: GpuLogits | Logits,
   given: GpuOptions | undefined,
   use: { buffer(buffer: BufferHandle, layout: Layout): T; array(bytes: Uint8Array, layout: Layout): T },
@@ -108,7 +111,7 @@ export function withRowsToSample<T>(
 
 export function withRowsToPenalise<T>(
   gpu: Adopted,
-  members: SamplerInnards[],
+  members: SamplerInternals[],
   logits: GpuLogits,
   given: GpuOptions | undefined,
   use: (buffer: BufferHandle, layout: Layout) => T,

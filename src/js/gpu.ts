@@ -1,6 +1,8 @@
+// Defines `Gpu`, which samples and penalises logits on a WebGPU device.
+
 import { adoptDevice } from "./adopt.js";
 import { type Logits, options } from "./arguments.js";
-import { applyPenaltiesBatch, lend, membersOf, withBatch } from "./batch.js";
+import { applyPenaltiesBatch, lock, membersOf, withBatch } from "./batch.js";
 import { fromWasm, invalid, LogitwiseError, messageOf } from "./errors.js";
 import {
   type Adopted,
@@ -14,7 +16,7 @@ import {
 import { temporary } from "./handle.js";
 import { requireInit } from "./init.js";
 import { Run, type RunAhead } from "./run-ahead.js";
-import type { Sampler, SamplerInnards, Step } from "./sampler.js";
+import type { Sampler, SamplerInternals, Step } from "./sampler.js";
 import { type ArrivedHandle, type Batch, GpuHandle } from "./wasm/core.js";
 
 /** What a `Gpu` and its runs have asked of the device so far. */
@@ -25,7 +27,7 @@ export interface GpuStats {
   buffersCreated: number;
   pipelinesCreated: number;
   dispatches?: number;
-  /** From one buffer to another. */
+  /** Counts the bytes copied from one GPU buffer to another. */
   bytesCopied?: number;
   bytesUploaded?: number;
 }
@@ -45,10 +47,10 @@ async function requestDevice(): Promise<GPUDevice> {
   try {
     const gpu = globalThis.navigator?.gpu;
     if (!gpu) throw new Error("there is no WebGPU here (in a browser it needs https or localhost)");
-    const wish = { powerPreference: "high-performance" } as const;
+    const preference = { powerPreference: "high-performance" } as const;
     const adapter =
-      (await gpu.requestAdapter(wish)) ??
-      (await gpu.requestAdapter({ ...wish, featureLevel: "compatibility" } as typeof wish));
+      (await gpu.requestAdapter(preference)) ??
+      (await gpu.requestAdapter({ ...preference, featureLevel: "compatibility" } as typeof preference));
     if (!adapter) throw new Error("WebGPU has no adapter");
     return await adapter.requestDevice();
   } catch (cause) {
@@ -98,22 +100,22 @@ export class Gpu {
     throw new LogitwiseError("freed", "this Gpu has been released");
   }
 
-  /** Keeps the samplers as they are until the call that `start` makes has settled and `end` has run. */
+  /** Locks the samplers until the promise from `start` has settled and `end` has run. */
   async #run<T, U>(
-    members: SamplerInnards[],
+    members: SamplerInternals[],
     isStep: boolean,
     start: (batch: Batch) => Promise<T>,
     end: (result: T, batch: Batch) => U,
   ): Promise<U> {
     const pending = withBatch(members, isStep ? "forChanging" : "forSharing", start);
-    const giveBack = lend(members, isStep, "await its GPU call first");
+    const unlock = lock(members, isStep, "await its GPU call first");
     try {
       const result = await pending;
       return withBatch(members, "forReading", (batch) => end(result, batch));
     } catch (thrown) {
       throw fromWasm(thrown);
     } finally {
-      giveBack();
+      unlock();
     }
   }
 
@@ -127,7 +129,8 @@ export class Gpu {
 
   /** `sample` for one row of each sampler, in one submission: all rows or none. */
   async sampleBatch(samplers: readonly Sampler[], logits: GpuLogits | Logits, given?: GpuOptions): Promise<Step[]> {
-    const [gpu, members] = [this.#open(), membersOf(samplers)];
+    const gpu = this.#open();
+    const members = membersOf(samplers);
     const start = (batch: Batch) =>
       withRowsToSample<Promise<ArrivedHandle>>(gpu, members, logits, given, {
         buffer: (buffer, layout) => gpu.inner.sample_buffer(batch, buffer, layout),
@@ -156,7 +159,7 @@ export class Gpu {
     given?: GpuOptions,
   ): Promise<void> {
     const gpu = this.#open();
-    // A typed array is changed where it is, which gives the same bits.
+    // A typed array is penalised on the CPU, which gives the same bits without an upload.
     if (!isOnDevice(logits)) return applyPenaltiesBatch(samplers, logits, given);
     const members = membersOf(samplers);
     const start = (batch: Batch) =>

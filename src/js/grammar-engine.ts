@@ -1,5 +1,5 @@
-// The grammar engine's wasm instance. A trap fails the call that caused it, and no other: the
-// instance is replaced, and each sequence finds its place in the new one by replaying its tokens.
+// Manages the grammar engine's wasm instance. A trap fails only the call that caused it: the instance is replaced, and
+// each sequence restores its state in the new one by replaying its tokens.
 
 import type { Constraint } from "./callbacks.js";
 import { fromWasm, LogitwiseError, messageOf } from "./errors.js";
@@ -24,13 +24,15 @@ export class Engine {
   #compiler: Compiler | undefined;
 
   static async start(module: WebAssembly.Module, tokens: PackedTokens): Promise<Engine> {
-    const [engine, bindings] = [new Engine(), createBindings(QuietRegistry)];
+    const engine = new Engine();
+    const bindings = createBindings(QuietRegistry);
     await bindings({ module_or_path: module });
     engine.#parts = { module, tokens };
     engine.#compiler = new bindings.Engine(...tokens);
     return engine;
   }
 
+  /** Runs `call` on the wasm instance, after making a new instance if the last one trapped. */
   run<T>(call: (compiler: Compiler) => T): T {
     if (!this.#parts) throw new LogitwiseError("freed", "this Grammars has been freed");
     try {
@@ -51,10 +53,10 @@ export class Engine {
     }
   }
 
-  /** A sequence's place at the start of a grammar. */
+  /** Compiles a grammar, and returns a constraint in its initial state. */
   compile(spec: string): Constraint {
     const start = (compiler: Compiler) => compiler.compile(spec);
-    return this.run((compiler) => new Place(this, start, [], compiler, start(compiler)));
+    return this.run((compiler) => new GrammarState(this, start, [], compiler, start(compiler)));
   }
 
   free(): void {
@@ -62,7 +64,8 @@ export class Engine {
   }
 }
 
-class Place implements Constraint {
+/** Holds one sequence's grammar state, with the accepted tokens from which it is rebuilt after a trap. */
+class GrammarState implements Constraint {
   constructor(
     private readonly engine: Engine,
     private readonly start: (compiler: Compiler) => Matcher,
@@ -77,7 +80,8 @@ class Place implements Constraint {
       if (compiler !== this.compiler) {
         const matcher = this.start(compiler);
         for (const token of this.tokens) matcher.accept(token);
-        [this.compiler, this.matcher] = [compiler, matcher];
+        this.compiler = compiler;
+        this.matcher = matcher;
       }
       return call(this.matcher);
     });
@@ -106,8 +110,10 @@ class Place implements Constraint {
     return this.#run((matcher) => matcher.forcedBytes());
   }
 
-  fork(): Place {
-    return this.#run((matcher) => new Place(this.engine, this.start, [...this.tokens], this.compiler, matcher.fork()));
+  fork(): GrammarState {
+    return this.#run(
+      (matcher) => new GrammarState(this.engine, this.start, [...this.tokens], this.compiler, matcher.fork()),
+    );
   }
 
   free(): void {

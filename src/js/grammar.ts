@@ -53,7 +53,7 @@ export class Grammars {
     }
   }
 
-  /** Lets go of the engine. Samplers that still use it fail from now on. */
+  /** Releases the engine. Samplers that still use it fail afterwards. */
   free(): void {
     this.#engine.free();
     this.#vocabulary.free();

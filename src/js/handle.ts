@@ -1,4 +1,4 @@
-// Owns one object in wasm memory, and decides who may use it when.
+// Guards objects in wasm memory against use after free, re-entry from callbacks, and changes during GPU work.
 
 import { invalid, inWasm, LogitwiseError } from "./errors.js";
 
@@ -6,13 +6,14 @@ interface Freeable {
   free(): void;
 }
 
+/** Owns one wasm object, and throws `freed` or `busy` when it cannot be used. */
 export class Handle<Inner extends Freeable> {
   #inner: Inner | undefined;
   readonly #name: string;
-  /** Wasm is running a call on it, so only a callback could be asking. */
+  /** Is true while wasm runs a call on the object, when any further access must come from a callback. */
   isEntered = false;
-  /** Work on a GPU that is not over, each with what a caller must do to end it. */
-  readonly loans = new Set<{ isExclusive: boolean; remedy: string }>();
+  /** Holds a lock for each unfinished piece of GPU work. `remedy` tells the caller how to end that work. */
+  readonly locks = new Set<{ isExclusive: boolean; remedy: string }>();
 
   constructor(name: string, inner: Inner) {
     this.#name = name;
@@ -23,20 +24,22 @@ export class Handle<Inner extends Freeable> {
     return new LogitwiseError("busy", `this ${this.#name} is busy: ${why}`);
   }
 
+  /** Returns the object for a call that only reads, which pending GPU work does not prevent. */
   forReading(): Inner {
     if (!this.#inner) throw new LogitwiseError("freed", `this ${this.#name} has been freed`);
     if (this.isEntered) throw this.#busy("it cannot be used from its own processor or constraint");
     return this.#inner;
   }
 
-  /** For a call that may overlap others of its kind, but no step. */
+  /** Returns the object for a call that may overlap others of its kind, but not a sampling step. */
   forSharing(): Inner {
-    for (const { isExclusive, remedy } of this.loans) if (isExclusive) throw this.#busy(remedy);
+    for (const { isExclusive, remedy } of this.locks) if (isExclusive) throw this.#busy(remedy);
     return this.forReading();
   }
 
+  /** Returns the object for a call that changes it, which any pending GPU work prevents. */
   forChanging(): Inner {
-    for (const { remedy } of this.loans) throw this.#busy(remedy);
+    for (const { remedy } of this.locks) throw this.#busy(remedy);
     return this.forReading();
   }
 
@@ -64,22 +67,22 @@ export class Handle<Inner extends Freeable> {
   }
 }
 
-/** Keeps a public class's innards where this package's other modules, and no caller, can get at them. */
-export class Registry<Innards> {
-  readonly #entries = new WeakMap<object, Innards>();
+/** Keeps a public class's internals where this package's other modules, and no caller, can get at them. */
+export class Registry<Internals> {
+  readonly #entries = new WeakMap<object, Internals>();
   readonly #kind: string;
 
   constructor(kind: string) {
     this.#kind = kind;
   }
 
-  set(owner: object, innards: Innards): void {
-    this.#entries.set(owner, innards);
+  set(owner: object, internals: Internals): void {
+    this.#entries.set(owner, internals);
   }
 
-  get(name: string, owner: unknown): Innards {
-    const innards = this.#entries.get(owner as object);
-    if (innards) return innards;
+  get(name: string, owner: unknown): Internals {
+    const internals = this.#entries.get(owner as object);
+    if (internals) return internals;
     throw invalid(name, this.#kind, owner);
   }
 }

@@ -1,3 +1,5 @@
+// Loads the core wasm module, which every other call needs.
+
 import { LogitwiseError } from "./errors.js";
 import { compile, compileOwn, type WasmSource } from "./load.js";
 import instantiate, { simd_level } from "./wasm/core.js";

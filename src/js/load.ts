@@ -26,6 +26,7 @@ async function fetchOrRead(place: string | URL): Promise<Response | BufferSource
   return files && isPath ? files.readFile(text) : fetch(text);
 }
 
+/** Compiles wasm from any source. `remedy` is the advice that a `load_failed` error gives. */
 export async function compile(source: WasmSource, remedy: string): Promise<WebAssembly.Module> {
   const place = typeof source === "string" || source instanceof URL ? source : undefined;
   try {

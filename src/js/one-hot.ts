@@ -1,4 +1,4 @@
-// For hosts that insist on choosing the token themselves.
+// Forces a token on inference engines that always do their own sampling.
 
 /** Leaves `token` as the only one that any sampler could draw. */
 export function leaveOnly(logits: Float32Array, token: number): void {

@@ -1,4 +1,4 @@
-// A request and its options on their way into wasm, and `validateParams`.
+// Passes a request and its options into wasm, to validate them or to build samplers from them.
 
 import {
   type Dtype,
@@ -48,11 +48,11 @@ export interface ValidateOptions {
   limits?: Limits | undefined;
 }
 
-/** @internal The key of what an adapter that builds the prompt adds to a sampler's options. */
+/** @internal An adapter that builds the prompt adds its own settings to a sampler's options under this key. */
 export const SESSION: unique symbol = Symbol("session");
 
 export interface SamplerOptions extends ValidateOptions {
-  /** @internal The app's parameters, which lie under the request, and the chat template's tool format. */
+  /** @internal Holds the app's parameters, which the request overrides, and the chat template's tool format. */
   [SESSION]?: { params?: unknown; toolFormat?: string } | undefined;
   vocabSize: number;
   /** Ids from here up are padding. The default is the vocabulary's size, else `vocabSize`. */
@@ -88,6 +88,7 @@ interface Findings {
 export type Report = Findings &
   ({ ok: true; params: CanonicalParams; given: SamplingParams } | { ok: false; params: null; given: null });
 
+/** Describes what a request needs of a `Grammars`, so that the core never imports the grammar's wasm. */
 export interface GrammarEngine {
   vocabulary(): Vocabulary;
   compile(spec: string): Constraint;
@@ -111,7 +112,7 @@ const OPTIONS = [
   "choiceIndex",
 ] as const;
 
-/** @internal Limits that all hold, so that none can loosen another. */
+/** @internal Combines limits so that all of them hold, and none can loosen another. */
 export function allLimits(...parts: Array<Limits | undefined>): Limits | undefined {
   const given = parts.flat().filter((part) => part !== undefined && part !== null);
   return given.length > 1 ? (given as Limits) : given[0];
@@ -127,6 +128,7 @@ function limitsBytes(limits: unknown): Uint8Array {
   }
 }
 
+/** Checks the options, and runs `use` on a temporary wasm request that is built from them. */
 export function withRequest<T>(input: unknown, given: AnyOptions, use: (request: Request) => T): T {
   const { dialect, defaults, limits, vocabSize, prompt, grammars, constraint, processors } = options(given, OPTIONS);
   optionalDtype(given.dtype);

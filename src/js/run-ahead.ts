@@ -1,10 +1,12 @@
+// Samples several steps on the GPU before any of their tokens is read back.
+
 import { adoptBuffer } from "./adopt.js";
 import { type Logits, options, whole } from "./arguments.js";
-import { lend, withBatch } from "./batch.js";
+import { lock, withBatch } from "./batch.js";
 import { invalid } from "./errors.js";
 import { type Adopted, checkedBuffer, type GpuLogits, type WebGpu, withRowsToSample } from "./gpu-logits.js";
 import { Handle } from "./handle.js";
-import type { SamplerInnards, Step } from "./sampler.js";
+import type { SamplerInternals, Step } from "./sampler.js";
 import { IdsHandle, RunHandle } from "./wasm/core.js";
 
 /** The place in a buffer for one token id of each row, side by side. */
@@ -45,24 +47,24 @@ export interface RunAhead {
 
 export class Run implements RunAhead {
   readonly #gpu: () => Adopted;
-  readonly #members: SamplerInnards[];
+  readonly #members: SamplerInternals[];
   readonly #handle: Handle<RunHandle>;
-  readonly #giveBack: () => void;
+  readonly #unlock: () => void;
   /** Settles after every `collect` so far, which keeps them in order. */
   #collected: Promise<unknown> | undefined;
   readonly depth: number;
 
-  /** `gpu` throws once it has been released. */
-  constructor(gpu: () => Adopted, members: SamplerInnards[]) {
+  /** `gpu` is a function so that each use throws once the `Gpu` has been released. */
+  constructor(gpu: () => Adopted, members: SamplerInternals[]) {
     const inner = withBatch(members, "forChanging", (batch) => new RunHandle(gpu().inner, batch));
     this.#gpu = gpu;
     this.#members = members;
     this.#handle = new Handle("run", inner);
-    this.#giveBack = lend(members, true, "close its run first");
+    this.#unlock = lock(members, true, "close its run first");
     this.depth = inner.depth();
   }
 
-  /** Checks `ids` now, and leaves making their wasm object to the call that takes it over. */
+  /** Checks `ids` at once, but defers making their wasm object, which would leak if a later check threw. */
   #idsOf(ids: GpuIds | undefined): () => IdsHandle | undefined {
     if (ids === undefined || ids === null) return () => undefined;
     const { buffer, offset, dtype } = options(ids, ["buffer", "offset", "dtype"], "ids");
@@ -86,7 +88,8 @@ export class Run implements RunAhead {
   }
 
   async collect(): Promise<Step[][]> {
-    const [ticket, earlier] = [this.#handle.change((run) => run.request()), this.#collected];
+    const ticket = this.#handle.change((run) => run.request());
+    const earlier = this.#collected;
     const steps = (async (): Promise<Step[][]> => {
       await earlier;
       await this.#handle.read((run) => run.arrival(ticket));
@@ -103,7 +106,7 @@ export class Run implements RunAhead {
   async close(): Promise<void> {
     while (this.#collected) await this.#collected;
     this.#handle.free();
-    this.#giveBack();
+    this.#unlock();
   }
 
   [Symbol.asyncDispose](): Promise<void> {

@@ -1,3 +1,5 @@
+// Defines `Sampler`, which checks its arguments and passes each call to one sequence's sampler in wasm.
+
 import {
   bytesOf,
   Cells,
@@ -23,7 +25,7 @@ import { type AnyOptions, build, type ParamsInput, type SamplerOptions, withRequ
 import { requestBytes } from "./stringify.js";
 import { Batch, SamplerHandle } from "./wasm/core.js";
 
-/** Its bits in f32, f16 and bf16. */
+/** Holds the bits of -Infinity in f32, f16 and bf16, indexed by dtype code. */
 const MINUS_INFINITY = [0xff800000, 0xfc00, 0xff80];
 
 export type FinishReason = "stop" | "length" | "repetition";
@@ -49,9 +51,9 @@ export interface Step {
 
 /** One step, stage by stage. */
 export interface Explanation {
-  /** By id, after masks and penalties. */
+  /** The logits after masks and penalties, indexed by token id. */
   logits: Float32Array;
-  /** By id, what `sample` would draw from. */
+  /** The distribution that `sample` would draw from, indexed by token id. */
   probabilities: Float32Array;
   /** The stages in the order in which they ran, each with how many tokens it left. */
   stages: Array<{ name: string; survivors: number }>;
@@ -81,13 +83,14 @@ export interface SavedSampler {
   readonly version: number;
 }
 
-export interface SamplerInnards {
+/** Holds what batch and GPU calls need of a `Sampler`, out of the caller's reach. */
+export interface SamplerInternals {
   handle: Handle<SamplerHandle>;
   dtype: Dtype | undefined;
   vocabSize: number;
 }
 
-export const samplers = new Registry<SamplerInnards>("a Sampler");
+export const samplers = new Registry<SamplerInternals>("a Sampler");
 
 /** Turns one sequence's logits into its tokens. A call that throws has changed nothing. */
 export class Sampler {
@@ -112,8 +115,8 @@ export class Sampler {
   }
 
   /**
-   * The sampler that `save` has described, as that object, its JSON or a file's bytes. `options`
-   * brings its vocabulary, grammars, constraint and processors.
+   * Rebuilds a sampler from the result of `save`, given as that object, its JSON or a file's bytes. The options supply
+   * its vocabulary, grammars, constraint and processors.
    */
   static restore(saved: SavedSampler | string | Uint8Array, given: AnyOptions = {}): Sampler {
     requireInit();
@@ -187,11 +190,12 @@ export class Sampler {
    * row of `draftProbabilities` for each draft token, they have its distribution.
    */
   verify(draft: TokenIds, logits: Logits, given?: { draftProbabilities?: Float32Array | undefined }): Step[] {
-    const { draftProbabilities: odds } = options(given, ["draftProbabilities"]);
-    const [ids, format] = [tokenIds("draft", draft, false), this.#format(logits)];
-    if (odds !== undefined && classOf(odds) !== "Float32Array")
-      throw invalid("draftProbabilities", "a Float32Array", odds);
-    return this.#handle.change((inner) => inner.verify(ids, bytesOf(logits), format, odds));
+    const { draftProbabilities: draftRows } = options(given, ["draftProbabilities"]);
+    const ids = tokenIds("draft", draft, false);
+    const format = this.#format(logits);
+    if (draftRows !== undefined && classOf(draftRows) !== "Float32Array")
+      throw invalid("draftProbabilities", "a Float32Array", draftRows);
+    return this.#handle.change((inner) => inner.verify(ids, bytesOf(logits), format, draftRows));
   }
 
   /** The distribution that `sample` would draw from. Records nothing. */
@@ -271,7 +275,7 @@ export class Sampler {
     return this.#handle.read((inner) => inner.seed());
   }
 
-  /** @internal Whether a filter needs the row of each token, drawn or not. */
+  /** @internal Whether a stateful filter, such as mirostat, needs the logits even of a token that is not drawn. */
   get learns(): boolean {
     return this.#handle.read((inner) => inner.learns());
   }
@@ -301,7 +305,7 @@ export class Sampler {
     return this.#handle.read((inner) => inner.text());
   }
 
-  /** That text, split into the answer, the thoughts and the finished calls. */
+  /** The text released so far, split into the answer, the reasoning and the finished tool calls. */
   get reply(): Reply {
     return JSON.parse(this.#handle.read((inner) => inner.reply()));
   }

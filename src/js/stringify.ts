@@ -1,5 +1,5 @@
-// A request as the bytes of its JSON. `JSON.stringify` would hide faults that the validator must
-// report: it turns NaN into null and a Map into {}, and it drops functions.
+// Serialises a request as JSON bytes. `JSON.stringify` would hide faults that the validator must report: it turns NaN
+// into null and a Map into {}, and it drops functions.
 
 import { classOf, describe, type ErrorCode, LogitwiseError, messageOf } from "./errors.js";
 import { LIMITS } from "./generated.js";
@@ -8,19 +8,19 @@ import { is_read } from "./wasm/core.js";
 const LONE_SURROGATE = /\p{Surrogate}/gu;
 
 class Writer {
-  /** Millions of appends to one string would take seconds, and many times the memory. */
+  /** The parts are joined at the end, since millions of appends to one string cost seconds and much memory. */
   readonly parts: string[] = [];
   #length = 0;
-  /** The key of the request that is being written. */
+  /** Names the top-level key that is being written, for errors to blame. */
   key: string | undefined;
   readonly #parents: object[] = [];
   readonly #name: string;
 
-  readonly #mostBytes: number;
+  readonly #maxBytes: number;
 
-  constructor(name: string, mostBytes: number) {
+  constructor(name: string, maxBytes: number) {
     this.#name = name;
-    this.#mostBytes = mostBytes;
+    this.#maxBytes = maxBytes;
   }
 
   fail(code: ErrorCode, fault: string, cause?: unknown): LogitwiseError {
@@ -30,8 +30,8 @@ class Writer {
   #add(text: string): void {
     this.parts.push(text);
     this.#length += text.length;
-    if (this.#length > this.#mostBytes)
-      throw this.fail("limit_exceeded", `is past the limit of ${this.#mostBytes} bytes of JSON`);
+    if (this.#length > this.#maxBytes)
+      throw this.fail("limit_exceeded", `is past the limit of ${this.#maxBytes} bytes of JSON`);
   }
 
   write(value: unknown): void {
@@ -46,7 +46,7 @@ class Writer {
     else this.#writeForeign(value);
   }
 
-  /** Keys such as `messages` and `signal` may hold anything, since nothing reads them. */
+  /** Refuses a value that JSON cannot hold, except under keys that nothing reads, such as `messages` and `signal`. */
   #writeForeign(value: unknown): void {
     if (this.key === undefined || is_read(this.key))
       throw this.fail("invalid_type", `holds ${describe(value)}, which is not JSON`);
@@ -104,7 +104,7 @@ class Writer {
   }
 }
 
-/** Text or a file's bytes as they are, if they are within `limit`; undefined for anything else. */
+/** Returns the bytes of text or of a file, or undefined for any other input. Throws past `limit`. */
 export function fileBytes(name: string, input: unknown, limit: number): Uint8Array | undefined {
   const file = classOf(input) === "ArrayBuffer" ? new Uint8Array(input as ArrayBuffer) : input;
   if (typeof file !== "string" && classOf(file) !== "Uint8Array") return undefined;
@@ -116,10 +116,10 @@ export function fileBytes(name: string, input: unknown, limit: number): Uint8Arr
   return typeof file === "string" ? new TextEncoder().encode(file) : (file as Uint8Array);
 }
 
-export function requestBytes(name: string, input: unknown, mostBytes = LIMITS.parameterBytes): Uint8Array {
-  const writer = new Writer(name, mostBytes);
+export function requestBytes(name: string, input: unknown, maxBytes = LIMITS.parameterBytes): Uint8Array {
+  const writer = new Writer(name, maxBytes);
   try {
-    const file = fileBytes(name, input, mostBytes);
+    const file = fileBytes(name, input, maxBytes);
     if (file) return file;
     writer.write(input ?? {});
   } catch (cause) {

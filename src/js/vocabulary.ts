@@ -1,3 +1,5 @@
+// Defines `Vocabulary`, which maps token ids to their bytes.
+
 import { list, options, packed, type TokenIds, tokenId, tokenIds } from "./arguments.js";
 import { classOf, invalid, inWasm, LogitwiseError, messageOf } from "./errors.js";
 import { LIMITS } from "./generated.js";
@@ -14,7 +16,7 @@ interface TokenizerJson {
   model?: { vocab?: unknown };
 }
 
-/** Only what decoding needs: the merges are most of a file. */
+/** Serialises only the parts of a tokenizer that decoding needs, because the merges are most of the file. */
 function essentials(json: unknown): string {
   if (classOf(json) !== "Object" && classOf(json) !== "Module")
     throw invalid("tokenizer.json", "JSON text, bytes or an object", json);

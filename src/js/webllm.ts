@@ -20,9 +20,10 @@ export interface WebLlmProcessor {
   attach(engine: object): WebLlmProcessor;
 }
 
+/** Describes the internals of WebLLM's per-model pipeline that the adapter uses. */
 interface Pipeline {
   logitProcessor?: unknown;
-  /** The tokens in its KV cache. */
+  /** Counts the tokens in the pipeline's KV cache. */
   filledKVCacheLength: number;
   forwardPrefill(...input: unknown[]): Promise<{ promptLen: number; promptTokenIds?: ArrayLike<number> }>;
 }
@@ -104,7 +105,7 @@ export function logitProcessor(params: ParamsInput, given: Omit<SamplerOptions, 
 
   const watched = new WeakSet<Pipeline>();
 
-  /** A pipeline reads only the part of a chat that its cache lacks, so the parts are joined here. */
+  /** Tracks the whole prompt, since a pipeline prefills only the part of a chat that its KV cache lacks. */
   function watchPrompts(pipeline: Pipeline): void {
     if (watched.has(pipeline)) return;
     watched.add(pipeline);

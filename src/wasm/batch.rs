@@ -1,4 +1,4 @@
-//! Calls on several samplers at once.
+//! Runs calls on several samplers at once.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -16,7 +16,8 @@ use crate::{Dtype, Result, Sampler};
 
 #[wasm_bindgen]
 extern "C" {
-    /// The bits of the caller's logits. One call for many costs far less than one for each.
+    /// Gives access to the bits of the caller's logits, many per call because each call into
+    /// JavaScript is costly.
     pub type Cells;
     #[wasm_bindgen(method, getter)]
     fn length(this: &Cells) -> usize;
@@ -30,7 +31,7 @@ extern "C" {
 #[derive(Clone, Default)]
 pub struct Batch(Vec<Rc<RefCell<Sampler>>>);
 
-/// Rows of ids that lie end to end, each up to its entry of `ends`.
+/// Splits concatenated rows of ids, each of which ends at its entry of `ends`.
 fn split(ids: &[u32], ends: &[u32]) -> Vec<Vec<u32>> {
     [&0].into_iter()
         .chain(ends)
@@ -40,7 +41,7 @@ fn split(ids: &[u32], ends: &[u32]) -> Vec<Vec<u32>> {
 }
 
 impl Batch {
-    /// The facade has made sure that no sampler is there twice.
+    /// Borrows all the samplers mutably, which is safe because the facade has refused duplicates.
     pub(super) fn with<T>(&self, work: impl FnOnce(&mut [&mut Sampler]) -> T) -> T {
         let mut guards: Vec<_> = self.0.iter().map(|sampler| sampler.borrow_mut()).collect();
         work(&mut guards.iter_mut().map(|guard| &mut **guard).collect::<Vec<_>>())
@@ -78,7 +79,7 @@ impl Batch {
             let width = batch::common_width(samplers)?.unwrap_or(0);
             let (stride, size) = (row_stride.unwrap_or(width), values::dtype(dtype).size());
             batch::check_flat(values::length(logits, dtype), samplers.len(), width, stride)?;
-            // Row by row, so that wasm memory need not hold the batch.
+            // The logits are copied row by row, so that wasm memory need not hold the whole batch.
             let choose = |(row, sampler): (usize, &mut &mut Sampler)| {
                 let bytes = logits
                     .subarray((row * stride * size) as u32, ((row * stride + width) * size) as u32);

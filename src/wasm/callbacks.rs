@@ -1,4 +1,4 @@
-//! JavaScript's processors and constraints, behind the Rust traits.
+//! Implements the Rust traits for logit processors and constraints that are written in JavaScript.
 
 use std::any::Any;
 
@@ -11,7 +11,8 @@ use crate::{Code, Constraint, Error, Processor, ProcessorContext, Result};
 
 #[wasm_bindgen]
 extern "C" {
-    /// The facade lets callbacks throw nothing else.
+    /// The facade wraps whatever a callback throws in a `LogitwiseError`, which this type
+    /// describes.
     type Thrown;
     #[wasm_bindgen(method, getter)]
     fn code(this: &Thrown) -> String;
@@ -78,7 +79,8 @@ pub(super) struct JsProcessor(pub Function);
 
 impl Processor for JsProcessor {
     fn process(&self, logits: &mut [f32], context: &ProcessorContext<'_>) -> Result<()> {
-        // A copy, because a view would go dead if the callback made wasm memory grow.
+        // The processor gets a copy, because a view would be detached if the callback made wasm
+        // memory grow.
         let copy = Float32Array::from(&*logits);
         let ProcessorValues { custom_params, history } = context
             .binding
@@ -92,7 +94,8 @@ impl Processor for JsProcessor {
     }
 }
 
-/// A fork cannot fail in Rust, so one that did keeps its error for whoever uses it.
+/// Wraps a JavaScript constraint. A fork cannot fail in Rust, so a failed one keeps its error for
+/// its next use.
 pub(super) struct Foreign(pub Result<JsConstraint>);
 
 impl Foreign {

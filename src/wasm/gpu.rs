@@ -1,5 +1,5 @@
-//! `Gpu`. wgpu cannot take in a device or a buffer that JavaScript made, so the facade answers
-//! its requests with them instead: see `src/js/adopt.ts`.
+//! Binds `Gpu`. wgpu cannot take in a device or a buffer that JavaScript made, so the facade
+//! answers wgpu's requests with them instead: see `src/js/adopt.ts`.
 
 use js_sys::{Promise, Uint8Array};
 use wasm_bindgen::prelude::*;
@@ -16,7 +16,8 @@ pub struct GpuHandle(pub(super) Gpu);
 #[wasm_bindgen]
 pub struct BufferHandle(pub(super) wgpu::Buffer);
 
-/// Recorded by a call of its own, during which the facade keeps callbacks out of the samplers.
+/// Holds tokens that have been read back. A separate call records them, so that the facade can keep
+/// callbacks out of the samplers meanwhile.
 #[wasm_bindgen]
 pub struct ArrivedHandle(Arrived);
 
@@ -27,7 +28,7 @@ impl ArrivedHandle {
     }
 }
 
-/// Where the rows lie.
+/// Describes the dtype of the logits and where their rows lie.
 #[wasm_bindgen]
 #[derive(Clone, Copy, Default)]
 pub struct Layout {

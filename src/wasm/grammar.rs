@@ -1,4 +1,4 @@
-//! The grammar engine, which is a wasm file of its own.
+//! Binds the grammar engine, which is built as a wasm file of its own.
 
 use wasm_bindgen::prelude::*;
 
@@ -16,7 +16,7 @@ impl Engine {
         Grammars::new(&super::unpack_vocabulary(bytes, ends, special)?).map(Self)
     }
 
-    /// `spec` is JSON text.
+    /// Compiles a grammar from the JSON text of a `GrammarSpec`.
     pub fn compile(&self, spec: &str) -> Result<Matcher> {
         self.0.compile(&GrammarSpec::from_json(&json::parse(spec)?)).map(Matcher)
     }

@@ -11,7 +11,7 @@ use wasm_bindgen::prelude::*;
 #[derive(Clone, Default)]
 struct Copies {
     prompt: Option<Uint32Array>,
-    /// The last link, or undefined.
+    /// The last link of the output's chain, or undefined for an empty output.
     output: JsValue,
     links: usize,
 }

@@ -61,7 +61,7 @@ impl From<Error> for JsValue {
     }
 }
 
-/// Tokens whose bytes lie end to end, each up to its entry of `ends`.
+/// Builds a vocabulary from concatenated token bytes, where each token ends at its entry of `ends`.
 fn unpack_vocabulary(bytes: &[u8], ends: &[u32], special: &[u32]) -> Result<Vocabulary> {
     let starts = [&0].into_iter().chain(ends);
     Vocabulary::from_tokens(

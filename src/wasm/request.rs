@@ -1,4 +1,4 @@
-//! A request with its options, from which reports, samplers and beam searches are made.
+//! Binds a request with its options, from which reports, samplers and beam searches are made.
 
 use std::sync::Arc;
 
@@ -108,7 +108,7 @@ impl Request {
         Params::from_json_with(&self.json, &self.parse_options()?)
     }
 
-    /// The report, as JSON text.
+    /// Validates the request, and returns the report as JSON text.
     pub fn validate(&self) -> Result<String> {
         let report = validate_params(
             &self.json,

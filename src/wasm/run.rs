@@ -1,4 +1,4 @@
-//! `RunAhead`. The facade lets one collection wait at a time, and one call enter at a time.
+//! Binds `RunAhead`. The facade lets one collection wait at a time, and one call enter at a time.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -16,7 +16,7 @@ use crate::{GpuIds, GpuLogits, Result};
 #[wasm_bindgen]
 pub struct RunHandle(Rc<RefCell<Queue>>);
 
-/// Where the tokens go.
+/// Describes the place in a GPU buffer to which a run writes its token ids.
 #[wasm_bindgen]
 pub struct IdsHandle {
     buffer: BufferHandle,

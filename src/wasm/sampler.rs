@@ -1,4 +1,4 @@
-//! `Sampler` and `BeamSearch`. The facade lets only one call into a sampler at a time.
+//! Binds `Sampler` and `BeamSearch`. The facade lets only one call into a sampler at a time.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -14,7 +14,7 @@ use crate::reply::{Call, Parts};
 use crate::sampler::{Pick, ReplyCursor};
 use crate::{BeamSearch, FinishReason, Result, Sampler};
 
-/// Shared, so that a batch can hold it as well.
+/// Holds a sampler by shared ownership, so that a batch can hold it as well.
 #[wasm_bindgen]
 pub struct SamplerHandle(pub(super) Rc<RefCell<Sampler>>, RefCell<ReplyCursor>);
 
@@ -109,7 +109,7 @@ impl SamplerHandle {
         self.0.borrow().save()
     }
 
-    /// As JSON text.
+    /// Returns the reply so far as JSON text.
     pub fn reply(&self) -> String {
         reply_json(self.0.borrow().reply_parts())
     }

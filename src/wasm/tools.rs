@@ -1,4 +1,4 @@
-//! What a `Session` needs to know of tool formats to write a prompt.
+//! Tells a `Session` what it needs to know of tool call formats to write a prompt.
 
 use wasm_bindgen::prelude::wasm_bindgen;
 
@@ -15,7 +15,7 @@ pub fn tool_format_of(template: &str) -> Option<String> {
     format.map(|format| format.name.into())
 }
 
-/// `calls` is JSON: a list of objects with a name and arguments.
+/// Writes tool calls in a format. `calls` is a JSON list of objects with a name and arguments.
 #[wasm_bindgen]
 pub fn written_calls(format: &str, calls: &str) -> Option<String> {
     let call = |call: &Json| {

@@ -1,4 +1,4 @@
-//! Logits on their way in, and results on their way out.
+//! Copies logits into wasm memory, and converts results into JavaScript values.
 
 use std::cell::Cell;
 

@@ -1,4 +1,4 @@
-//! `Vocabulary`.
+//! Binds `Vocabulary`.
 
 use wasm_bindgen::prelude::*;
 

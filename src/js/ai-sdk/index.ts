@@ -11,7 +11,12 @@ import type { CallOptions, LanguageModel, StreamPart, Warning } from "./types.js
 
 export type { LanguageModel };
 
-async function pump(run: SessionRun<unknown>, warnings: Warning[], send: (part: StreamPart) => void): Promise<void> {
+/** Sends a run's steps as stream parts, from `stream-start` to `finish`. */
+async function streamRun(
+  run: SessionRun<unknown>,
+  warnings: Warning[],
+  send: (part: StreamPart) => void,
+): Promise<void> {
   const streamer = new Streamer();
   // A request's warnings are all known by its first step.
   let start: StreamPart[] = [{ type: "stream-start", warnings }];
@@ -19,7 +24,7 @@ async function pump(run: SessionRun<unknown>, warnings: Warning[], send: (part: 
     for (const part of [...start, ...parts]) send(part);
     start = [];
   };
-  for await (const step of run) sendAll(streamer.news(step));
+  for await (const step of run) sendAll(streamer.partsFor(step));
   const result = await run.result;
   sendAll([...streamer.close(), { type: "finish", ...endingOf(result) }]);
 }
@@ -39,7 +44,8 @@ export function languageModel(host: Host, defaults?: SessionDefaults<unknown>): 
   const { model } = partsOf(host);
   let queue: Promise<unknown> = Promise.resolve();
 
-  function inTurn<T>(
+  /** Queues a call behind the earlier ones, because a session runs one generation at a time. */
+  function enqueue<T>(
     call: CallOptions,
     use: (run: SessionRun<unknown>, warnings: Warning[]) => Promise<T>,
   ): Promise<T> {
@@ -66,7 +72,7 @@ export function languageModel(host: Host, defaults?: SessionDefaults<unknown>): 
     supportedUrls: {},
 
     doGenerate: (call) =>
-      inTurn(call, async (run, warnings) => {
+      enqueue(call, async (run, warnings) => {
         const result = await run.result;
         return { content: contentOf(result), ...endingOf(result), warnings };
       }),
@@ -77,7 +83,7 @@ export function languageModel(host: Host, defaults?: SessionDefaults<unknown>): 
       const stream = new ReadableStream<StreamPart>({
         start(controller) {
           const send = (part: StreamPart) => controller.enqueue(part);
-          inTurn({ ...call, abortSignal }, (run, warnings) => pump(run, warnings, send))
+          enqueue({ ...call, abortSignal }, (run, warnings) => streamRun(run, warnings, send))
             .catch((error) => {
               abortSignal.throwIfAborted();
               send({ type: "error", error });

@@ -1,4 +1,4 @@
-// A session's reply as the AI SDK's parts.
+// Converts a session's reply into the AI SDK's content and stream parts.
 
 import type { Reply, ToolCall } from "../sampler.js";
 import type { SessionResult, SessionStep } from "../transformers/session.js";
@@ -35,12 +35,13 @@ export class Streamer {
   #open: { kind: (typeof KINDS)[number]; id: string } | undefined;
   #blocks = 0;
 
+  /** Ends the open block of text or reasoning, if there is one. */
   *close(): Generator<StreamPart> {
     if (this.#open) yield { type: `${this.#open.kind}-end`, id: this.#open.id };
     this.#open = undefined;
   }
 
-  *news({ delta: deltas, reply }: SessionStep<unknown>): Generator<StreamPart> {
+  *partsFor({ delta: deltas, reply }: SessionStep<unknown>): Generator<StreamPart> {
     for (const kind of KINDS) {
       const delta = deltas[kind];
       if (!delta) continue;

@@ -1,4 +1,4 @@
-// One of the AI SDK's calls as a session's prompt, request and options.
+// Converts a call from the AI SDK into a session's messages and request.
 
 import { LogitwiseError } from "../errors.js";
 import { type ParamsInput, validateParams } from "../request.js";
@@ -54,7 +54,7 @@ export function requestOf(call: CallOptions): ParamsInput {
   }
   const functions = tools.map(({ name, description, inputSchema }) => ({ name, description, parameters: inputSchema }));
   return {
-    // The model's config or the session's defaults may ask for more.
+    // `n` is pinned because the model's config or the session's defaults may ask for more choices.
     n: 1,
     max_new_tokens: call.maxOutputTokens,
     temperature: call.temperature,
@@ -73,7 +73,7 @@ export function requestOf(call: CallOptions): ParamsInput {
       tools: functions,
       tool_choice: toolChoice?.type === "tool" ? { name: toolChoice.toolName } : toolChoice?.type,
     }),
-    // Beside the others and not over them, so that two values of one setting are a conflict in any spelling.
+    // Provider options are nested, not spread, so that two values of one setting conflict in any spelling.
     extra_body: own,
   } as ParamsInput;
 }

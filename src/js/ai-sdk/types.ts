@@ -1,4 +1,4 @@
-// The part of the AI SDK's `LanguageModelV4` that we read and write, so that nothing is imported from it.
+// Declares the part of the AI SDK's `LanguageModelV4` that the adapter uses, so that the SDK is not a dependency.
 
 export interface Part {
   type: string;

@@ -1,21 +1,22 @@
-// The decoding loop in which the GPU never waits for its token.
+// Runs the decoding loop in which the next forward pass starts before the last token has been read back from the GPU.
 
 import type { GpuIds, RunAhead } from "../run-ahead.js";
 import type { Sampler, Step } from "../sampler.js";
 import type { Rows } from "./rows.js";
 
-export interface Pace {
+export interface RunAheadOptions {
   /** The most steps that may be uncollected. All but one of them are wasted after a stop. */
   most: number;
-  /** The tokens that the model's context holds, if that is known. */
+  /** The model's context length, if it is known. */
   context: number | undefined;
   /** Runs the model on the token that the last step has left on the device. */
   pass(): Promise<Rows>;
 }
 
+/** Tracks one read-back of steps that is under way. */
 interface Collection {
   steps: Promise<Step[][]>;
-  /** How many steps had been enqueued when it began. */
+  /** Counts the steps that had been enqueued when the read-back began. */
   through: number;
   isSettled: boolean;
 }
@@ -40,13 +41,14 @@ export async function* stepsAhead(
   sampler: Sampler,
   run: RunAhead,
   ids: GpuIds,
-  pace: Pace,
+  options: RunAheadOptions,
 ): AsyncGenerator<Step> {
   const limit = sampler.lengthLimit - sampler.output.length;
   // A pass beyond the context may fail, so one is made only if its token is known to be needed.
-  const room = (pace.context ?? Number.POSITIVE_INFINITY) - sampler.prompt.length - sampler.output.length;
-  const most = Math.min(pace.most, run.depth);
-  let [enqueued, collected] = [0, 0];
+  const room = (options.context ?? Number.POSITIVE_INFINITY) - sampler.prompt.length - sampler.output.length;
+  const most = Math.min(options.most, run.depth);
+  let enqueued = 0;
+  let collected = 0;
   let pending: Collection | undefined;
 
   while (sampler.finishReason === null) {
@@ -56,12 +58,13 @@ export async function* stepsAhead(
     if (pending && (mustWait || pending.isSettled)) {
       const [steps = []] = await pending.steps;
       const hasFailed = steps.length < pending.through - collected && steps.at(-1)?.finishReason === null;
-      [collected, pending] = [pending.through, undefined];
+      collected = pending.through;
+      pending = undefined;
       yield* steps;
-      // The steps before a fault come first, and then the fault.
+      // A short collection means a fault, which the next `collect` throws once the good steps are out.
       if (hasFailed) await run.collect();
     } else {
-      run.enqueue((enqueued === 0 ? first : await pace.pass()).onDevice(), ids);
+      run.enqueue((enqueued === 0 ? first : await options.pass()).onDevice(), ids);
       enqueued++;
     }
   }

@@ -1,39 +1,44 @@
-// A KV cache that knows its ids. Asked for the rows after any ids, it feeds only what it lacks.
+// Keeps a KV cache together with its token ids, so that the model is fed only the part of a sequence that is not
+// cached.
 
 import type { HostTensor } from "./host.js";
 import { int64, type Passes } from "./passes.js";
 import type { Past } from "./past.js";
 import type { Rows } from "./rows.js";
 
-/** A token that was drawn on the device, and that the host has not heard of. It equals no id. */
+/** Stands for a token that was drawn on the GPU and has not been read back yet. It equals no real id. */
 const PENDING_ID = -1;
 
-/** An earlier snapshot. Its `past` is kept only where the present one cannot be cut back to it. */
+/**
+ * Records the cache's state at one point. A saved snapshot keeps `past` only if the current KV tensors cannot be
+ * truncated back to it.
+ */
 interface Snapshot {
   ids: number[];
   past?: Past | undefined;
   rows?: Rows | undefined;
 }
 
-function sharedLength(a: readonly number[], b: readonly number[]): number {
+function commonPrefixLength(a: readonly number[], b: readonly number[]): number {
   let length = 0;
   while (length < a.length && a[length] === b[length]) length++;
   return length;
 }
 
-function forget(snapshot: Snapshot | undefined): undefined {
+/** Releases a snapshot's tensors, and returns undefined for the caller to store in its place. */
+function release(snapshot: Snapshot | undefined): undefined {
   snapshot?.past?.release();
   snapshot?.rows?.dispose();
 }
 
 export class Cache {
   readonly passes: Passes;
-  #now: Snapshot = { ids: [] };
-  /** Where the latest generation began, to which choices and regenerations come back. */
+  #current: Snapshot = { ids: [] };
+  /** Marks where the latest generation began, so that further choices and regenerations skip the prefill. */
   #start: Snapshot | undefined;
-  /** Before the latest pass on tokens that were only proposed. */
-  #beforeGuess: Snapshot | undefined;
-  /** How many tokens of the latest `read` were there already. */
+  /** Holds the state before the latest pass on draft tokens, in case they are rejected. */
+  #beforeDraft: Snapshot | undefined;
+  /** Counts the tokens that the latest `read` or `startAt` found in the cache. */
   reused = 0;
 
   constructor(passes: Passes) {
@@ -41,98 +46,99 @@ export class Cache {
   }
 
   get past(): Past | undefined {
-    return this.#now.past;
+    return this.#current.past;
   }
 
   get #canBeCut(): boolean {
     return this.past?.canBeCut(this.passes.axes) ?? false;
   }
 
-  #become(snapshot: Snapshot): void {
-    forget(this.#now);
-    this.#now = snapshot;
+  #setCurrent(snapshot: Snapshot): void {
+    release(this.#current);
+    this.#current = snapshot;
   }
 
-  /** Goes back to the longest beginning of `ids` that it can, of at most `most` tokens. */
-  async #backTo(ids: readonly number[], most: number): Promise<void> {
-    const length = Math.min(sharedLength(this.#now.ids, ids), most);
-    if (length === this.#now.ids.length) return;
+  /** Rewinds the cache to the longest prefix of `ids` that it can restore, of at most `most` tokens. */
+  async #rewindTo(ids: readonly number[], most: number): Promise<void> {
+    const length = Math.min(commonPrefixLength(this.#current.ids, ids), most);
+    if (length === this.#current.ids.length) return;
     if (length > 0 && this.#canBeCut) {
-      return this.#become({ ids: ids.slice(0, length), past: await this.past?.cut(length, this.passes.axes) });
+      return this.#setCurrent({ ids: ids.slice(0, length), past: await this.past?.cut(length, this.passes.axes) });
     }
     const fits = (snapshot?: Snapshot) =>
-      snapshot?.past && Math.min(sharedLength(snapshot.ids, ids), most) === snapshot.ids.length;
-    const earlier = [this.#beforeGuess, this.#start].find(fits);
-    this.#become({ ids: [...(earlier?.ids ?? [])], past: earlier?.past?.shared() });
+      snapshot?.past && Math.min(commonPrefixLength(snapshot.ids, ids), most) === snapshot.ids.length;
+    const earlier = [this.#beforeDraft, this.#start].find(fits);
+    this.#setCurrent({ ids: [...(earlier?.ids ?? [])], past: earlier?.past?.shared() });
   }
 
   async #feed(input: HostTensor, ids: number[], rows: number, onDevice: boolean): Promise<Rows> {
     // The device's buffer for the logits is about to be reused.
-    this.#now.rows?.dispose();
-    this.#now.rows = undefined;
+    this.#current.rows?.dispose();
+    this.#current.rows = undefined;
     const [past, logits] = await this.passes.run(input, this.past, rows, onDevice);
-    this.#become({ ids, past, rows: logits });
+    this.#setCurrent({ ids, past, rows: logits });
     return logits;
   }
 
   /**
-   * The rows after each of the last `rows` of `ids`; fewer only if the graph never gives more.
-   * They last until the next call. With `onDevice`, they stay on the device if they can.
+   * Returns the logits after each of the last `rows` ids, or fewer rows if the graph never gives more. They are valid
+   * until the next call. With `onDevice`, they stay on the GPU if they can.
    */
   async read(ids: readonly number[], rows: number, onDevice: boolean): Promise<Rows> {
-    await this.#backTo(ids, ids.length - rows);
-    this.reused = this.#now.ids.length;
+    await this.#rewindTo(ids, ids.length - rows);
+    this.reused = this.#current.ids.length;
     if (rows > 1 && !this.#canBeCut) {
-      forget(this.#beforeGuess);
-      this.#beforeGuess = { ids: this.#now.ids, past: this.past?.shared() };
+      release(this.#beforeDraft);
+      this.#beforeDraft = { ids: this.#current.ids, past: this.past?.shared() };
     }
     const unread = ids.slice(this.reused);
     return this.#feed(int64(unread, [1, unread.length]), [...ids], rows, onDevice);
   }
 
-  /** The row after `unread`, which follows all that the cache holds. The cache's ids are not copied. */
+  /** Feeds `unread` after everything in the cache and returns the next logits, without copying the cached ids. */
   append(unread: readonly number[]): Promise<Rows> {
     return this.#append(int64(unread, [1, unread.length]), unread);
   }
 
   async #append(input: HostTensor, unread: readonly number[]): Promise<Rows> {
-    const { ids } = this.#now;
+    const { ids } = this.#current;
     const rows = await this.#feed(input, ids, 1, true);
     for (const id of unread) ids.push(id);
     return rows;
   }
 
-  /** The row after `ids`, from which one generation or more will start. */
+  /** Prefills `ids` and returns the next logits, which it keeps for later generations from the same prompt. */
   async startAt(ids: readonly number[], onDevice: boolean): Promise<Rows> {
     const start = this.#start;
-    if (start?.rows && start.ids.length === ids.length && sharedLength(start.ids, ids) === ids.length) {
-      await this.#backTo(ids, ids.length);
-      this.reused = this.#now.ids.length;
+    if (start?.rows && start.ids.length === ids.length && commonPrefixLength(start.ids, ids) === ids.length) {
+      await this.#rewindTo(ids, ids.length);
+      this.reused = this.#current.ids.length;
       if (this.reused === ids.length) return start.rows;
     }
     const rows = await (await this.read(ids, 1, onDevice)).last();
-    this.#beforeGuess = forget(this.#beforeGuess);
-    forget(start);
+    this.#beforeDraft = release(this.#beforeDraft);
+    release(start);
     this.#start = { ids: [...ids], past: this.#canBeCut ? undefined : this.past?.shared(), rows };
-    // A prompt's logits can be hundreds of megabytes.
-    this.#now.rows?.dispose();
-    this.#now.rows = undefined;
+    // Only the last row is kept, because a prompt's logits can be hundreds of megabytes.
+    this.#current.rows?.dispose();
+    this.#current.rows = undefined;
     return rows;
   }
 
-  /** Feeds the token that a run has left on the device. `resolvePendingIds` is to say later which it was. */
+  /** Feeds the token that a run has left on the GPU. Its id stays `PENDING_ID` until `resolvePendingIds`. */
   feedOnDevice(input: HostTensor): Promise<Rows> {
     return this.#append(input, [PENDING_ID]);
   }
 
+  /** Replaces each `PENDING_ID` with the id at the same position in `ids`, which is the whole sequence. */
   resolvePendingIds(ids: readonly number[]): void {
-    this.#now.ids = this.#now.ids.map((id, at) => (id === PENDING_ID ? (ids[at] ?? id) : id));
+    this.#current.ids = this.#current.ids.map((id, at) => (id === PENDING_ID ? (ids[at] ?? id) : id));
   }
 
   clear(): void {
-    this.#become({ ids: [] });
-    this.#start = forget(this.#start);
-    this.#beforeGuess = forget(this.#beforeGuess);
+    this.#setCurrent({ ids: [] });
+    this.#start = release(this.#start);
+    this.#beforeDraft = release(this.#beforeDraft);
   }
 
   dispose(): void {

@@ -1,4 +1,4 @@
-// Text that the grammar has decided, as tokens that need no pass of their own.
+// Tokenizes the text that a grammar forces, so that those tokens need no forward pass of their own.
 
 import type { Sampler } from "../sampler.js";
 import type { Vocabulary } from "../vocabulary.js";
@@ -6,7 +6,7 @@ import type { Tokenizer } from "./host.js";
 
 export interface Forced {
   token: number;
-  /** The bytes of the forced text from this token on. */
+  /** Counts the bytes of the forced text from this token on. */
   rest: number;
 }
 
@@ -17,7 +17,7 @@ function* allowedBy(mask: Uint32Array): Generator<number> {
   }
 }
 
-export class Speller {
+export class ForcedTokenizer {
   constructor(
     private readonly tokenizer: Tokenizer,
     private readonly vocabulary: Vocabulary,
@@ -28,36 +28,36 @@ export class Speller {
   }
 
   /**
-   * What the grammar forces next, as the tokenizer spells it after the token `last`. By itself,
-   * a text would get the space that some tokenizers put before their first word.
+   * Tokenizes the text that the grammar forces next, in the context of the token `last`. Without context, the text
+   * would get the space that some tokenizers put before their first word.
    */
   forced(sampler: Sampler, last: number): Forced[] {
     const text = sampler.forcedText();
     const bytes = new TextEncoder().encode(text);
     for (const before of text ? [new TextDecoder().decode(this.#bytes(last)), "\n", ""] : []) {
       const ids = this.tokenizer.encode(before + text, { add_special_tokens: false });
-      const spelled: Forced[] = [];
+      const tokens: Forced[] = [];
       let rest = 0;
       while (rest < bytes.length && ids.length > 0) {
         const token = ids.pop() as number;
         const piece = this.#bytes(token);
         if (!piece.every((byte, at) => byte === bytes[bytes.length - rest - piece.length + at])) break;
         rest += piece.length;
-        spelled.push({ token, rest });
+        tokens.push({ token, rest });
       }
-      if (rest === bytes.length) return spelled.reverse();
+      if (rest === bytes.length) return tokens.reverse();
     }
     return [];
   }
 
-  /** Whether the token may come now, and no token could take in what follows the forced text. */
-  isSettled(sampler: Sampler, { token, rest }: Forced): boolean {
+  /** Checks that the token is allowed, and that no allowed token reaches past the end of the forced text. */
+  isUnambiguous(sampler: Sampler, { token, rest }: Forced): boolean {
     const allowed = [...allowedBy(sampler.mask())];
     return allowed.includes(token) && allowed.every((other) => this.#bytes(other).length <= rest);
   }
 }
 
-/** The one token that the masks leave, such as the EOS after a whole answer. */
+/** Returns the token that the masks leave if they leave only one, such as EOS after a complete answer. */
 export function onlyToken(sampler: Sampler): number | undefined {
   const [first, second] = allowedBy(sampler.mask());
   return second === undefined ? first : undefined;

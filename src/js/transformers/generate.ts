@@ -1,15 +1,17 @@
+// Defines `generate`, which runs one request on a transformers.js model with a KV cache of its own.
+
 import { options } from "../arguments.js";
 import { LogitwiseError } from "../errors.js";
 import { init } from "../init.js";
 import { type ParamsInput, SESSION } from "../request.js";
 import { Cache } from "./cache.js";
 import { configured, contextLength, type Host, type Model, partsOf, samplerOptions } from "./host.js";
-import { followingSwitches, readRequest, templateArguments } from "./job.js";
+import { applyTemplateArguments, readRequest, templateArguments } from "./job.js";
 import { Passes } from "./passes.js";
 import { encode, type Prompt } from "./prompt.js";
 import { GENERATE_OPTIONS, type GeneratedStep, type GenerateOptions, runAheadOf, sequences } from "./sequences.js";
 
-/** The token that the decoder of an encoder-decoder model begins with. */
+/** Returns the token that the decoder of an encoder-decoder model begins with. */
 function decoderStart(model: Model): number {
   if ((model.main_input_name ?? "input_ids") !== "input_ids") {
     const message = `generate gives a model text, but this one takes ${model.main_input_name}; use logitsProcessor with it`;
@@ -40,12 +42,19 @@ export async function* generate(
   const shared = { ...samplerOptions(host, adapter), [SESSION]: {} };
   const canonical = readRequest(input, shared).params;
   const ids = encode(tokenizer, prompt, templateArguments(canonical, adapter.chatTemplate));
-  const switched = followingSwitches(shared, { tokenizer, prompt, params: canonical, adapter });
+  const switched = applyTemplateArguments(shared, { tokenizer, prompt, params: canonical, adapter });
   const job = { input, params: canonical, options: { ...switched, prompt: start ?? ids }, adapter };
 
   adapter.signal?.throwIfAborted();
   const cache = new Cache(await Passes.of(model, start && ids));
-  const loop = { cache, context: contextLength(model), runAhead, draft: 0, speller: undefined, signal: adapter.signal };
+  const loop = {
+    cache,
+    context: contextLength(model),
+    runAhead,
+    draft: 0,
+    forcedTokenizer: undefined,
+    signal: adapter.signal,
+  };
   try {
     for await (const { steps } of sequences(job, loop)) yield* steps;
   } finally {

@@ -1,4 +1,5 @@
-// What the adapter reads from a transformers.js model and tokenizer.
+// Describes the parts of a transformers.js model and tokenizer that the adapter uses, and derives sampler options from
+// them.
 
 import { type Diagnostic, invalid, LogitwiseError } from "../errors.js";
 import { type AnyOptions, type Report, type SamplerOptions, validateParams } from "../request.js";
@@ -13,7 +14,7 @@ export interface Host {
 
 export interface AdapterOptions
   extends Pick<SamplerOptions, "dialect" | "limits" | "requestId" | "grammars" | "constraint" | "processors"> {
-  /** Hears of each setting that does nothing. The default is `console.warn`. */
+  /** Is called for each setting that does nothing. The default is `console.warn`. */
   onWarning?: ((warning: Diagnostic) => void) | undefined;
 }
 
@@ -113,6 +114,7 @@ export function templateText(tokenizer: Tokenizer, template: object = {}): strin
   return hasOne ? tokenizer.get_chat_template({ tools: [], ...template }) : "";
 }
 
+/** Looks `key` up in the generation config, then the text model's config, then the model's config. */
 export function configured(model: Model, key: string): unknown {
   return model.generation_config?.[key] ?? model.config.text_config?.[key] ?? model.config[key];
 }
@@ -122,7 +124,7 @@ export function contextLength(model: Model): number | undefined {
   return (configured(model, "max_position_embeddings") ?? configured(model, "n_positions")) as number | undefined;
 }
 
-/** A sampler's options for this model, but for the prompt and the length of a row. */
+/** Builds a sampler's options for this model, except for the prompt and `vocabSize`. */
 export function samplerOptions(host: Host, given: AdapterOptions): Omit<SamplerOptions, "vocabSize"> {
   const { model, tokenizer } = partsOf(host);
   const { dialect, limits, requestId, grammars, constraint, processors } = given;
@@ -147,7 +149,7 @@ export function samplerOptions(host: Host, given: AdapterOptions): Omit<SamplerO
   };
 }
 
-/** The report on a valid request. Throws its errors otherwise. */
+/** Returns the report on a valid request, and throws the errors of an invalid one. */
 export function checked(input: unknown, given: AnyOptions): Report & { ok: true } {
   const found = validateParams(input, given);
   if (!found.ok) throw LogitwiseError.of(found.errors);
@@ -157,7 +159,7 @@ export function checked(input: unknown, given: AnyOptions): Report & { ok: true 
 /** Throws unless the request is valid, and a sampler with these options lacks nothing for it. */
 export function checkNeeds(input: unknown, given: AnyOptions): void {
   const { missing, params } = checked(input, { ...given, choiceIndex: 0 });
-  // Beams always lack a `BeamSearch` here.
+  // A beam request always reports a missing `BeamSearch`, which the adapter supplies itself.
   if (missing.length > 0 && params.num_beams === 1) throw LogitwiseError.of(missing);
 }
 

@@ -1,4 +1,5 @@
-// What `generate` and a session make of a request before the model runs, so that a bad one costs no pass.
+// Checks and prepares a request for `generate` and `Session` before the model runs, so that a bad one costs no forward
+// pass.
 
 import { LogitwiseError } from "../errors.js";
 import type { CanonicalParams } from "../generated.js";
@@ -7,7 +8,7 @@ import { checked, report, type Tokenizer, templateText } from "./host.js";
 import { isChat } from "./prompt.js";
 import type { GenerateOptions } from "./sequences.js";
 
-/** No setting has these names, so among the settings they would do nothing. */
+/** These names are options only, so they would silently do nothing if they were given among the settings. */
 const ONLY_OPTIONS = [
   "schema",
   "signal",
@@ -30,9 +31,9 @@ function refuseOptionsAmong(keys: Array<string | null>): void {
   throw new LogitwiseError("unknown_field", message, { field });
 }
 
-/** The report on a valid request. Throws its errors otherwise. */
+/** Validates a request and returns its report. An option that is given among the settings is an error. */
 export function readRequest(input: ParamsInput, options: AnyOptions): Report & { ok: true } {
-  // These are looked for first, since a schema or a signal need not be JSON.
+  // Misplaced options are looked for before validation, since a schema or a signal need not be JSON.
   const members = ArrayBuffer.isView(input) || typeof input !== "object" ? [] : Object.entries(input);
   refuseOptionsAmong(members.filter(([, value]) => value !== undefined).map(([key]) => key));
   const found = checked(input, options);
@@ -40,7 +41,7 @@ export function readRequest(input: ParamsInput, options: AnyOptions): Report & {
   return found;
 }
 
-/** The arguments of the chat template: the request's switches, and the caller's own. */
+/** Merges the request's chat template arguments with the caller's own, and throws if they conflict. */
 export function templateArguments(params: CanonicalParams, own: object = {}): Record<string, unknown> {
   const { add_generation_prompt, continue_final_message } = params;
   const switches = { ...params.chat_template_kwargs } as Record<string, unknown>;
@@ -55,10 +56,10 @@ export function templateArguments(params: CanonicalParams, own: object = {}): Re
 }
 
 /**
- * The sampler's options under the template's switches. A switch that nothing reads gets a warning,
- * except that thinking is turned off by the sampler where the template cannot do it.
+ * Adjusts the sampler's options to the chat template's arguments. An argument that the template does not read gets a
+ * warning, except that the sampler turns thinking off where the template cannot.
  */
-export function followingSwitches<Options extends AnyOptions>(
+export function applyTemplateArguments<Options extends AnyOptions>(
   options: Options,
   chat: { tokenizer: Tokenizer; prompt: unknown; params: CanonicalParams; adapter: GenerateOptions },
 ): Options {

@@ -1,10 +1,10 @@
-// The decoding loop of one sequence, which `generate` and `Session` share.
+// Runs the decoding loop of one sequence, which `generate` and `Session` share.
 
 import type { Sampler, Step } from "../sampler.js";
 import { stepsAhead } from "./ahead.js";
 import type { Cache } from "./cache.js";
 import { draftFrom } from "./drafts.js";
-import { onlyToken, type Speller } from "./forced.js";
+import { type ForcedTokenizer, onlyToken } from "./forced.js";
 import type { Rows } from "./rows.js";
 import { runtimeGpu } from "./webgpu.js";
 
@@ -13,20 +13,22 @@ export type Origin = "drawn" | "forced" | "drafted";
 
 export interface Loop {
   cache: Cache;
-  /** The tokens that the model can attend to, if that is known. */
+  /** The model's context length, if it is known. */
   context: number | undefined;
+  /** The most steps that the GPU may run ahead of the yielded text. */
   runAhead: number;
+  /** The most draft tokens that one forward pass checks. */
   draft: number;
-  /** Present if forced text is to be fed in one pass. */
-  speller: Speller | undefined;
+  /** Is present if text that the grammar forces is to be fed in one forward pass. */
+  forcedTokenizer: ForcedTokenizer | undefined;
   signal: AbortSignal | undefined;
-  /** Hears how many tokens the first pass found in the cache. */
+  /** Is called with the number of prompt tokens that the prefill found in the KV cache. */
   onStart?(cachedTokens: number): void;
-  /** Hears of a step that is forced or drafted, just before it is yielded. */
+  /** Is called for each forced or drafted step, just before that step is yielded. */
   onShortcut?(origin: Origin): void;
 }
 
-/** Lets pending events run: the wasm backend never does, so no abort could arrive. */
+/** Yields to the event loop. onnxruntime's wasm backend never does, so no abort could arrive otherwise. */
 export function nextTask(): Promise<void> {
   return new Promise((resolve) => {
     // A timer would be slowed to one a second in a background tab.
@@ -36,7 +38,7 @@ export function nextTask(): Promise<void> {
   });
 }
 
-/** The text that was held back when the output had `length` tokens. */
+/** Returns the text that the sampler was holding back when its output had `length` tokens. */
 function heldText(sampler: Sampler, length: number): string {
   const fork = sampler.fork();
   try {
@@ -47,19 +49,20 @@ function heldText(sampler: Sampler, length: number): string {
   }
 }
 
+/** Holds the state of one sequence's loop, and chooses among plain, drafted, forced and run-ahead steps. */
 class Decoding {
   /** The prompt and the steps that have been yielded. */
   readonly #history: number[];
   readonly #promptLength: number;
   /** The most tokens that the history can come to. */
   readonly #end: number;
-  /** Whether a token that is not drawn still needs its row. */
+  /** Whether forced tokens need their logits too, as they do for logprobs and stateful filters. */
   readonly #needsRows: boolean;
   readonly #heals: boolean;
   #mayRunAhead: boolean;
-  #mayGuess = true;
+  #mayDraft = true;
   #hasStarted = false;
-  /** How much of the history the cache holds, if it holds nothing else. */
+  /** Counts the history's tokens in the KV cache. It is undefined if the cache may hold other tokens too. */
   #fed: number | undefined;
 
   constructor(
@@ -72,7 +75,7 @@ class Decoding {
     this.#end = Math.min(this.#promptLength + sampler.lengthLimit, loop.context ?? Number.POSITIVE_INFINITY);
     this.#needsRows = logprobs !== null || sampler.learns;
     this.#heals = token_healing === true;
-    this.#mayRunAhead = loop.runAhead > 1 && loop.draft === 0 && !loop.speller;
+    this.#mayRunAhead = loop.runAhead > 1 && loop.draft === 0 && !loop.forcedTokenizer;
   }
 
   get #isOpen(): boolean {
@@ -93,9 +96,10 @@ class Decoding {
     return rows;
   }
 
-  /** The row after the history, and after each token of `guess`. */
+  /** Runs the model for the logits after the history and after each token of `guess`. */
   #rows(guess: number[]): Promise<Rows> {
-    const [{ cache, onStart }, history] = [this.loop, this.#history];
+    const { cache, onStart } = this.loop;
+    const history = this.#history;
     return this.#pass(async () => {
       const onDevice = guess.length === 0;
       const unread = this.#fed === undefined ? [] : history.slice(this.#fed);
@@ -114,13 +118,13 @@ class Decoding {
     return step;
   }
 
-  /** Records what is forced, with no pass at all. The next pass reads those tokens together. */
-  *#forced(speller: Speller): Generator<Step> {
+  /** Records the forced tokens without a forward pass. The next pass feeds them together. */
+  *#forced(forcedTokenizer: ForcedTokenizer): Generator<Step> {
     const { sampler } = this;
     for (let length = 0; this.#isOpen && length < this.#history.length; ) {
       length = this.#history.length;
-      for (const forced of speller.forced(sampler, this.#history.at(-1) as number)) {
-        if (!this.#isOpen || !speller.isSettled(sampler, forced)) break;
+      for (const forced of forcedTokenizer.forced(sampler, this.#history.at(-1) as number)) {
+        if (!this.#isOpen || !forcedTokenizer.isUnambiguous(sampler, forced)) break;
         yield this.#shortcut("forced", sampler.accept(forced.token));
       }
       const only = this.#isOpen ? onlyToken(sampler) : undefined;
@@ -129,27 +133,30 @@ class Decoding {
   }
 
   /**
-   * One pass. A draft's token stands only if the sampler draws it anyway, so drafts change no
-   * token. Forced tokens come this way too where each needs its row.
+   * Runs one forward pass and yields its steps. A draft token is accepted only if the sampler draws it anyway, so
+   * drafts never change the output. Forced tokens come this way too when each needs its logits.
    */
   async *#onePass(): AsyncGenerator<Step> {
-    const [{ sampler }, { speller, draft }, history] = [this, this.loop, this.#history];
-    const room = this.#hasStarted && this.#mayGuess ? Math.max(0, this.#end - history.length - 1) : 0;
-    const forced = this.#needsRows && speller ? speller.forced(sampler, history.at(-1) as number) : [];
+    const { sampler } = this;
+    const { forcedTokenizer, draft } = this.loop;
+    const history = this.#history;
+    const room = this.#hasStarted && this.#mayDraft ? Math.max(0, this.#end - history.length - 1) : 0;
+    const forced = this.#needsRows && forcedTokenizer ? forcedTokenizer.forced(sampler, history.at(-1) as number) : [];
     // Even with no room for a guess, the pass gives the row of the first forced token.
-    const spelled = forced.slice(0, room).map(({ token }) => token);
-    const guess = forced.length > 0 ? spelled : draftFrom(history, Math.min(draft, room));
+    const forcedIds = forced.slice(0, room).map(({ token }) => token);
+    const guess = forced.length > 0 ? forcedIds : draftFrom(history, Math.min(draft, room));
     const rows = await this.#rows(guess);
     if (rows.count <= guess.length) {
-      this.#mayGuess = false;
+      this.#mayDraft = false;
       return;
     }
-    // A run that began with the token that heals would wait for every later one too.
+    // Token healing needs the CPU, so a run that began with the healing step would wait at every later step too.
     const isHealing = this.#heals && history.length === this.#promptLength;
     if (this.#mayRunAhead && rows.isOnDevice && !isHealing) yield* this.#ahead(rows);
     for (let at = 0; this.#isOpen; at++) {
-      const [row, next] = [at - guess.length - 1, forced[at]];
-      const isForced = next && speller?.isSettled(sampler, next);
+      const row = at - guess.length - 1;
+      const next = forced[at];
+      const isForced = next && forcedTokenizer?.isUnambiguous(sampler, next);
       const step = isForced ? sampler.accept(next.token, await rows.read(row)) : await rows.sample(sampler, row);
       const isGuessed = step.token === guess[at];
       yield isForced || isGuessed ? this.#shortcut(isForced ? "forced" : "drafted", step) : step;
@@ -159,7 +166,8 @@ class Decoding {
 
   /** Takes all the remaining steps without waiting for each, or none if a setting needs the host. */
   async *#ahead(rows: Rows): AsyncGenerator<Step> {
-    const [{ sampler }, { cache, runAhead, context }] = [this, this.loop];
+    const { sampler } = this;
+    const { cache, runAhead, context } = this.loop;
     const { buffers } = cache.passes;
     this.#mayRunAhead = false;
     if (!buffers) return;
@@ -175,17 +183,17 @@ class Decoding {
     }
   }
 
-  async *#undelivered(): AsyncGenerator<Step> {
-    const { speller } = this.loop;
+  async *#rawSteps(): AsyncGenerator<Step> {
+    const { forcedTokenizer } = this.loop;
     while (this.#isOpen) {
-      if (speller && !this.#needsRows) yield* this.#forced(speller);
+      if (forcedTokenizer && !this.#needsRows) yield* this.#forced(forcedTokenizer);
       if (this.#isOpen) yield* this.#onePass();
     }
   }
 
   async *steps(): AsyncGenerator<Step> {
     const { signal } = this.loop;
-    for await (const step of this.#undelivered()) {
+    for await (const step of this.#rawSteps()) {
       const length = this.#history.push(step.token) - this.#promptLength;
       if (signal?.aborted && step.finishReason === null) {
         yield { ...step, text: step.text + heldText(this.sampler, length) };

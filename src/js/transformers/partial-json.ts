@@ -1,13 +1,14 @@
-// The value that the beginning of a JSON text holds so far.
+// Parses the prefix of a JSON text, so that structured output can be shown while it streams.
 
-/** A string that may be unfinished, a punctuation mark, or any other word. */
+/** Matches a string that may be unfinished, a punctuation mark, or any other word. */
 const TOKEN = /("(?:[^"\\]|\\u[0-9a-fA-F]{4}|\\[^u])*)(")?|[{}[\],:]|[^\s"{}[\],:]+/g;
 
-/** A string counts as far as it goes. A key without a value, and a word that may go on, do not. */
+/** Returns the value so far, with any unfinished string but no key without a value or unfinished literal. */
 export function partialJson(text: string): unknown {
   /** What would close each open object or array, the innermost first. */
   let closers = "";
-  let [whole, previous] = [{ end: 0, closers }, ""];
+  let whole = { end: 0, closers };
+  let previous = "";
   for (const { 0: token, 1: string, 2: closingQuote, index } of text.matchAll(TOKEN)) {
     const end = index + token.length;
     const isKey = closers.startsWith("}") && previous !== ":";

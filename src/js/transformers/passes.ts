@@ -1,4 +1,4 @@
-// Runs a model on some tokens after a past. All that depends on the kind of model is here.
+// Runs a model's forward passes on top of a KV cache, and hides the differences between model architectures.
 
 import { DynamicCache, Tensor } from "@huggingface/transformers";
 import type { Dtype } from "../arguments.js";
@@ -17,21 +17,24 @@ function ones(rows: number, length: number): HostTensor {
 
 export class Passes {
   readonly #model: Model;
-  /** What the encoder has made of the prompt, if the model has one. */
+  /** Holds the encoder's output for the prompt, if the model has an encoder. */
   readonly #encoded: HostTensor | undefined;
-  /** Undefined unless logits can stay on a WebGPU device. */
+  /** The buffers are undefined unless logits can stay on a WebGPU device. */
   readonly buffers: DeviceBuffers | undefined;
-  /** For each tensor of the past that has an entry for each token, the axis of those. */
+  /** Maps each KV tensor that has an entry for each token to its sequence axis. */
   readonly axes = new Map<string, number>();
-  /** Whether some of the past has no such entries. */
+  /** Whether some of the model's state has no sequence axis, and so cannot be truncated. */
   readonly isRecurrent: boolean;
-  /** Undefined until the first pass, if the graph does not say. */
+  /** The length of a logits row is undefined until the first pass, unless the graph declares it. */
   vocabSize: number | undefined;
   dtype: Dtype;
+  /** Counts the forward passes so far. */
   count = 0;
 
   private constructor(model: Model, buffers: DeviceBuffers | undefined, encoded: HostTensor | undefined) {
-    [this.#model, this.buffers, this.#encoded] = [model, buffers, encoded];
+    this.#model = model;
+    this.buffers = buffers;
+    this.#encoded = encoded;
     const session = model.sessions?.decoder_model_merged ?? model.sessions?.model;
     const inputs = session?.inputMetadata?.filter(({ name }) => name.startsWith("past")) ?? [];
     for (const { name, shape } of encoded ? [] : inputs) {
@@ -56,8 +59,10 @@ export class Passes {
   }
 
   async #inputs(ids: HostTensor, past: Past | undefined, rows: number): Promise<ModelInputs> {
-    const [[sequences = 1, length = 1], start] = [ids.dims, past?.length ?? 0];
-    const [mask, encoded] = [ones(sequences, start + length), this.#encoded];
+    const [sequences = 1, length = 1] = ids.dims;
+    const start = past?.length ?? 0;
+    const mask = ones(sequences, start + length);
+    const encoded = this.#encoded;
     const shared = {
       num_logits_to_keep: int64([rows], []),
       ...(past ? { past_key_values: new DynamicCache(past.tensors) } : {}),
@@ -80,7 +85,10 @@ export class Passes {
     return this.#model.prepare_inputs_for_generation(null, inputs, {});
   }
 
-  /** Asks for the last `rows` rows. With `onDevice`, they stay there if they can. */
+  /**
+   * Runs one forward pass and asks for the last `rows` rows of logits. With `onDevice`, they stay on the GPU if they
+   * can.
+   */
   async run(ids: HostTensor, past: Past | undefined, rows: number, onDevice: boolean): Promise<[Past, Rows]> {
     const inputs = await this.#inputs(ids, past, rows);
     const pass = () => this.#model.forward(inputs);
@@ -90,13 +98,14 @@ export class Passes {
 
     const step = { outputs, generated_input_ids: [[0n]], model_inputs: {}, is_encoder_decoder: true };
     const tensors = { ...this.#model._update_model_kwargs_for_generation(step).past_key_values };
-    // Only the first pass gives the encoder's part.
+    // Only the first pass outputs the cross-attention cache, so it is carried over.
     for (const [name, tensor] of Object.entries(past?.tensors ?? {}))
       if (name.includes("encoder")) tensors[name] = tensor;
     const kept = new Set([outputs.logits, ...Object.values(tensors)]);
     for (const tensor of Object.values(outputs)) if (!kept.has(tensor)) tensor.dispose();
     const logits = new Rows(outputs.logits as HostTensor);
-    [this.vocabSize, this.dtype] = [logits.vocabSize, logits.dtype];
+    this.vocabSize = logits.vocabSize;
+    this.dtype = logits.dtype;
     return [new Past(tensors, (past?.length ?? 0) + (ids.dims[1] as number)), logits];
   }
 

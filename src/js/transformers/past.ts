@@ -1,10 +1,10 @@
-// The tensors that a model keeps of the tokens that it has read.
+// Holds the tensors of a KV cache (`past_key_values`), and shares, truncates and reorders them.
 
 import { Tensor } from "@huggingface/transformers";
 import type { HostTensor } from "./host.js";
 import { copyOnDevice } from "./webgpu.js";
 
-/** How many `Past`s hold each tensor. A pass never changes one, so they can be shared. */
+/** Counts the `Past`s that hold each tensor. A forward pass never changes a tensor, so sharing is safe. */
 const holders = new WeakMap<HostTensor, number>();
 
 const product = (dims: number[]) => dims.reduce((size, extent) => size * extent, 1);
@@ -13,7 +13,7 @@ export async function dataOf(tensor: HostTensor): Promise<Float32Array> {
   return tensor.location === "gpu-buffer" ? await tensor.ort_tensor.getData() : tensor.data;
 }
 
-/** A tensor of `dims` that holds, for each of `starts`, the `length` elements from there. */
+/** Builds a tensor of shape `dims` from the `length` elements at each of `starts`. */
 export async function gathered(
   from: HostTensor,
   starts: number[],
@@ -28,7 +28,7 @@ export async function gathered(
   return new Tensor(from.type, result, dims) as HostTensor;
 }
 
-/** Each of `parents`' parts of a tensor. A sequence may own several of its first axis, as in Bloom. */
+/** Gathers the sequences `parents` from a tensor. A sequence may own several rows of the first axis, as in Bloom. */
 export function reordered(tensor: HostTensor, sequences: number, parents: number[]): Promise<HostTensor> {
   const [first = sequences, ...rest] = tensor.dims;
   const size = product(tensor.dims) / sequences;
@@ -39,13 +39,13 @@ export function reordered(tensor: HostTensor, sequences: number, parents: number
 export class Past {
   constructor(
     readonly tensors: Record<string, HostTensor>,
-    /** The tokens of each sequence. */
+    /** Counts the cached tokens of each sequence. */
     readonly length: number,
   ) {
     for (const tensor of Object.values(tensors)) holders.set(tensor, (holders.get(tensor) ?? 0) + 1);
   }
 
-  /** Another holder of the same tensors. */
+  /** Returns another reference to the same tensors, which must be released separately. */
   shared(): Past {
     return new Past(this.tensors, this.length);
   }
@@ -64,23 +64,25 @@ export class Past {
     return new Past(tensors, length);
   }
 
-  /** False if a tensor sums its tokens up, as a recurrent state or a sliding window does. */
+  /** Returns false if a tensor lacks an entry for each token, as a recurrent state or a sliding window does. */
   canBeCut(axes: Map<string, number>): boolean {
     return Object.entries(this.tensors).every(([name, { dims }]) => dims[axes.get(name) ?? -1] === this.length);
   }
 
-  /** The past of the first `length` tokens. `axes` has the axis along which each tensor grows. */
+  /** Copies the KV cache of the first `length` tokens. `axes` gives each tensor's sequence axis. */
   cut(length: number, axes: Map<string, number>): Promise<Past> {
     return this.#mapped(length, (tensor, name) => {
-      const [{ dims }, axis] = [tensor, axes.get(name) as number];
-      const [runs, each] = [product(dims.slice(0, axis)), product(dims.slice(axis + 1))];
+      const { dims } = tensor;
+      const axis = axes.get(name) as number;
+      const runs = product(dims.slice(0, axis));
+      const each = product(dims.slice(axis + 1));
       const starts = Array.from({ length: runs }, (_, run) => run * this.length * each);
       const shorter = dims.map((extent, at) => (at === axis ? length : extent));
       return gathered(tensor, starts, length * each, shorter);
     });
   }
 
-  /** Sequence `i` of the result is sequence `parents[i]` of this. */
+  /** Reorders for beam search: sequence `i` of the result is sequence `parents[i]` of this cache. */
   async reordered(sequences: number, parents: number[]): Promise<Past> {
     if (parents.length === sequences && parents.every((parent, index) => parent === index)) return this.shared();
     return this.#mapped(this.length, (tensor) => reordered(tensor, sequences, parents));

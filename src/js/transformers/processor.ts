@@ -1,3 +1,6 @@
+// Defines `logitsProcessor`, which lets logitwise choose the tokens inside transformers.js's own ("stock") generation
+// loop.
+
 import { options } from "../arguments.js";
 import { LogitwiseError } from "../errors.js";
 import { leaveOnly } from "../one-hot.js";
@@ -111,7 +114,7 @@ export function logitsProcessor(host: Host, params?: ParamsInput | null, given?:
   const padding = tokenizer.pad_token_id ?? eos[0] ?? 0;
   let samplers: Sampler[] = [];
   let rows: RowResult[] = [];
-  /** The ids that the next step of the same call would bring. */
+  /** Holds the ids that this call's next step would bring. Any other ids mean that a new call has begun. */
   let expected: bigint[][] = [];
 
   /**
@@ -123,7 +126,8 @@ export function logitsProcessor(host: Host, params?: ParamsInput | null, given?:
   function setEndings(): void {
     const lastTokens = (isFinished: boolean) =>
       expected.filter((_, at) => (rows[at]?.finishReason !== null) === isFinished).map((row) => Number(row.at(-1)));
-    const [ended, open] = [lastTokens(true), lastTokens(false)];
+    const ended = lastTokens(true);
+    const open = lastTokens(false);
     endings.splice(0, endings.length, ...[...eos, ...ended].filter((token) => !open.includes(token)));
   }
 
@@ -132,7 +136,8 @@ export function logitsProcessor(host: Host, params?: ParamsInput | null, given?:
       (rows[at] as RowResult).text += sampler.finish();
       sampler.free();
     }
-    [samplers, expected] = [[], []];
+    samplers = [];
+    expected = [];
   }
 
   function start(ids: bigint[][], vocabSize: number): void {
@@ -181,7 +186,7 @@ export function logitsProcessor(host: Host, params?: ParamsInput | null, given?:
     max_new_tokens: null,
     max_length: configured(model, "max_position_embeddings") ?? null,
   };
-  // Callable only to catch `logits_processor: [logitsProcessor(…)]`, which would penalise twice.
+  // The result is callable only to catch `logits_processor: [logitsProcessor(…)]`, which would penalise twice.
   const misused = () => {
     throw new LogitwiseError(
       "conflict",

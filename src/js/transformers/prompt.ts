@@ -1,4 +1,4 @@
-// A prompt's ids, from text, from messages or from ids.
+// Turns a prompt, given as text, messages or ids, into token ids.
 
 import { type TokenIds, tokenIds } from "../arguments.js";
 import { invalid, LogitwiseError } from "../errors.js";
@@ -10,7 +10,7 @@ export interface Message {
   content: unknown;
   /** The assistant's calls, as a reply has them. */
   toolCalls?: readonly ToolCall[] | undefined;
-  /** The same, as OpenAI writes them. */
+  /** The assistant's calls, as OpenAI writes them. */
   tool_calls?: readonly object[] | undefined;
   /** Which call a message with the role "tool" answers. */
   tool_call_id?: string | undefined;
@@ -19,10 +19,10 @@ export interface Message {
 
 export type Prompt = string | readonly Message[] | TokenIds;
 
-/** Marks the end of the last message in what a template makes of it. No text has these characters. */
+/** Marks the end of the last message in the rendered template. These are noncharacters, which text does not use. */
 const END_MARK = "\uFDD0\uFDD1";
 
-/** The chat up to the end of its last message's text, without whatever the template closes it with. */
+/** Renders the chat up to the end of its last message's text, without the template's closing tokens. */
 function leftOpen(tokenizer: Tokenizer, messages: readonly Message[], template: object): string {
   const last = messages.at(-1);
   const content = Array.isArray(last?.content)
@@ -39,7 +39,7 @@ export function isChat(prompt: unknown): prompt is Message[] {
   return Array.isArray(prompt) && prompt.every((message) => typeof message?.role === "string");
 }
 
-/** The prompt's text, and whether the tokenizer is to add its special tokens. Undefined for ids. */
+/** Returns the prompt's text and whether the tokenizer is to add special tokens, or undefined for ids. */
 export function rendered(
   tokenizer: Tokenizer,
   prompt: unknown,

@@ -1,4 +1,4 @@
-// The logits of a pass, in main memory or on the device.
+// Wraps the logits of a forward pass, whether they are in main memory or on the GPU.
 
 import type { Dtype } from "../arguments.js";
 import type { GpuLogits } from "../gpu-logits.js";
@@ -21,7 +21,7 @@ export class Rows {
     return this.#tensor.dims.at(-1) as number;
   }
 
-  /** For each sequence. */
+  /** Counts the rows of logits that each sequence has. */
   get count(): number {
     return this.#tensor.dims[1] as number;
   }
@@ -38,31 +38,31 @@ export class Rows {
     return (this.count + row) * this.vocabSize;
   }
 
-  /** Of the only sequence, while `isOnDevice`. */
+  /** Locates a row in its GPU buffer. It needs `isOnDevice` and a batch of one sequence. */
   onDevice(row = -1): GpuLogits {
     const buffer = this.#tensor.ort_tensor.gpuBuffer as GPUBuffer;
     return { buffer, offset: this.#start(row) * (this.dtype === "f16" ? 2 : 4) };
   }
 
-  /** Of the only sequence, in main memory. */
+  /** Reads a row into main memory. It needs a batch of one sequence. */
   async read(row = -1): Promise<Float32Array> {
     return (await dataOf(this.#tensor)).subarray(this.#start(row), this.#start(row + 1));
   }
 
-  /** Takes a step where the logits are. */
+  /** Samples a row on the GPU or the CPU, whichever holds the logits. */
   async sample(sampler: Sampler, row = -1): Promise<Step> {
     if (this.isOnDevice) return (await runtimeGpu()).sample(sampler, this.onDevice(row));
     return sampler.sample(await this.read(row));
   }
 
-  /** A copy of each sequence's last row, which outlives the next pass. */
+  /** Copies each sequence's last row, so that it outlives the next forward pass. */
   async last(): Promise<Rows> {
     const [sequences = 1] = this.#tensor.dims;
     const starts = Array.from({ length: sequences }, (_, at) => at * this.count * this.vocabSize + this.#start(-1));
     return new Rows(await gathered(this.#tensor, starts, this.vocabSize, [sequences, 1, this.vocabSize]));
   }
 
-  /** Each sequence's last row, end to end, in main memory. */
+  /** Reads each sequence's last row into one flat array in main memory. */
   async lastOfEach(): Promise<Float32Array> {
     const last = await this.last();
     return dataOf(last.#tensor).finally(() => last.dispose());

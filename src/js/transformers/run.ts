@@ -1,11 +1,11 @@
-// A generation that runs whether or not anyone reads its steps.
+// Runs a generation whether or not anyone reads its steps.
 
 /** Iterate it for the steps, await `result`, or both. Leaving a loop early ends it there. */
 export interface Run<Step, Result> extends AsyncIterable<Step> {
   readonly result: Promise<Result>;
 }
 
-/** Hands a step to the reader. False means that the reader has left. */
+/** Hands a step to the reader, and resolves to false if the reader has left its loop. */
 export type Deliver<Step> = (step: Step) => Promise<boolean>;
 
 /**
@@ -15,12 +15,13 @@ export type Deliver<Step> = (step: Step) => Promise<boolean>;
 export function startRun<Step, Result>(work: (deliver: Deliver<Step>) => Promise<Result>): Run<Step, Result> {
   const unread: Step[] = [];
   let reader: "none" | "waiting" | "busy" | "left" = "none";
-  let [isWanted, isOver] = [false, false];
-  let sleepers: Array<() => void> = [];
-  const change = () => new Promise<void>((wake) => sleepers.push(wake));
+  let isWanted = false;
+  let isOver = false;
+  let waiters: Array<() => void> = [];
+  const change = () => new Promise<void>((wake) => waiters.push(wake));
   const notify = () => {
-    for (const wake of sleepers) wake();
-    sleepers = [];
+    for (const wake of waiters) wake();
+    waiters = [];
   };
 
   const result = work(async (step) => {

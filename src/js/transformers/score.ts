@@ -1,4 +1,4 @@
-// How likely a model finds each of some continuations.
+// Computes a model's log-probability of given continuations of a prompt.
 
 import { list, type TokenIds, tokenIds } from "../arguments.js";
 import { invalid } from "../errors.js";
@@ -12,17 +12,17 @@ export interface Score {
   tokens: number[];
 }
 
-/** Each continuation's ids: as they come after the prompt's text, unless they would merge with it. */
+/** Tokenizes each continuation after the prompt's text, or by itself if its tokens would merge with the prompt's. */
 export function continuationIds(
   tokenizer: Tokenizer,
   text: string,
   given: ReadonlyArray<string | TokenIds>,
 ): number[][] {
-  const spell = (text: string) => tokenizer.encode(text, { add_special_tokens: false });
-  const before = spell(text);
+  const tokenize = (text: string) => tokenizer.encode(text, { add_special_tokens: false });
+  const before = tokenize(text);
   const after = (continuation: string) => {
-    const whole = spell(text + continuation);
-    return before.every((id, at) => id === whole[at]) ? whole.slice(before.length) : spell(continuation);
+    const whole = tokenize(text + continuation);
+    return before.every((id, at) => id === whole[at]) ? whole.slice(before.length) : tokenize(continuation);
   };
   return Array.from(list("continuations", given, "texts or lists of ids"), (one, index) => {
     const name = `continuations[${index}]`;
@@ -36,7 +36,7 @@ export async function scored(cache: Cache, prompt: number[], tokens: number[]): 
   const first = await cache.startAt(prompt, false);
   const sampler = new Sampler({ logprobs: 0 }, { vocabSize: first.vocabSize, dtype: first.dtype });
   try {
-    // The model must never be fed an id that it lacks.
+    // `setPrompt` checks the ids here, because the model must never be fed one outside its vocabulary.
     sampler.setPrompt(tokens);
     let logprob = sampler.accept(tokens[0] as number, await first.read()).logprob as number;
     const count = tokens.length - 1;

@@ -1,4 +1,4 @@
-// All that one request generates: its choices one after the other, or its beams.
+// Generates all the sequences of one request: its choices one after the other, or its beams.
 
 import { whole } from "../arguments.js";
 import { BeamSearch } from "../beams.js";
@@ -50,21 +50,25 @@ export interface Job {
   adapter: AdapterOptions;
 }
 
-/** One result. Its sampler lasts until the next is asked for, and has at least the steps yielded. */
+/**
+ * Holds one choice or beam. Its sampler lives until the next one is asked for, and may be ahead of the yielded steps.
+ */
 export interface Sequence {
   sampler: Sampler;
   steps: AsyncIterable<GeneratedStep>;
 }
 
-async function* drawn(sampler: Sampler, choiceIndex: number, loop: Loop): AsyncGenerator<GeneratedStep> {
+async function* choiceSteps(sampler: Sampler, choiceIndex: number, loop: Loop): AsyncGenerator<GeneratedStep> {
   const { seed } = sampler;
   for await (const step of decode(sampler, loop)) yield storable({ ...step, choiceIndex, seed, score: null });
 }
 
+/** Runs a beam search to its end, and reorders the KV cache to follow the beams at each step. */
 async function search(beams: BeamSearch, { cache, signal, onStart }: Loop): Promise<void> {
   let logits = await (await cache.startAt(beams.prompt, false)).lastOfEach();
   onStart?.(cache.reused);
-  let [past, sequences] = [(cache.past as Past).shared(), 1];
+  let past = (cache.past as Past).shared();
+  let sequences = 1;
   try {
     for (;;) {
       if (signal) await nextTask();
@@ -75,7 +79,8 @@ async function search(beams: BeamSearch, { cache, signal, onStart }: Loop): Prom
       const ids = int64(tokens, [tokens.length, 1]);
       const [after, rows] = await cache.passes.run(ids, before, 1, false).finally(() => before.release());
       past.release();
-      [past, sequences] = [after, tokens.length];
+      past = after;
+      sequences = tokens.length;
       logits = await rows.lastOfEach().finally(() => rows.dispose());
     }
   } finally {
@@ -84,7 +89,7 @@ async function search(beams: BeamSearch, { cache, signal, onStart }: Loop): Prom
 }
 
 /** No beam is final before the search is, so their steps all come at the end. */
-async function* searched(job: Job, options: SamplerOptions, loop: Loop): AsyncGenerator<Sequence> {
+async function* beamSequences(job: Job, options: SamplerOptions, loop: Loop): AsyncGenerator<Sequence> {
   const beams = new BeamSearch(job.input, options);
   try {
     report(beams.warnings, job.adapter);
@@ -113,9 +118,10 @@ async function* searched(job: Job, options: SamplerOptions, loop: Loop): AsyncGe
 }
 
 export async function* sequences(job: Job, loop: Loop): AsyncGenerator<Sequence> {
-  const [{ cache }, { passes }] = [loop, loop.cache];
+  const { cache } = loop;
+  const { passes } = loop.cache;
   loop.signal?.throwIfAborted();
-  // A sampler needs the length of a row, and a past that cannot be cut is kept at the prompt's end.
+  // The prefill comes first if only it can tell `vocabSize`, or if a recurrent state must be saved at the prompt's end.
   if (passes.vocabSize === undefined || passes.isRecurrent) {
     checkNeeds(job.input, job.options);
     const { prompt } = job.options;
@@ -124,12 +130,12 @@ export async function* sequences(job: Job, loop: Loop): AsyncGenerator<Sequence>
     loop.onStart?.(cache.reused);
   }
   const options = { ...job.options, vocabSize: passes.vocabSize as number, dtype: passes.dtype };
-  if (job.params.num_beams > 1) return yield* searched(job, options, loop);
+  if (job.params.num_beams > 1) return yield* beamSequences(job, options, loop);
   const choices = Sampler.choices(job.input, options);
   try {
     checkRoom(choices[0] as Sampler);
     report((choices[0] as Sampler).warnings, job.adapter);
-    for (const [index, sampler] of choices.entries()) yield { sampler, steps: drawn(sampler, index, loop) };
+    for (const [index, sampler] of choices.entries()) yield { sampler, steps: choiceSteps(sampler, index, loop) };
   } finally {
     for (const sampler of choices) sampler.free();
   }

@@ -1,15 +1,15 @@
-// What a session adds to a request: its own defaults, the schema, the tools and the context's limit.
+// Adds a session's defaults, schema, tools and context limit to a request.
 
 import { LogitwiseError } from "../errors.js";
 import { type CanonicalParams, GRAMMAR_FIELDS } from "../generated.js";
 import { Grammars } from "../grammar.js";
 import { allLimits, type ParamsInput, SESSION, validateParams } from "../request.js";
 import { contextLength, type Host, partsOf, samplerOptions, templateText, vocabularyOf } from "./host.js";
-import { followingSwitches, readRequest, templateArguments } from "./job.js";
+import { applyTemplateArguments, readRequest, templateArguments } from "./job.js";
 import { encode, isChat, type Prompt } from "./prompt.js";
 import type { Job } from "./sequences.js";
 import type { SessionDefaults, SessionOptions } from "./session-options.js";
-import { FALLBACK_FORMAT, type Offer, type TemplateTraits, type Tool, traitsOf, withTools } from "./tools.js";
+import { FALLBACK_FORMAT, type TemplateTraits, type Tool, type ToolOffer, traitsOf, withTools } from "./tools.js";
 import { jsonSchemaOf } from "./typed.js";
 
 const grammarsByTokenizer = new WeakMap<object, Promise<Grammars>>();
@@ -21,7 +21,7 @@ function sharedGrammars(tokenizer: object): Promise<Grammars> {
   return grammars;
 }
 
-/** How many tokens the context has left after `length`, which must be at least `needed`. */
+/** Returns how many tokens the context has left after `length`, and throws if that is fewer than `needed`. */
 export function roomAfter(host: Host, length: number, needed: number): number {
   const context = contextLength(partsOf(host).model) ?? Number.POSITIVE_INFINITY;
   if (context - length >= needed) return context - length;
@@ -39,7 +39,7 @@ function promptIds(
   prompt: Prompt,
   params: CanonicalParams,
   adapter: SessionOptions<unknown>,
-  offer: Offer,
+  offer: ToolOffer,
   traits: TemplateTraits,
 ): number[] {
   const { messages, ...listed } =
@@ -52,6 +52,7 @@ function promptIds(
   );
 }
 
+/** Validates a session's request, loads the grammar engine if it is needed, and tokenizes the prompt. */
 export async function prepare(
   host: Host,
   prompt: Prompt,
@@ -62,7 +63,7 @@ export async function prepare(
   const traits = traitsOf(templateText(tokenizer, adapter.chatTemplate));
   const json_schema = adapter.schema === undefined ? undefined : jsonSchemaOf(adapter.schema);
   const options = samplerOptions(host, adapter);
-  // As defaults, these hold whatever form the request has, and give way to it.
+  // These settings go in as defaults, so that they apply to a request in any form and the request overrides them.
   const closed_objects = json_schema ? "all" : "tools";
   options.defaults = { ...(options.defaults as object), json_whitespace: "spaced", json_schema, closed_objects };
   options.limits = allLimits(options.limits, { max_total_tokens: { max: contextLength(model) } });
@@ -83,7 +84,7 @@ export async function prepare(
   const offer = { tools, mayCall: tools.length > 0 && params.tool_choice !== "none" };
   const ids = promptIds(host, prompt, params, adapter, offer, traits);
   roomAfter(host, ids.length, Math.max(1, params.min_new_tokens));
-  const switched = followingSwitches(options, { tokenizer, prompt, params, adapter });
+  const switched = applyTemplateArguments(options, { tokenizer, prompt, params, adapter });
   const isConstrained = hasGrammar || adapter.constraint !== undefined;
   return { input, params, options: { ...switched, prompt: ids }, adapter, isConstrained };
 }

@@ -1,4 +1,4 @@
-// The options of a session and of its calls.
+// Defines the options of a session and of its calls, and merges the two.
 
 import { allLimits, type ParamsInput } from "../request.js";
 import type { GenerateOptions } from "./sequences.js";
@@ -21,8 +21,8 @@ export interface SessionDefaults<T = undefined> extends SessionOptions<T> {
   params?: ParamsInput | undefined;
 }
 
-/** A call's options over the session's. */
-export function laidOver<T>(own: SessionOptions<T>, defaults: SessionDefaults<unknown>): SessionDefaults<T> {
+/** Merges a call's options over the session's. Both sets of limits and both signals stay in force. */
+export function mergeOptions<T>(own: SessionOptions<T>, defaults: SessionDefaults<unknown>): SessionDefaults<T> {
   const given = Object.fromEntries(Object.entries(own).filter(([, value]) => value !== undefined));
   return {
     ...(defaults as SessionDefaults<T>),

@@ -1,10 +1,12 @@
+// Defines `Session`, which keeps a KV cache between the turns of a conversation.
+
 import { flag, options, type TokenIds, whole } from "../arguments.js";
 import { invalid, LogitwiseError } from "../errors.js";
 import { init } from "../init.js";
 import type { ParamsInput } from "../request.js";
 import type { FinishReason, Reply } from "../sampler.js";
 import { Cache } from "./cache.js";
-import { Speller } from "./forced.js";
+import { ForcedTokenizer } from "./forced.js";
 import { checked, contextLength, type Host, partsOf, vocabularyOf } from "./host.js";
 import { templateArguments } from "./job.js";
 import type { Origin } from "./loop.js";
@@ -15,7 +17,7 @@ import { type Deliver, type Run, startRun } from "./run.js";
 import { continuationIds, type Score, scored } from "./score.js";
 import { GENERATE_OPTIONS, type GeneratedStep, runAheadOf, type Sequence, sequences, storable } from "./sequences.js";
 import { prepare, roomAfter } from "./session-job.js";
-import { laidOver, type SessionDefaults, type SessionOptions } from "./session-options.js";
+import { mergeOptions, type SessionDefaults, type SessionOptions } from "./session-options.js";
 import { type DeepPartial, objectOf, type Schema } from "./typed.js";
 
 export interface SessionStep<T = undefined> extends GeneratedStep {
@@ -41,9 +43,9 @@ export interface Choice<T = undefined> extends Reply {
 
 export interface Usage {
   promptTokens: number;
-  /** Those of the prompt that the model did not read again. */
+  /** The prompt tokens that were in the KV cache, and so needed no prefill. */
   cachedTokens: number;
-  /** Of all choices. */
+  /** The output tokens of all choices together. */
   outputTokens: number;
   forwardPasses: number;
 }
@@ -62,13 +64,13 @@ export type SessionRun<T = undefined> = Run<SessionStep<T>, SessionResult<T>>;
 
 const CALL_OPTIONS = [...GENERATE_OPTIONS, "schema", "continue", "draft", "fastForward"] as const;
 
-/** Engines join strings without copying them, so the replies of all steps share one text. */
+/** Appends `gain` to a reply. JavaScript engines join strings without copying, so all steps share one text. */
 function extended(reply: Reply, gain: Reply): Reply {
   const toolCalls = gain.toolCalls.length > 0 ? [...reply.toolCalls, ...gain.toolCalls] : reply.toolCalls;
   return { text: reply.text + gain.text, reasoning: reply.reasoning + gain.reasoning, toolCalls };
 }
 
-/** Parsed only when it is read, since that takes as long as the answer is. */
+/** A step's `partial` is parsed only when it is read, since parsing takes time in proportion to the answer. */
 const PARTIAL: PropertyDescriptor = {
   enumerable: true,
   configurable: true,
@@ -79,21 +81,24 @@ const PARTIAL: PropertyDescriptor = {
   },
 };
 
-/** Delivers a sequence's steps, and returns it as far as the reader has followed. */
-async function follow<T>(
+/** Delivers a sequence's steps. Returns the choice as far as it was delivered, and whether the reader wants more. */
+async function deliverSequence<T>(
   { sampler, steps }: Sequence,
   schema: Schema<T> | undefined,
   deliver: Deliver<Omit<SessionStep<T>, "origin">>,
 ): Promise<[Choice<T>, boolean]> {
-  let [length, score, goesOn] = [0, null as number | null, true];
+  let length = 0;
+  let score: number | null = null;
+  let wantsMore = true;
   let reply: Reply = { text: "", reasoning: "", toolCalls: [] };
   for await (const step of steps) {
-    [length, score] = [length + 1, step.score];
+    length = length + 1;
+    score = step.score;
     const gain = sampler.replyGain(length);
     reply = extended(reply, gain);
     if (schema) Object.defineProperty(step, "partial", PARTIAL);
-    goesOn = await deliver(Object.assign(step, { reply, delta: { text: gain.text, reasoning: gain.reasoning } }));
-    if (!goesOn) break;
+    wantsMore = await deliver(Object.assign(step, { reply, delta: { text: gain.text, reasoning: gain.reasoning } }));
+    if (!wantsMore) break;
   }
   // A sampler that ran ahead has steps that nobody has seen.
   sampler.rollback(sampler.output.length - length);
@@ -101,7 +106,7 @@ async function follow<T>(
   sampler.finish();
   const answer = { ...sampler.reply, tokens, finishReason, score };
   const hasObject = schema && finishReason !== null && answer.toolCalls.length === 0;
-  return [{ ...answer, object: (hasObject ? await objectOf(schema, answer) : undefined) as T }, goesOn];
+  return [{ ...answer, object: (hasObject ? await objectOf(schema, answer) : undefined) as T }, wantsMore];
 }
 
 /**
@@ -129,8 +134,11 @@ export class Session<Default = undefined> {
     this.#defaults = { ...options(defaults, [...CALL_OPTIONS, "params"]) };
   }
 
-  /** Lends the cache to one piece of work at a time. `check` throws once `dispose` is waiting. */
-  async #alone<T>(work: (cache: Cache, check: () => void) => Promise<T>, hurry?: () => unknown): Promise<T> {
+  /**
+   * Gives `work` sole use of the KV cache. `check` throws once `dispose` has been called, and `dispose` calls `hurry`
+   * so that the work stops waiting for its reader.
+   */
+  async #exclusively<T>(work: (cache: Cache, check: () => void) => Promise<T>, hurry?: () => unknown): Promise<T> {
     const check = () => {
       if (this.#isDisposed) throw new LogitwiseError("freed", "this Session has been disposed");
     };
@@ -157,10 +165,10 @@ export class Session<Default = undefined> {
 
   /** Starts to generate after text, messages or ids. Any error comes from the steps and from `result`. */
   generate<T = Default>(prompt: Prompt, params?: ParamsInput | null, given?: SessionOptions<T>): SessionRun<T> {
-    // The caller may well add to its messages while this runs.
+    // The prompt is copied because the caller may add to its messages during the generation.
     const now = Array.isArray(prompt) ? ([...prompt] as Prompt) : prompt;
     const run: SessionRun<T> = startRun((deliver) =>
-      this.#alone(
+      this.#exclusively(
         (cache, check) =>
           this.#generate(cache, now, params ?? {}, given, (step) => {
             check();
@@ -179,7 +187,7 @@ export class Session<Default = undefined> {
     given: SessionOptions<T> | undefined,
     deliver: Deliver<SessionStep<T>>,
   ): Promise<SessionResult<T>> {
-    const chosen = laidOver<T>(options(given, CALL_OPTIONS), this.#defaults);
+    const chosen = mergeOptions<T>(options(given, CALL_OPTIONS), this.#defaults);
     if (flag("continue", chosen.continue) && !(isChat(prompt) && prompt.at(-1)?.role === "assistant")) {
       throw invalid("prompt", "messages that end with the assistant's, to continue it", prompt);
     }
@@ -193,7 +201,7 @@ export class Session<Default = undefined> {
       context: contextLength(model),
       runAhead: runAheadOf(chosen),
       draft: whole("draft", chosen.draft ?? 0),
-      speller: skipsForced ? new Speller(tokenizer, vocabularyOf(tokenizer)) : undefined,
+      forcedTokenizer: skipsForced ? new ForcedTokenizer(tokenizer, vocabularyOf(tokenizer)) : undefined,
       signal: chosen.signal,
       onStart(tokens: number) {
         cachedTokens ??= tokens;
@@ -201,16 +209,18 @@ export class Session<Default = undefined> {
       onShortcut: (origin: Origin) => shortcuts.push(origin),
     };
 
-    const [choices, passesBefore] = [[] as Choice<T>[], cache.passes.count];
-    let [seed, ids] = [null as bigint | null, [] as number[]];
+    const choices: Choice<T>[] = [];
+    const passesBefore = cache.passes.count;
+    let seed: bigint | null = null;
+    let ids: number[] = [];
     for await (const sequence of sequences(job, loop)) {
       seed = job.params.num_beams > 1 ? null : sequence.sampler.seed;
       ids = sequence.sampler.prompt;
-      const [choice, goesOn] = await follow(sequence, chosen.schema, (step) =>
+      const [choice, wantsMore] = await deliverSequence(sequence, chosen.schema, (step) =>
         deliver(Object.assign(step, { origin: shortcuts.pop() ?? "drawn" })),
       );
       choices.push(choice);
-      if (!goesOn) break;
+      if (!wantsMore) break;
     }
     const outputTokens = choices.reduce((sum, choice) => sum + choice.tokens.length, 0);
     const forwardPasses = cache.passes.count - passesBefore;
@@ -224,8 +234,8 @@ export class Session<Default = undefined> {
     continuations: ReadonlyArray<string | TokenIds>,
     given?: Pick<SessionOptions, "chatTemplate" | "signal">,
   ): Promise<Score[]> {
-    return this.#alone(async (cache, check) => {
-      const { chatTemplate, signal } = laidOver(options(given, ["chatTemplate", "signal"]), this.#defaults);
+    return this.#exclusively(async (cache, check) => {
+      const { chatTemplate, signal } = mergeOptions(options(given, ["chatTemplate", "signal"]), this.#defaults);
       const { tokenizer } = partsOf(this.#host);
       const { params } = checked(this.#defaults.params, { vocabulary: vocabularyOf(tokenizer) });
       const template = templateArguments(params, chatTemplate);

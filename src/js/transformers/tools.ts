@@ -1,10 +1,10 @@
-// Tools, calls and their results in a chat, as its template can take them.
+// Rewrites a chat's tools, tool calls and results into a form that its chat template can render.
 
 import { invalid } from "../errors.js";
 import { tool_format_of, written_calls } from "../wasm/core.js";
 import type { Message } from "./prompt.js";
 
-/** As canonical parameters have it. */
+/** Describes a tool in the form that canonical parameters use. */
 export interface Tool {
   type: "function";
   function: { name: string; description?: string; parameters: unknown };
@@ -18,17 +18,18 @@ interface Call {
 
 type Turn = Omit<Message, "tool_calls"> & { tool_calls?: Call[] };
 
-/** What a chat template knows of tools. */
+/** Describes how far a chat template supports tools. */
 export interface TemplateTraits {
-  /** Undefined if it has none that we know. */
+  /** The template's tool call format is undefined if it is none that logitwise knows. */
   format: string | undefined;
   listsTools: boolean;
   writesCalls: boolean;
-  /** It turns each tool into a string, which transformers.js cannot do with an object. */
+  /** Whether the template turns each tool into a string, which transformers.js cannot do with an object. */
   takesToolsAsText: boolean;
 }
 
-export interface Offer {
+/** Holds the tools that a request offers, and whether the model may call them in this turn. */
+export interface ToolOffer {
   tools: Tool[];
   mayCall: boolean;
 }
@@ -44,7 +45,7 @@ export function traitsOf(text: string): TemplateTraits {
   };
 }
 
-/** From a reply's call or from OpenAI's, whose arguments are JSON text. */
+/** Normalises a tool call from a reply or from OpenAI's format, whose arguments are JSON text. */
 function callOf(given: unknown, place: string): Call {
   const { id, function: nested } = Object(given);
   let { name, arguments: values } = Object(nested ?? given);
@@ -57,7 +58,7 @@ function callOf(given: unknown, place: string): Call {
   return { id, type: "function", function: { name, arguments: values ?? {} } };
 }
 
-/** The shape that templates expect: `tool_calls` with objects as arguments, and results as named texts. */
+/** Gives messages the shape that templates expect: objects as tool call arguments, and named texts as results. */
 function normalised(messages: readonly Message[]): Turn[] {
   const names = new Map<unknown, string>();
   return messages.map(({ toolCalls, tool_calls, ...message }, index) => {
@@ -89,13 +90,14 @@ function withCallsAsText(turns: Turn[], write: (calls: Array<Call["function"]>) 
   );
 }
 
-function told(calls: Array<Call["function"]>): string {
+/** Writes tool calls as plain sentences, for a model that must not imitate the call format. */
+function callsAsSentences(calls: Array<Call["function"]>): string {
   return calls.map((call) => `I call ${call.name} with ${JSON.stringify(call.arguments)}.`).join("\n");
 }
 
 /**
- * Results that follow each other share a turn, since templates want the two roles to alternate. They
- * are sentences, because a small model answers a result in tags by copying it.
+ * Rewrites tool results as user turns. Consecutive results share a turn, since templates want the roles to alternate.
+ * They are written as sentences, because a small model answers a result in tags by copying it.
  */
 function withResultsAsText(messages: Message[]): Message[] {
   const turns: Message[] = [];
@@ -126,21 +128,22 @@ function withToolsAsText(messages: Message[], tools: Tool[], format: string): Me
 }
 
 /**
- * The messages and the `tools` for the template. What it would leave out is written as plain turns,
- * and so is everything if it would teach the model a format that nobody has named.
+ * Returns the messages and the `tools` for the chat template. Whatever the template would drop is written as plain
+ * turns. So is everything about tools if the template would teach the model an unknown call format.
  */
 export function withTools(
   messages: readonly Message[],
-  { tools, mayCall }: Offer,
+  { tools, mayCall }: ToolOffer,
   traits: TemplateTraits,
 ): { messages: Message[]; tools?: unknown[] } {
-  const [turns, format] = [normalised(messages), traits.format ?? FALLBACK_FORMAT];
+  const turns = normalised(messages);
+  const format = traits.format ?? FALLBACK_FORMAT;
   const inFormat = () => withCallsAsText(turns, (calls) => written(format, calls));
   if (traits.listsTools && (traits.format !== undefined || tools.length === 0)) {
     const listed = traits.takesToolsAsText ? tools.map((tool) => JSON.stringify(tool)) : tools;
     return { messages: traits.writesCalls ? turns : inFormat(), ...(tools.length > 0 && { tools: listed }) };
   }
   // A model that was not trained on tools copies any call that it sees, so it sees none unless it may call.
-  if (!mayCall) return { messages: withResultsAsText(withCallsAsText(turns, told)) };
+  if (!mayCall) return { messages: withResultsAsText(withCallsAsText(turns, callsAsSentences)) };
   return { messages: withToolsAsText(withResultsAsText(inFormat()), tools, format) };
 }

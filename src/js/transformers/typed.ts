@@ -1,4 +1,4 @@
-// Typed output from any Standard Schema (standardschema.dev), such as zod's.
+// Produces typed output from any Standard Schema (standardschema.dev), such as zod's.
 
 import { invalid, LogitwiseError, messageOf } from "../errors.js";
 
@@ -42,7 +42,7 @@ export function jsonSchemaOf(schema: Schema): object {
   }
 }
 
-/** The typed value of a finished answer. An error's `cause` is the answer, so that its text is not lost. */
+/** Parses and validates a finished answer. An error's `cause` is the answer, so that its text is not lost. */
 export async function objectOf<T>(
   schema: Schema<T>,
   answer: { text: string; finishReason: string | null },

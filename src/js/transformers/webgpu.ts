@@ -44,13 +44,14 @@ async function runtimeTensorClass(): Promise<TensorClass> {
 const ELEMENT_BYTES: Record<string, number> = { float32: 4, float16: 2 };
 
 function createBuffer(device: GPUDevice, bytes: number, usage = 128 | 8 | 4): GPUBuffer {
-  // STORAGE, COPY_DST and COPY_SRC, whose global is missing where a device comes from an add-on.
+  // The default usage is STORAGE | COPY_DST | COPY_SRC, in numbers because Node add-ons lack `GPUBufferUsage`.
   return device.createBuffer({ label: "logitwise", size: Math.ceil(bytes / 16) * 16, usage });
 }
 
 async function download(device: GPUDevice, buffer: GPUBuffer, bytes: number): Promise<ArrayBuffer> {
   const MAP_READ_AND_COPY_DST = 1 | 8;
-  const [staging, encoder] = [createBuffer(device, bytes, MAP_READ_AND_COPY_DST), device.createCommandEncoder()];
+  const staging = createBuffer(device, bytes, MAP_READ_AND_COPY_DST);
+  const encoder = device.createCommandEncoder();
   encoder.copyBufferToBuffer(buffer, 0, staging, 0, staging.size);
   device.queue.submit([encoder.finish()]);
   try {
@@ -61,25 +62,27 @@ async function download(device: GPUDevice, buffer: GPUBuffer, bytes: number): Pr
   }
 }
 
-/** What onnxruntime calls when the data of a tensor on the device is asked for. */
+/** Makes the function that onnxruntime calls to download a GPU tensor's data. */
 function downloader(device: GPUDevice, buffer: GPUBuffer, bytes: number, type: string): () => Promise<ArrayBufferView> {
   return async () =>
     new (ELEMENT_BYTES[type] === 4 ? Float32Array : Uint16Array)(await download(device, buffer, bytes));
 }
 
-/** `gathered`, without leaving the device. Undefined where WebGPU cannot copy such parts. */
+/** Does the work of `gathered` on the GPU, or returns undefined where WebGPU cannot copy such parts. */
 export async function copyOnDevice(
   from: HostTensor,
   starts: number[],
   length: number,
   dims: number[],
 ): Promise<HostTensor | undefined> {
-  const [device, size] = [await runtimeDevice(), ELEMENT_BYTES[from.type]];
+  const device = await runtimeDevice();
+  const size = ELEMENT_BYTES[from.type];
   const isAligned = (elements: number) => (elements * (size ?? 0)) % 4 === 0;
   // Nothing follows the last part, so it may be rounded up.
   if (!device || !size || !starts.every(isAligned) || !(starts.length === 1 || isAligned(length))) return undefined;
   const bytes = starts.length * length * size;
-  const [buffer, encoder] = [createBuffer(device, bytes), device.createCommandEncoder()];
+  const buffer = createBuffer(device, bytes);
+  const encoder = device.createCommandEncoder();
   for (const [index, start] of starts.entries()) {
     const source = from.ort_tensor.gpuBuffer as GPUBuffer;
     encoder.copyBufferToBuffer(source, start * size, buffer, index * length * size, Math.ceil((length * size) / 4) * 4);
@@ -94,7 +97,7 @@ export async function copyOnDevice(
   return new Tensor(copy) as HostTensor;
 }
 
-/** For each session that is running a pass of ours: its outputs, by the pass's `input_ids`. */
+/** Maps each hooked onnxruntime session to the outputs of the adapter's pending passes, keyed by their `input_ids`. */
 const passesBySession = new WeakMap<OrtSession, { passes: Map<OrtTensor, () => object>; unhook(): void }>();
 
 /** Lets `work` run with `fetches` for the pass on `ids`. Others who share the session see no change. */
@@ -106,7 +109,9 @@ async function withFetches<T>(
 ): Promise<T> {
   let hook = passesBySession.get(session);
   if (!hook) {
-    const [passes, { run }, wasOwn] = [new Map(), session, Object.hasOwn(session, "run")];
+    const passes = new Map();
+    const { run } = session;
+    const wasOwn = Object.hasOwn(session, "run");
     session.run = (feeds, ...rest) => {
       const ours = passes.get(feeds.input_ids);
       return run.call(session, feeds, ...(ours ? [ours()] : rest));
@@ -129,7 +134,7 @@ async function withFetches<T>(
   }
 }
 
-/** The buffers of one generation, or of a session. */
+/** Owns the GPU buffers for the logits and the sampled token of one generation or `Session`. */
 export class DeviceBuffers {
   readonly #device: GPUDevice;
   readonly #session: OrtSession;
@@ -143,7 +148,7 @@ export class DeviceBuffers {
     this.#session = session;
   }
 
-  /** Undefined unless the model is one graph on a WebGPU device that we can reach. */
+  /** Returns undefined unless the model is one graph on a WebGPU device that JavaScript can reach. */
   static async of(model: Model): Promise<DeviceBuffers | undefined> {
     const session = model.sessions?.model;
     const isPlain =
@@ -190,13 +195,13 @@ export class DeviceBuffers {
     return withFetches(session, ids.ort_tensor, fetches, pass);
   }
 
-  /** Where a run is to write each token. */
+  /** The buffer to which a run writes each sampled token. */
   get ids(): GpuIds {
     this.#ids ??= createBuffer(this.#device, 8);
     return { buffer: this.#ids, dtype: "i64" };
   }
 
-  /** That token as the input of a pass. */
+  /** The sampled token's buffer, as the `input_ids` of the next forward pass. */
   get inputIds(): HostTensor {
     return new Tensor(this.#tensors.fromGpuBuffer(this.ids.buffer, { dataType: "int64", dims: [1, 1] })) as HostTensor;
   }
