@@ -174,7 +174,7 @@ where
     }
     for (sampler, mut row) in samplers.iter().map(S::borrow).zip(logits.rows_mut()) {
         sampler.for_each_penalty(first_token.unwrap_or(0), length, |index, edit| {
-            sampler.penalise(edit, &mut row[index]);
+            sampler.penalize(edit, &mut row[index]);
         });
     }
     Ok(())

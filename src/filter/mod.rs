@@ -57,7 +57,7 @@ impl Filters {
                 filters.stages.push((Field::Greedy.name(), filter));
                 break;
             }
-            debug_assert!(filters.stateful.is_none(), "only the last filter may update_state");
+            debug_assert!(filters.stateful.is_none(), "only the last filter may keep state");
             filters.stateful = filter.initial_state().map(|state| (spec.enabled_by[0], state));
             filters.stages.push((spec.name, filter));
         }

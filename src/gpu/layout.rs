@@ -225,7 +225,7 @@ named! {
 named! {
     /// The shaders' entry points, in the order in which they run.
     Pass {
-        Penalise = "penalise",
+        Penalise = "penalize",
         FindMaxima = "find_maxima",
         FillBins = "fill_bins",
         ChooseBand = "choose_band",

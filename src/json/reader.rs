@@ -54,7 +54,7 @@ impl<'a> Reader<'a> {
             _ if self.text.trim_ascii().is_empty() => "; the text is empty",
             _ if self.text.starts_with("version http") => "; this is a Git LFS pointer",
             _ if self.text.contains('\0') => {
-                "; this looks like UTF-16 read as UTF-8, so pass the file's bytes, or save it as UTF-8"
+                "; this looks like UTF-16 read as UTF-8; save the file as UTF-8"
             }
             None => "; the text is cut off",
             Some('/' | '#') => "; JSON has no comments",

@@ -71,7 +71,7 @@ impl Dry {
     }
 
     /// Adds an adjustment for each token that would extend a repeat, in linear time.
-    pub fn penalise(
+    pub fn penalize(
         &self,
         tokens: Tokens<'_>,
         breaks: Joined<'_, Break>,

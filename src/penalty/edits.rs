@@ -85,7 +85,7 @@ impl Formula {
 
     /// Applies the edit's bias and penalties, but not its ban. A masked logit stays masked.
     #[inline]
-    pub fn penalise(&self, &Edit { seen, adjustment }: &Edit, logit: f32) -> f32 {
+    pub fn penalize(&self, &Edit { seen, adjustment }: &Edit, logit: f32) -> f32 {
         if logit == MASKED {
             return MASKED;
         }
@@ -108,7 +108,7 @@ impl Formula {
         x
     }
 
-    /// [`penalise`](Self::penalise) for a token that has only been seen, with no branch that a
+    /// [`penalize`](Self::penalize) for a token that has only been seen, with no branch that a
     /// processor could guess wrong.
     #[inline]
     fn penalise_seen(&self, seen: Count, logit: f32) -> f32 {
@@ -126,7 +126,7 @@ impl Formula {
         if smallest >= f32::MIN_POSITIVE.to_bits() << 1 && last.is_finite() {
             return last;
         }
-        self.penalise(&Edit { seen, ..Edit::default() }, logit)
+        self.penalize(&Edit { seen, ..Edit::default() }, logit)
     }
 
     /// Returns a token's final logit, after its ban, bias and penalties.
@@ -135,7 +135,7 @@ impl Formula {
         match edit.adjustment {
             Adjustment { ban: Some(_), .. } => MASKED,
             Adjustment { bias: 0.0, dry: 0.0, .. } => self.penalise_seen(edit.seen, logit),
-            _ => self.penalise(edit, logit),
+            _ => self.penalize(edit, logit),
         }
     }
 }

@@ -140,7 +140,7 @@ impl PenaltyRules {
             }
         }
         if let Some(dry) = self.dry.as_ref().filter(|_| wanted.penalties) {
-            dry.penalise(history.tokens(), history.breaks(), dry_buffers, this_step);
+            dry.penalize(history.tokens(), history.breaks(), dry_buffers, this_step);
         }
 
         let counts = if wanted.penalties { history.tally.counts(counts) } else { &[] };

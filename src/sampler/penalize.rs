@@ -34,7 +34,7 @@ impl Sampler {
     ) -> Result<()> {
         self.check_shard(Some(first_token), shard.len())?;
         self.for_each_penalty(first_token, shard.len(), |index, edit| {
-            self.penalise(edit, &mut shard[index])
+            self.penalize(edit, &mut shard[index])
         });
         Ok(())
     }
@@ -78,7 +78,7 @@ impl Sampler {
         });
     }
 
-    pub(crate) fn penalise<L: Logit>(&self, edit: &Edit, logit: &mut L) {
-        kernels::update(logit, |value| self.setup.rules.formula.penalise(edit, value));
+    pub(crate) fn penalize<L: Logit>(&self, edit: &Edit, logit: &mut L) {
+        kernels::update(logit, |value| self.setup.rules.formula.penalize(edit, value));
     }
 }

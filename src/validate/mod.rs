@@ -87,7 +87,7 @@ fn validated(request: Result<Json>, options: &ParseOptions<'_>) -> Result<Params
 }
 
 impl Params {
-    /// Reads a request from JSON in UTF-8 or UTF-16.
+    /// Reads a request from JSON in UTF-8, or UTF-16 with a byte-order mark.
     ///
     /// # Errors
     ///

@@ -83,7 +83,7 @@ struct Groups {
 pub struct Vocabulary(Arc<Table>);
 
 impl Vocabulary {
-    /// Reads a Hugging Face `tokenizer.json`, in UTF-8 or UTF-16.
+    /// Reads a Hugging Face `tokenizer.json`, in UTF-8, or UTF-16 with a byte-order mark.
     ///
     /// # Errors
     ///

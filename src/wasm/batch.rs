@@ -126,10 +126,10 @@ impl Batch {
                 for (cell, edit) in cells.iter_mut().zip(&edits) {
                     // wasm is little-endian, so a 16-bit logit is the first half of its cell.
                     match dtype {
-                        Dtype::F32 => sampler.penalise::<f32>(edit, cast_mut(cell)),
-                        Dtype::F16 => sampler.penalise(edit, &mut cast_mut::<_, [f16; 2]>(cell)[0]),
+                        Dtype::F32 => sampler.penalize::<f32>(edit, cast_mut(cell)),
+                        Dtype::F16 => sampler.penalize(edit, &mut cast_mut::<_, [f16; 2]>(cell)[0]),
                         Dtype::Bf16 => {
-                            sampler.penalise(edit, &mut cast_mut::<_, [bf16; 2]>(cell)[0])
+                            sampler.penalize(edit, &mut cast_mut::<_, [bf16; 2]>(cell)[0])
                         }
                     }
                 }
