@@ -87,7 +87,7 @@ impl Gpu {
         logits: GpuLogits<'_>,
         waiting: Waiting,
     ) -> Result<impl Future<Output = Result<()>> + use<>> {
-        logits.check_usage(Mode::PenaliseInPlace, false)?;
+        logits.check_usage(Mode::PenalizeInPlace, false)?;
         let mut work = None;
         let mut faults = Faults::default();
         if let Some(vocab_size) = batch::common_width(samplers)? {
@@ -97,7 +97,7 @@ impl Gpu {
             if !self.is_trusted(&mut faults)? {
                 return Err(super::trial::failed());
             }
-            let work = work.insert(Work::new(Mode::PenaliseInPlace, logits, rows, 0));
+            let work = work.insert(Work::new(Mode::PenalizeInPlace, logits, rows, 0));
             with_workspace(|workspace| {
                 for sampler in samplers {
                     let mut edits =

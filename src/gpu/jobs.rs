@@ -63,7 +63,7 @@ impl Group {
         let passes = Pass::ALL.into_iter().filter(move |(pass, _)| needed & pass.bit() != 0);
         passes.map(move |(pass, _)| {
             let threads = match pass {
-                Pass::Penalise | Pass::PenaliseInPlace => self.most_edits,
+                Pass::Penalize | Pass::PenalizeInPlace => self.most_edits,
                 Pass::FindMaxima | Pass::FillBins | Pass::ListBand | Pass::Weigh => blocks,
                 Pass::ChooseBand | Pass::Narrow | Pass::DrawToken => THREADS,
             };
@@ -157,7 +157,7 @@ impl<'a> Work<'a> {
         let (group, first_logit) = self.next_row();
         let row_edits = group.ledger.add_row(None, &mut edits.map(|edit| (edit, 0)), first_token);
         if row_edits.most_edits > 0 {
-            let passes = Pass::PenaliseInPlace.bit();
+            let passes = Pass::PenalizeInPlace.bit();
             group.jobs.push(Job { passes, first_logit, ..row_edits.job_with(formula) });
             group.most_edits = group.most_edits.max(row_edits.most_edits);
         }
@@ -235,7 +235,7 @@ impl<'a> Work<'a> {
             (at, at)
         } else {
             if row_edits.most_edits > 0 {
-                job.passes = Pass::Penalise.bit();
+                job.passes = Pass::Penalize.bit();
                 group.most_edits = group.most_edits.max(row_edits.most_edits);
             }
             let at = group.add_job(job, program, processed_top);

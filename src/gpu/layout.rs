@@ -225,7 +225,7 @@ named! {
 named! {
     /// The shaders' entry points, in the order in which they run.
     Pass {
-        Penalise = "penalize",
+        Penalize = "penalize",
         FindMaxima = "find_maxima",
         FillBins = "fill_bins",
         ChooseBand = "choose_band",
@@ -233,7 +233,7 @@ named! {
         Narrow = "narrow",
         Weigh = "weigh",
         DrawToken = "draw_token",
-        PenaliseInPlace = "penalise_in_place",
+        PenalizeInPlace = "penalise_in_place",
     }
 }
 
@@ -255,7 +255,7 @@ named! {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Mode {
     Sample,
-    PenaliseInPlace,
+    PenalizeInPlace,
 }
 
 impl Mode {
@@ -263,7 +263,7 @@ impl Mode {
         use Binding::*;
         match self {
             Self::Sample => &[LogitVectors, LogitWords, Plan, Ledger, Tables, Board, Results],
-            Self::PenaliseInPlace => &[Plan, Ledger, LogitsInPlace],
+            Self::PenalizeInPlace => &[Plan, Ledger, LogitsInPlace],
         }
     }
 }
@@ -284,7 +284,7 @@ impl Pass {
     }
 
     pub fn mode(self) -> Mode {
-        if self == Self::PenaliseInPlace { Mode::PenaliseInPlace } else { Mode::Sample }
+        if self == Self::PenalizeInPlace { Mode::PenalizeInPlace } else { Mode::Sample }
     }
 }
 

@@ -97,7 +97,7 @@ impl<'a> GpuLogits<'a> {
                 "a slice cannot be changed in place on the GPU; use Sampler::apply_penalties";
             return match mode {
                 Mode::Sample => Ok(()),
-                Mode::PenaliseInPlace => {
+                Mode::PenalizeInPlace => {
                     Err(Error::on(Code::InvalidBuffer, "logits", message.into()))
                 }
             };
@@ -109,7 +109,7 @@ impl<'a> GpuLogits<'a> {
             }
             _ if has(Usage::STORAGE) => return Ok(()),
             Mode::Sample if !has(Usage::COPY_SRC) => "STORAGE or COPY_SRC",
-            Mode::PenaliseInPlace if !has(Usage::COPY_SRC | Usage::COPY_DST) => {
+            Mode::PenalizeInPlace if !has(Usage::COPY_SRC | Usage::COPY_DST) => {
                 "STORAGE, or with COPY_SRC and COPY_DST"
             }
             _ => return Ok(()),

@@ -109,10 +109,10 @@ impl Preparer<'_> {
             let mut bindings = vec![(Binding::Plan, plan.clone()), (Binding::Ledger, ledger)];
             bindings.extend(match work.mode {
                 Mode::Sample => self.bind_for_sampling(group, &logits.region, plan, &results)?,
-                Mode::PenaliseInPlace => vec![(Binding::LogitsInPlace, logits.region.clone())],
+                Mode::PenalizeInPlace => vec![(Binding::LogitsInPlace, logits.region.clone())],
             });
             self.dispatch(work, group, bindings);
-            if let (Mode::PenaliseInPlace, Some(Region { buffer, bytes })) =
+            if let (Mode::PenalizeInPlace, Some(Region { buffer, bytes })) =
                 (work.mode, logits.copy_of)
             {
                 let copy = Region::new(&logits.region.buffer, 0..bytes.end - bytes.start);

@@ -229,7 +229,7 @@ fn a_shard_must_lie_within_the_row() {
     assert_fails(
         sampler.apply_penalties_to_shard(&mut shard, 3),
         Code::WrongLength,
-        "first_token 3",
+        spelled("first_token 3", "firstToken 3"),
     );
     assert_fails(
         sampler.apply_penalties_to_shard(&mut shard, usize::MAX),

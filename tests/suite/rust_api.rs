@@ -87,8 +87,11 @@ fn each_dialect_is_listed_under_its_name() {
 }
 
 #[test]
-fn a_message_has_rust_s_spelling_and_its_field_stays() {
-    let error =
-        assert_fails(Sampler::new(&params(json!({})), 1 << 30), Code::LimitExceeded, "vocab_size");
+fn a_message_has_its_language_s_spelling_and_its_field_stays() {
+    let error = assert_fails(
+        Sampler::new(&params(json!({})), 1 << 30),
+        Code::LimitExceeded,
+        spelled("vocab_size", "vocabSize"),
+    );
     assert_eq!(error.field(), Some("vocabSize"));
 }

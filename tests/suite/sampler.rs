@@ -73,7 +73,7 @@ fn choices_differ_and_do_not_depend_on_n() {
     assert_fails(
         Sampler::with_options(&request, &options),
         Code::MissingRequirement,
-        "choice_index",
+        spelled("choice_index", "choiceIndex"),
     );
 }
 
@@ -171,9 +171,13 @@ fn a_rollback_reopens_a_finished_sequence() {
 fn bad_arguments_name_themselves() {
     let plain = params(json!({}));
     let with = |options: SamplerOptions| Sampler::with_options(&plain, &options);
-    assert_fails(Sampler::new(&plain, 0), Code::OutOfRange, "vocab_size");
+    assert_fails(Sampler::new(&plain, 0), Code::OutOfRange, spelled("vocab_size", "vocabSize"));
     assert_fails(Sampler::new(&plain, 4_194_305), Code::LimitExceeded, "4194304");
-    assert_fails(with(SamplerOptions::new(4).token_count(5)), Code::OutOfRange, "token_count");
+    assert_fails(
+        with(SamplerOptions::new(4).token_count(5)),
+        Code::OutOfRange,
+        spelled("token_count", "tokenCount"),
+    );
     assert_fails(
         with(SamplerOptions::new(4).prompt(&[0, 4])),
         Code::InvalidToken,

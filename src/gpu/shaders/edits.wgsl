@@ -1,4 +1,4 @@
-// Applies biases and penalties exactly as `Formula::penalise` does, operation for operation.
+// Applies biases and penalties exactly as `Formula::penalize` does, operation for operation.
 
 // The ledger has the number of a job's edits, and then the edits in no order.
 fn edit_count() -> u32 {
@@ -36,7 +36,7 @@ fn penalised(edit: Edit, logit: u32) -> u32 {
 // One thread for each edit. The caller's logits stay as they are: the token is marked as touched,
 // and its final key goes to a table of which nothing else is written or read.
 @compute @workgroup_size(THREADS)
-fn penalise(@builtin(workgroup_id) group: vec3u, @builtin(global_invocation_id) id: vec3u) {
+fn penalize(@builtin(workgroup_id) group: vec3u, @builtin(global_invocation_id) id: vec3u) {
     begin(group);
     if skips(group, PENALISE) || id.x >= edit_count() {
         return;

@@ -84,6 +84,11 @@ pub fn survivors(sampler: &mut Sampler, logits: &[f32]) -> Vec<u32> {
         .collect()
 }
 
+/// How messages spell an argument: as Rust does, or as JavaScript does in the npm package's build.
+pub fn spelled<'a>(in_rust: &'a str, in_javascript: &'a str) -> &'a str {
+    if cfg!(all(target_arch = "wasm32", feature = "js")) { in_javascript } else { in_rust }
+}
+
 /// Asserts the error's code, and that its message holds `words`.
 #[track_caller]
 pub fn assert_fails<T: std::fmt::Debug>(
