@@ -143,6 +143,12 @@ fn none<T: Setting + Default>() -> T {
     T::default()
 }
 
+// A row reads:
+//
+//     Role Variant "Title in a form" name(builder's argument): stored type = default,
+//         in allowed range, slide [a slider's least, most and step], also "alias" "alias";
+//
+// The parts after the default are optional.
 fields! {
     /// Divides the logits. Below 1e-6 is greedy.
     Feature Temperature "Temperature" temperature(f64): f64 = 1.0, in COUNT, slide [0.0, 2.0, 0.01],

@@ -259,7 +259,7 @@ impl<'a> Survivors<'a> {
     ) -> Option<u32> {
         let curve = self.curve();
         self.pool.list.set_only(self.best.0, self.best.1);
-        let whole = self.expose_mass(needed.low, total.high);
+        let whole = self.list_mass(needed.low, total.high);
         let last = self.reach(Goal::Mass { needed: needed.low, whole, curve })?;
         let (list, weights) = (&mut self.pool.list, &mut self.pool.weights);
         list.retain_side(list.cutoff(last.logit, last.ties), true);

@@ -62,11 +62,11 @@ impl Survivors<'_> {
         if !self.is_listed()
             && min_keep == 1
             && let Some(band) = self.guess_band(total - needed)
-            && self.cut_row(band, needed).is_some()
+            && self.try_cutoff_in_band(band, needed).is_some()
         {
             return;
         }
-        let whole = if self.is_listed() { total } else { self.expose_mass(needed, total) };
+        let whole = if self.is_listed() { total } else { self.list_mass(needed, total) };
         if self.pool.list.len() <= min_keep {
             return self.keep_best(min_keep);
         }
@@ -80,7 +80,7 @@ impl Survivors<'_> {
 
     /// Lists the top of the ranking until it has the `needed` mass, and returns the mass that it
     /// has. It lists nothing if the best token is enough. `most` is the total, or more.
-    pub(super) fn expose_mass(&mut self, needed: u64, most: u64) -> u64 {
+    pub(super) fn list_mass(&mut self, needed: u64, most: u64) -> u64 {
         let curve = self.curve();
         let mut listed = FULL_WEIGHT as u64;
         let mut depth = FIRST_DEPTH - RETRY_DEPTH;
@@ -89,7 +89,7 @@ impl Survivors<'_> {
             let halvings = libm::log((most - listed) as f64 / (most - needed + 1) as f64) / LN_2;
             depth += RETRY_DEPTH + DEPTH_PER_HALVING * halvings.max(0.0) as f32;
             let floor = (curve.peak - depth / curve.scale).max(curve.floor());
-            self.expose(floor);
+            self.list_down_to(floor);
             // What lies below the curve's floor weighs nothing, so the loop ends there at the
             // latest.
             let is_all = floor == curve.floor() || self.pool.list.len() == self.row().len();
@@ -137,7 +137,7 @@ impl Survivors<'_> {
     ///
     /// A wrong guess spoils the blocks' masses and the list. That is safe: the total is kept, and
     /// the caller goes on to list afresh from the row, after which no block's mass is read.
-    fn cut_row(&mut self, [low, high]: [f32; 2], needed: u64) -> Option<()> {
+    fn try_cutoff_in_band(&mut self, [low, high]: [f32; 2], needed: u64) -> Option<()> {
         let row = self.row();
         let curve = self.curve();
         let Pool { list, quickselect, masses, band_ends, .. } = &mut *self.pool;

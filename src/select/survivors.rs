@@ -2,7 +2,7 @@
 //!
 //! At first the survivors are the whole [`Row`], which is read in place. The first filter opens
 //! only the blocks that can matter and leaves a list, on which later filters work. [`Form`] says
-//! which of these holds. Until then the pool's list is scratch space: `expose` fills it with the
+//! which of these holds. Until then the pool's list is scratch space: `list_down_to` fills it with the
 //! top of the ranking, which is all that a filter needs to see.
 
 use std::f64::consts::LN_2;
@@ -150,7 +150,7 @@ impl<'a> Survivors<'a> {
     }
 
     /// Makes sure that the list holds every survivor from `floor` up, without cutting any.
-    pub(super) fn expose(&mut self, floor: f32) {
+    pub(super) fn list_down_to(&mut self, floor: f32) {
         if !self.is_listed() {
             self.pool.quickselect.reserve(self.row.len().next_multiple_of(BLOCK));
             self.pool.list.gather(self.row, floor);
@@ -177,7 +177,7 @@ impl<'a> Survivors<'a> {
     /// Lists all survivors, and returns their logits.
     pub fn logits(&mut self) -> &[f32] {
         if !self.is_listed() {
-            self.expose(MASKED);
+            self.list_down_to(MASKED);
             self.keep_list();
         }
         &self.pool.list.logits()[..self.pool.list.len()]
@@ -202,7 +202,7 @@ impl<'a> Survivors<'a> {
     }
 
     /// Leaves the `count` best survivors in the list, or all if there are fewer.
-    fn expose_best(&mut self, count: usize) {
+    fn list_best(&mut self, count: usize) {
         // Each bound is some token's logit unless a penalty has lowered it, so the k-th highest
         // bound usually has k tokens at or above it.
         let blocks = self.row.len().div_ceil(BLOCK);
@@ -211,7 +211,7 @@ impl<'a> Survivors<'a> {
             blocks.min(count.saturating_mul(1 + usize::from(self.row.edit_count() > 1024)));
         while !self.is_listed() {
             let bound = self.pool.quickselect.reach(self.row.bounds(), Goal::Count(rank));
-            self.expose(bound.map_or(MASKED, |bound| bound.logit));
+            self.list_down_to(bound.map_or(MASKED, |bound| bound.logit));
             if self.pool.list.len() >= count || bound.is_none() {
                 break;
             }
@@ -225,7 +225,7 @@ impl<'a> Survivors<'a> {
             self.pool.list.set_only(self.best.0, self.best.1);
             return self.keep_list();
         }
-        self.expose_best(count);
+        self.list_best(count);
         let reach =
             if self.pool.list.len() > count { self.reach(Goal::Count(count)) } else { None };
         self.keep_down_to(reach);
@@ -258,7 +258,7 @@ impl<'a> Survivors<'a> {
     /// How many survivors differ from the peak by `gap` or less.
     pub fn count_within(&mut self, gap: f32) -> usize {
         let floor = self.floor_at(gap);
-        self.expose(floor);
+        self.list_down_to(floor);
         kernels::count_at_least(self.pool.list.logits(), floor)
     }
 
@@ -312,7 +312,7 @@ impl<'a> Survivors<'a> {
     pub fn ranked(&mut self, count: usize) -> impl Iterator<Item = (u32, f32)> {
         self.pool.keyed.clear();
         if count > 0 {
-            self.expose_best(count);
+            self.list_best(count);
             let floor = self.reach(Goal::Count(count)).map_or(MASKED, |reach| reach.logit);
             let Pool { list, keyed, .. } = &mut *self.pool;
             let entries = || list.tokens().iter().zip(list.logits());

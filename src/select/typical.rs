@@ -17,7 +17,7 @@ impl Survivors<'_> {
         for reach in [3.0, 6.0, 10.0, 16.0, f32::INFINITY] {
             let radius = reach / curve.scale;
             // A little further down, so that rounding hides no token within the radius.
-            self.expose(self.floor_at((centre - radius) * 1.001));
+            self.list_down_to(self.floor_at((centre - radius) * 1.001));
             let Pool { list, keyed, .. } = &mut *self.pool;
             keyed.clear();
             let mut weights = [0; BLOCK];

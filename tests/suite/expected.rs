@@ -77,8 +77,10 @@ fn stored_canonical_parameters_open_whole() {
         serde_json::from_str(include_str!("../expected/stored-params.json")).unwrap();
     assert!(!stored.is_empty());
     for stored in stored {
-        let opened = canonical(&params(stored.clone()));
-        // Fields may be added.
+        let mut opened = canonical(&params(stored.clone()));
+        // A release may add fields, and filters that are off.
+        let stored_order = stored["filter_order"].as_array().unwrap();
+        opened["filter_order"].as_array_mut().unwrap().retain(|name| stored_order.contains(name));
         stored
             .as_object()
             .unwrap()

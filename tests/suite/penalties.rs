@@ -5,7 +5,7 @@ use logitwise::half::{bf16, f16};
 use logitwise::{Code, Sampler};
 
 use crate::support::inputs::below;
-use crate::support::{Backend, MASKED, assert_fails, json, sampler, sampler_after, test};
+use crate::support::{Backend, MASKED, assert_fails, json, sampler, sampler_after, spelled, test};
 
 on_each_backend!(
     each_alone_and_together_at_every_size,

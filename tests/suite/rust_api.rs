@@ -6,7 +6,7 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use logitwise::*;
 
-use crate::support::{assert_fails, json, params, sampler, test, text_sampler};
+use crate::support::{assert_fails, json, params, sampler, spelled, test, text_sampler};
 
 #[test]
 fn the_public_types_cross_threads() {

@@ -4,7 +4,7 @@ use logitwise::half::{bf16, f16};
 use logitwise::{Code, Error, FinishReason, ProcessorContext, Sampler, SamplerOptions, StopReason};
 
 use crate::support::{
-    Backend, MASKED, Value, assert_fails, json, params, sampler, survivors, test,
+    Backend, MASKED, Value, assert_fails, json, params, sampler, spelled, survivors, test,
 };
 
 on_each_backend!(

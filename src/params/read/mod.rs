@@ -1,7 +1,7 @@
 //! Takes a request through each stage of validation, once.
 //!
 //! 1. `entries` lists the request's keys, wherever they are nested, and `keys` says what each
-//! means.
+//!    means.
 //! 2. `values` reads each value into its field, and `shorthands` expands those that set others.
 //! 3. `config` lays the request over the model's config and the app's defaults.
 //! 4. `quirks` gives the values the meaning that the request's engine gives them.

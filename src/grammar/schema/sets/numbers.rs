@@ -180,7 +180,8 @@ impl Divisor {
                 0 => regexes.literal("0"),
                 _ => regexes.make(&RegexAst::MultipleOf(digits, decimals)),
             });
-            digits /= [10, 5, 2].into_iter().find(|factor| digits % factor == 0).unwrap_or(1);
+            digits /=
+                [10, 5, 2].into_iter().find(|factor| digits.is_multiple_of(*factor)).unwrap_or(1);
         }
         let multiples = regexes.any_of(&spellings);
         let sign = regexes.known("-?");
