@@ -233,7 +233,7 @@ named! {
         Narrow = "narrow",
         Weigh = "weigh",
         DrawToken = "draw_token",
-        PenalizeInPlace = "penalise_in_place",
+        PenalizeInPlace = "penalize_in_place",
     }
 }
 

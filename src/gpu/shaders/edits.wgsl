@@ -9,7 +9,7 @@ fn edit_at(index: u32) -> u32 {
     return job.edits_at + 1u + index * EDIT_WORDS;
 }
 
-fn penalised(edit: Edit, logit: u32) -> u32 {
+fn penalized(edit: Edit, logit: u32) -> u32 {
     if logit == MASKED {
         return MASKED;
     }
@@ -38,21 +38,21 @@ fn penalised(edit: Edit, logit: u32) -> u32 {
 @compute @workgroup_size(THREADS)
 fn penalize(@builtin(workgroup_id) group: vec3u, @builtin(global_invocation_id) id: vec3u) {
     begin(group);
-    if skips(group, PENALISE) || id.x >= edit_count() {
+    if skips(group, PENALIZE) || id.x >= edit_count() {
         return;
     }
     let edit = load_edit(edit_at(id.x));
     let place = edit.index + skew();
     let bit = 1u << (place % BLOCK);
     if (allowed_in(place / BLOCK) & bit) != 0u {
-        let logit = penalised(edit, made_valid(load_logit(first_element() + edit.index)));
+        let logit = penalized(edit, made_valid(load_logit(first_element() + edit.index)));
         tables[edited_at(place)] = key_of(select(logit, MASKED, (edit.bans & job.bans) != 0u));
         atomicOr(&board[touched_at(place / BLOCK)], bit);
     }
 }
 
 @compute @workgroup_size(THREADS)
-fn penalise_in_place(@builtin(workgroup_id) group: vec3u, @builtin(global_invocation_id) id: vec3u) {
+fn penalize_in_place(@builtin(workgroup_id) group: vec3u, @builtin(global_invocation_id) id: vec3u) {
     begin(group);
     if id.x >= edit_count() {
         return;
@@ -62,7 +62,7 @@ fn penalise_in_place(@builtin(workgroup_id) group: vec3u, @builtin(global_invoca
     let word = atomicLoad(&logits_in_place[word_of(element)]);
     let logit = logit_in(word, element);
     if is_finite(logit) {
-        let after = penalised(edit, logit);
+        let after = penalized(edit, logit);
         let shift = element % 2u * 16u;
         let half_change = (((word >> shift) & 0xFFFFu) ^ to_half(after)) << shift;
         atomicXor(&logits_in_place[word_of(element)], select(half_change, word ^ after, call.dtype == F32));
