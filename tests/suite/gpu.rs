@@ -10,7 +10,7 @@ use logitwise::{Code, Constraint, Dtype, Gpu, GpuLogits, Logit, Result, Sampler,
 
 use crate::support::backend::{buffer, download, new_gpu, shared_gpu, storage, upload};
 use crate::support::inputs::{self, below, seeds};
-use crate::support::{assert_fails, json, params, sampler, sampler_after};
+use crate::support::{assert_fails, json, params, sampler, sampler_after, spelled};
 
 fn chat(vocab_size: usize) -> Sampler {
     let request = json!({ "seed": 4, "temperature": 1.3, "top_k": 40, "top_p": 0.95, "repetition_penalty": 1.3 });
@@ -254,7 +254,7 @@ async_test!(an_unfit_buffer_is_an_error_and_the_gpu_goes_on, async {
     assert_fails(
         gpu.sample(&mut sampler, GpuLogits::new(&fit).row_stride(3)).await,
         Code::OutOfRange,
-        "row_stride",
+        spelled("row_stride", "rowStride"),
     );
     assert_eq!(gpu.sample(&mut sampler, &fit).await.unwrap(), chat(4).sample(&row).unwrap());
 });

@@ -234,7 +234,7 @@ fn a_shard_must_lie_within_the_row() {
     assert_fails(
         sampler.apply_penalties_to_shard(&mut shard, usize::MAX),
         Code::WrongLength,
-        "vocab_size 4",
+        spelled("vocab_size 4", "vocabSize 4"),
     );
     assert_fails(sampler.apply_penalties(&mut shard), Code::WrongLength, "2 values");
     assert_eq!(shard, [1.0; 2]);
