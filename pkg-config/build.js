@@ -1,4 +1,4 @@
-// Builds the npm package into dist/: two wasm files, their bindings, and the TypeScript facade.
+// Builds the npm package into dist/: three wasm files, their bindings, and the TypeScript facade.
 
 import { cpSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
@@ -35,6 +35,7 @@ async function buildWasm(name, feature, profile, bindgenFlags) {
 rmSync(BINDINGS, { recursive: true, force: true });
 await Promise.all([
   buildWasm("core", "js", "npm", ["--target", "web"]),
+  buildWasm("chat", "js-chat", "npm-chat", ["--target", "web"]),
   buildWasm("grammar", "js-grammar", "npm-grammar", ["--target", "no-modules", "--no-typescript"]),
 ]);
 

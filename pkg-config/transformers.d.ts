@@ -5,6 +5,11 @@ declare module "@huggingface/transformers" {
   export const env: {
     backends: { onnx: { wasm?: { proxy?: boolean }; webgpu?: { device?: GPUDevice | Promise<GPUDevice> } } };
   };
+  export class Processor {
+    static uses_chat_template_file: boolean;
+    static from_pretrained(model: string, options?: object): Promise<Processor>;
+    chat_template: string;
+  }
   export function topk(tensor: unknown, k: number): Promise<unknown[]>;
   export const DynamicCache: new <T>(tensors: Record<string, T>) => Record<string, T>;
   export const Tensor: { new (type: string, data: unknown, dims: number[]): unknown; new (ortTensor: object): unknown };

@@ -5,6 +5,7 @@ import { join } from "node:path";
 import {
   ask,
   browser,
+  chatTemplates,
   HEAVY,
   installPackage,
   nodeModules,
@@ -18,7 +19,7 @@ import {
   wasmToolchain,
 } from "./tools.js";
 
-const NATIVE = ["--features", "gpu,grammar,clap,serde"];
+const NATIVE = ["--features", "gpu,grammar,chat,clap,serde"];
 const FUZZ = ["--manifest-path", "fuzz/Cargo.toml"];
 
 function linters() {
@@ -63,8 +64,8 @@ function lint() {
   linters();
   run("npm", ["exec", "--", "biome", "ci", "--error-on-warnings"]);
   for (const where of [[], ["--all", ...HEAVY], FUZZ]) run("cargo", ["fmt", "--check", ...where]);
-  clippy(["--all-targets", ...NATIVE]);
-  clippy(["--target", WASM, "--lib", "--tests", "--features", "js,js-grammar"], wasmToolchain());
+  clippy(["--all-targets", "--test", "templates", ...NATIVE]);
+  clippy(["--target", WASM, "--lib", "--tests", "--features", "js,js-grammar,js-chat"], wasmToolchain());
 }
 
 function rust() {
@@ -96,10 +97,10 @@ function packedPackage() {
 /** Each feature by itself, the API's documentation, and the tests of wgpu 30. */
 function features() {
   linters();
-  for (const names of ["", "threads", "gpu", "gpu-wgpu30", "gpu,gpu-wgpu30", "grammar", "clap", "serde"]) {
+  for (const names of ["", "threads", "gpu", "gpu-wgpu30", "gpu,gpu-wgpu30", "grammar", "chat", "clap", "serde"]) {
     clippy(["--no-default-features", "--features", names]);
   }
-  for (const name of ["", "js", "js-grammar", "gpu-wgpu30"]) {
+  for (const name of ["", "js", "js-grammar", "js-chat", "gpu-wgpu30"]) {
     clippy(["--target", WASM, "--lib", "--tests", "--features", name], wasmToolchain());
   }
   run("cargo", ["doc", "--no-deps", ...NATIVE], { env: { RUSTDOCFLAGS: "-D warnings" } });
@@ -123,6 +124,22 @@ function packageSlow() {
   nodeTests(["--test-name-pattern=what each format gives", "grammars.test.js"], { LOGITWISE_CASES: "10" });
 }
 
+/** Public chat templates beside Python's transformers, natively and in the packed package. */
+function templates() {
+  const env = { LOGITWISE_TEMPLATES: chatTemplates() };
+  run("cargo", ["test", ...NATIVE, "--test", "templates"], { env });
+  installPackage("tests/js");
+  nodeTests(["slow/templates.test.js"], env);
+}
+
 // The longest stages come first, so that the two cores end at about the same time.
 export const QUICK = { package: packedPackage, wasm, rust, lint };
-export const SLOW = { workspaces, features, node: () => wasmPackTest(["--node"]), "package-slow": packageSlow };
+export const SLOW = {
+  workspaces,
+  features,
+  node: () => wasmPackTest(["--node"]),
+  "package-slow": packageSlow,
+  templates,
+};
+/** These install the package into the same folder as `package` does, so each must run alone. */
+export const ALONE = ["package-slow", "templates"];

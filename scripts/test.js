@@ -3,7 +3,7 @@
 
 import { spawn } from "node:child_process";
 import { fileURLToPath } from "node:url";
-import { QUICK, SLOW, setUp } from "./stages.js";
+import { ALONE, QUICK, SLOW, setUp } from "./stages.js";
 import { fail, TARGET } from "./tools.js";
 
 // The workspaces then share the dependencies that they have in common.
@@ -62,8 +62,7 @@ if (named.length === 1) {
 } else {
   const names = named.length > 0 ? named : Object.keys(QUICK);
   setUp();
-  // `package` and `package-slow` install into the same folders, so they must not overlap.
-  await runInPairs(names.filter((name) => name !== "package-slow"));
-  await runInPairs(names.filter((name) => name === "package-slow"));
+  await runInPairs(names.filter((name) => !ALONE.includes(name)));
+  for (const name of names.filter((name) => ALONE.includes(name))) await runInPairs([name]);
   console.log(`\n== All passed in ${secondsSince(0)}`);
 }

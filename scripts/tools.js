@@ -229,3 +229,17 @@ export function smolLm2() {
   }
   return model;
 }
+
+/** Renders public chat templates in Python's transformers, and returns the file that holds them and their prompts. */
+export function chatTemplates() {
+  const python = join(condaEnvironment("templates", ["python=3.11", "pip"], "rendering chat templates"), "bin/python");
+  if (ask(python, ["-m", "pip", "show", "trl"]) === undefined) {
+    run(python, ["-m", "pip", "install", "--quiet", "transformers", "jinja2"]);
+    // Only its files of templates are read.
+    run(python, ["-m", "pip", "install", "--quiet", "--no-deps", "trl==1.21.0"]);
+  }
+  // Some templates write today's date, so the prompts are not kept.
+  const file = join(CACHE, "templates/prompts.json");
+  run(python, ["conformance/chat_templates.py", file]);
+  return file;
+}

@@ -64,6 +64,8 @@ codes! {
     InvalidTokenizer = "invalid_tokenizer",
     /// A grammar does not compile.
     InvalidGrammar = "invalid_grammar",
+    /// A chat template does not compile, or fails on a conversation.
+    InvalidTemplate = "invalid_template",
     /// The grammar forbids the token that was to be recorded.
     ForbiddenToken = "forbidden_token",
     /// The caller's own processor or constraint failed.

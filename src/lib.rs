@@ -37,6 +37,8 @@
 mod automaton;
 mod batch;
 mod beam;
+#[cfg(feature = "chat")]
+mod chat;
 mod checksum;
 #[cfg(all(test, not(target_arch = "wasm32")))]
 mod codegen;
@@ -59,7 +61,10 @@ mod spelling;
 mod text;
 mod validate;
 mod vocabulary;
-#[cfg(all(target_arch = "wasm32", any(feature = "js", feature = "js-grammar")))]
+#[cfg(all(
+    target_arch = "wasm32",
+    any(feature = "js", feature = "js-grammar", feature = "js-chat")
+))]
 mod wasm;
 // Its examples are those of `gpu`.
 #[cfg(all(feature = "gpu-wgpu30", not(doctest)))]
@@ -70,6 +75,8 @@ mod wgpu31;
 pub use batch::{accept_batch, apply_penalties_batch, reset_batch, set_prompt_batch};
 pub use batch::{sample_batch, sample_each};
 pub use beam::{BeamResult, BeamSearch, BeamStep};
+#[cfg(feature = "chat")]
+pub use chat::{ChatTemplate, Prompt};
 pub use constraint::Constraint;
 pub use error::{Code, Diagnostic, Error, Result};
 #[cfg(feature = "grammar")]
@@ -93,12 +100,13 @@ pub use vocabulary::Vocabulary;
 pub use wgpu31::{Gpu, GpuIds, GpuLogits, GpuStats, RunAhead, wgpu};
 
 /// Runs the manual's Rust examples.
-#[cfg(all(doctest, feature = "gpu", feature = "grammar", feature = "serde"))]
+#[cfg(all(doctest, feature = "gpu", feature = "grammar", feature = "chat", feature = "serde"))]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/validating.md")]
 #[doc = include_str!("../docs/getting-started.md")]
 #[doc = include_str!("../docs/rust.md")]
 #[doc = include_str!("../docs/gpu.md")]
 #[doc = include_str!("../docs/tools.md")]
+#[doc = include_str!("../docs/conversations.md")]
 #[doc = include_str!("../docs/structured-output.md")]
 struct Manual;

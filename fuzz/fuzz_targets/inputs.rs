@@ -1,15 +1,16 @@
 //! Feeds each parser, and then samples with whatever it accepted. The first byte says which:
 //! `p` parameters, `t` tokenizer.json, `g` GBNF, `s` a structural tag, `r` saved state, `k` JSON
-//! with any keys, and a digit a model's reply in that tool format.
+//! with any keys, `c` a chat's messages, and a digit a model's reply in that tool format.
 
 #![no_main]
 
 use std::sync::LazyLock;
 
-use logitwise::{BeamSearch, Grammars, Params, Sampler, SamplerOptions, Vocabulary};
+use logitwise::{BeamSearch, ChatTemplate, Grammars, Params, Sampler, SamplerOptions, Vocabulary};
 
 const SIZE: usize = 260;
-const FORMATS: [&str; 6] = ["hermes", "llama3", "mistral", "qwen-xml", "lfm2", "gemma4"];
+const FORMATS: [&str; 8] =
+    ["hermes", "llama3", "mistral", "qwen-xml", "lfm2", "gemma4", "phi", "harmony"];
 
 static OPTIONS: LazyLock<SamplerOptions> = LazyLock::new(|| {
     let words = ["</s>", "<|call|>", "<think>", "</think>"].map(|word| word.into());
@@ -66,8 +67,8 @@ fn reply(format: &str, written: &[u8]) {
         before = now;
     }
     assert!(before.tool_calls.iter().all(|call| call.arguments.is_object()));
-    let may_think =
-        ["<think>", "[THINK]", "<|channel>"].iter().any(|start| sampler.text().contains(start));
+    let may_think = format == "harmony"
+        || ["<think>", "[THINK]", "<|channel>"].iter().any(|start| sampler.text().contains(start));
     assert!(may_think || !before.tool_calls.is_empty() || before.text == sampler.text());
 }
 
@@ -85,6 +86,17 @@ fn keys(written: &[u8]) {
     }
 }
 
+/// Whatever the messages hold, the template's one control token is the only one in the prompt.
+fn chat(messages: &str) {
+    static TEMPLATE: LazyLock<ChatTemplate> = LazyLock::new(|| {
+        let source = "{% for m in messages %}{{ m.name }}{{ m.content | trim }}{% endfor %}</s>";
+        ChatTemplate::new(source, &Vocabulary::from_tokens(["</s>"], &[0]).unwrap(), &[]).unwrap()
+    });
+    if let Ok(prompt) = TEMPLATE.prompt(messages, &Params::default()) {
+        assert_eq!(prompt.encode(|text| Ok(vec![0; text.matches("</s>").count()])).unwrap(), [0]);
+    }
+}
+
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let Some((kind, input)) = data.split_first() else { return };
     let (text, constrained) =
@@ -95,7 +107,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         b's' => constrained.structural_tag(&text).build().map(|params| run(&params)),
         b'r' => Sampler::restore(input, &OPTIONS).map(drop),
         b'k' => return keys(input),
-        b'0'..=b'5' => return reply(FORMATS[usize::from(kind - b'0')], input),
+        b'c' => return chat(&text),
+        b'0'..=b'7' => return reply(FORMATS[usize::from(kind - b'0')], input),
         _ => Params::from_json(input).map(|params| run(&params)),
     };
 });

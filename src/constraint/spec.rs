@@ -23,6 +23,8 @@ pub(crate) struct Calls {
     pub tools: Vec<Tool>,
     pub are_required: bool,
     pub may_be_several: bool,
+    /// Whether a thought may come first, in a format whose grammar has to spell it.
+    pub may_think: bool,
 }
 
 impl GrammarSpec {
@@ -33,11 +35,16 @@ impl GrammarSpec {
             ToolChoice::Named(name) => tool.name == *name,
             _ => *choice != ToolChoice::None,
         };
-        let calls = params.calling().and(settings.tool_format.0).map(|format| Calls {
+        // On channels, even a plain answer needs its header.
+        let is_needed = |format: &&Format| {
+            params.calling().is_some() || (format.has_channels && params.grammar().is_some())
+        };
+        let calls = settings.tool_format.0.filter(is_needed).map(|format| Calls {
             format,
             tools: settings.tools.0.iter().filter(is_chosen).cloned().collect(),
             are_required: matches!(choice, ToolChoice::Required | ToolChoice::Named(_)),
             may_be_several: settings.parallel_tool_calls && !matches!(choice, ToolChoice::Named(_)),
+            may_think: format.has_channels && settings.think_first,
         });
         let answer = params.grammar().map(|field| (field, settings.json(field)));
         (answer.is_some() || calls.is_some()).then_some(Self {
@@ -63,6 +70,7 @@ mod crossing {
                     ("format", Json::text(calls.format.name)),
                     ("tools", Tools(calls.tools.clone()).to_json()),
                     ("areRequired", Json::Bool(calls.are_required)),
+                    ("mayThink", Json::Bool(calls.may_think)),
                     ("mayBeSeveral", Json::Bool(calls.may_be_several)),
                 ])
             };
@@ -83,6 +91,7 @@ mod crossing {
                     format: crate::params::ToolFormat::named(calls.get("format")?.as_str()?).0?,
                     tools: Tools::from_json(calls.get("tools")?).ok()?.0,
                     are_required: calls.get("areRequired") == Some(&Json::Bool(true)),
+                    may_think: calls.get("mayThink") == Some(&Json::Bool(true)),
                     may_be_several: calls.get("mayBeSeveral") == Some(&Json::Bool(true)),
                 })
             };

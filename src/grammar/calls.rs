@@ -8,6 +8,7 @@ use crate::error::Result;
 use crate::json::Json;
 use crate::params::Field;
 use crate::reply::calls::ID_LENGTH;
+use crate::reply::channels::{ANSWER_START, THOUGHT_END, THOUGHT_START};
 use crate::reply::format::{Layout, Part};
 use crate::vocabulary::Vocabulary;
 
@@ -51,6 +52,10 @@ pub(super) fn translate(
     let body = cfg.any_of(&layouts);
     let pieces: Vec<Symbol> = format.opener.iter().map(|piece| lexicon.text(piece, cfg)).collect();
     let opener = cfg.sequence(&pieces);
+    if format.has_channels {
+        let call = cfg.sequence(&[opener, body]);
+        return Ok(on_channels(calls, call, answer, lexicon, cfg));
+    }
     let block = cfg.sequence(&[opener, body, gap]);
     let more = match calls.may_be_several && !format.opens_only_the_reply {
         true => cfg.repeat(block, 0, None),
@@ -65,21 +70,58 @@ pub(super) fn translate(
     })
 }
 
-/// Matches text without the opener, or text up to the opener followed by `after_opener`.
+/// Matches a thought, if one is allowed, and then one message: `call` or the answer.
+fn on_channels(
+    calls: &Calls,
+    call: Symbol,
+    answer: Option<Symbol>,
+    lexicon: Lexicon<'_>,
+    cfg: &mut Cfg,
+) -> Symbol {
+    let [thought_start, thought_end, answer_start] = [THOUGHT_START, THOUGHT_END, ANSWER_START]
+        .map(|pieces| {
+            let symbols = pieces.map(|piece| lexicon.text(piece, cfg));
+            cfg.sequence(&symbols)
+        });
+    // Each body is a lexeme of its own, which ends where a marker begins.
+    let any = cfg.regexes.any_text(0, None);
+    let parts = [any, cfg.regexes.literal("<|"), any];
+    let with_marker = cfg.regexes.sequence(&parts);
+    let text = match lexicon.special(THOUGHT_END[0]) {
+        Some(_) => any,
+        None => cfg.regexes.except(any, with_marker),
+    };
+    let text = cfg.lexeme(text);
+    let thought = cfg.sequence(&[thought_start, text, thought_end]);
+    let thought = if calls.may_think { cfg.any_of(&[EMPTY, thought]) } else { EMPTY };
+    let answer = cfg.sequence(&[answer_start, answer.unwrap_or(text)]);
+    let message = if calls.are_required { call } else { cfg.any_of(&[answer, call]) };
+    cfg.sequence(&[thought, message])
+}
+
+/// Matches text without an opener, or text up to an opener followed by `after_opener`.
 fn free_text(calls: &Calls, lexicon: Lexicon<'_>, after_opener: Symbol, cfg: &mut Cfg) -> Symbol {
-    let name = calls.format.opener.concat();
+    let format = calls.format;
+    let name = format.opener.concat();
     let regexes = &mut cfg.regexes;
     let any = regexes.any_text(0, None);
-    let before =
-        if calls.format.opens_only_the_reply { regexes.known(r"[ \t\r\n\f]*") } else { any };
-    let parts = [before, regexes.literal(&name), any];
+    let before = if format.opens_only_the_reply { regexes.known(r"[ \t\r\n\f]*") } else { any };
+    let openers = [&[name.as_str()], format.other_openers].concat();
+    let parts = [before, regexes.words(openers), any];
     let opened = regexes.sequence(&parts[..2]);
     let with_opener = regexes.sequence(&parts);
     let plain = regexes.except(any, with_opener);
     let plain = cfg.lexeme(plain);
+    let lead = match format.lead.filter(|lead| lexicon.special(lead).is_some()) {
+        Some(lead) => {
+            let lead = lexicon.text(lead, cfg);
+            cfg.any_of(&[EMPTY, lead])
+        }
+        None => EMPTY,
+    };
     let opening = match lexicon.special(&name) {
         Some(_) => [plain, lexicon.text(&name, cfg)],
-        None => [EMPTY, cfg.lazy(opened)],
+        None => [lead, cfg.lazy(opened)],
     };
     let calling = cfg.sequence(&[opening[0], opening[1], after_opener]);
     cfg.any_of(&[plain, calling])

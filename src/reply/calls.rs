@@ -83,8 +83,17 @@ impl Parser<'_> {
         })
     }
 
+    /// The spelling of the opener that an answer begins with, or may yet begin with.
+    fn opener_of(&self, answer: &str) -> String {
+        let answer = answer.trim_ascii_start();
+        let fits = |opener: &&&str| answer.starts_with(**opener) || opener.starts_with(answer);
+        let other =
+            self.format.other_openers.iter().find(fits).filter(|_| !self.is_answer_constrained);
+        other.map_or_else(|| self.format.opener.concat(), |&opener| opener.into())
+    }
+
     fn split(&self, whole: &str, follows_text: bool) -> Split {
-        let opener = self.format.opener.concat();
+        let opener = self.opener_of(whole);
         let only_at_start = self.format.opens_only_the_reply || self.is_answer_constrained;
         let mut split = Split::default();
         let mut rest = whole;
@@ -218,6 +227,8 @@ fn an_answer_splits_the_same_in_any_pieces() {
         "<tool_call>\n{\"name\": \"f\", \"arguments\": {\"a\": \"}>\"}}\n</tool_call>",
         "{\"name\": \"f\", \"parameters\": {}}",
         "[TOOL_CALLS][{\"name\": \"f\", \"arguments\": {}}, {\"name\": \"g\", \"arguments\": {}}]",
+        "{\"type\": \"function\", \"name\": \"f\", \"parameters\": {}}",
+        "<|tool_call|>[{\"name\": \"f\", \"arguments\": {}}]<|/tool_call|>",
         "[TOOL_CALLS]f[ARGS]{\"a\": 1}",
         "<tool_call>\n<function=f>\n<parameter=a>\nx\n</parameter>\n</function>\n</tool_call>",
         "<|tool_call_start|>[f(a=1), g()]<|tool_call_end|>",

@@ -6,11 +6,16 @@
 #[derive(Debug, PartialEq)]
 pub(crate) struct Format {
     pub name: &'static str,
-    /// Texts of which a chat template in this format has at least one.
-    pub signs: &'static [&'static str],
     /// The text that opens a block. It is split into JSON's tokens where a JSON answer could begin
     /// the same way.
     pub opener: &'static [&'static str],
+    /// Other ways in which models begin a call of their own accord. Only a format whose opener counts
+    /// only at the start can have any.
+    pub other_openers: &'static [&'static str],
+    /// A special token that a model may write before such a call.
+    pub lead: Option<&'static str>,
+    /// The reply is a series of messages with headers, which `channels.rs` reads.
+    pub has_channels: bool,
     /// The opener is ordinary text, which counts only at the start. There is then one call.
     pub opens_only_the_reply: bool,
     pub layouts: &'static [Layout],

@@ -3,8 +3,9 @@
 use super::format::Part::{Arguments as Args, Id, Name, Optional, QuotedName, Text};
 use super::format::{Arguments, Format, Layout, Members, Notation, Part, Quote, Thinking};
 
-/// The known formats. A chat template is matched to the first one whose sign it holds.
-pub(crate) const FORMATS: [&Format; 6] = [&GEMMA_4, &LFM_2, &QWEN_XML, &MISTRAL, &HERMES, &LLAMA_3];
+/// The known formats. A chat template is matched to the first one that fits it.
+pub(crate) const FORMATS: [&Format; 8] =
+    [&GEMMA_4, &LFM_2, &MISTRAL, &HERMES, &QWEN_XML, &LLAMA_3, &HARMONY, &PHI];
 
 /// The ways to mark a thought. A vocabulary is searched for them in this order.
 pub(crate) const THINKING: [&Thinking; 3] = [&THINK, &BRACKETED_THINK, &THOUGHT_CHANNEL];
@@ -18,10 +19,12 @@ const fn single(call: &'static [Part]) -> Layout {
     Layout { before: &[], call, separator: None, after: &[] }
 }
 
-const HERMES: Format = Format {
+pub(crate) const HERMES: Format = Format {
     name: "hermes",
-    signs: &["<tool_call>"],
     opener: &["<tool_call>"],
+    other_openers: &[],
+    lead: None,
+    has_channels: false,
     opens_only_the_reply: false,
     layouts: &[single(&[
         Text("\n{"),
@@ -42,8 +45,15 @@ const HERMES: Format = Format {
 
 const LLAMA_3: Format = Format {
     name: "llama3",
-    signs: &["\"parameters\": dictionary", "Environment: ipython"],
     opener: &["{", "\"name\""],
+    other_openers: &[
+        "{\"type\": \"function\", \"name\"",
+        "{\n  \"name\"",
+        "{\n    \"name\"",
+        "{\n  \"type\": \"function\",\n  \"name\"",
+        "{\n    \"type\": \"function\",\n    \"name\"",
+    ],
+    lead: Some("<|python_tag|>"),
     opens_only_the_reply: true,
     layouts: &[single(&[
         Text(": "),
@@ -56,17 +66,15 @@ const LLAMA_3: Format = Format {
     ])],
     arguments: Arguments::Json,
     markers: &[],
-    thinking: THINK,
+    ..HERMES
 };
 
 const MISTRAL: Format = Format {
     name: "mistral",
-    signs: &["[TOOL_CALLS]"],
     opener: &["[TOOL_CALLS]"],
-    opens_only_the_reply: false,
     layouts: &[
         Layout {
-            before: &[Text("[")],
+            before: &[Optional(&[Text(" ")]), Text("[")],
             call: &[
                 Text("{"),
                 Text("\"name\""),
@@ -87,11 +95,11 @@ const MISTRAL: Format = Format {
     arguments: Arguments::Json,
     markers: &["[TOOL_CALLS]", "[CALL_ID]", "[ARGS]"],
     thinking: BRACKETED_THINK,
+    ..HERMES
 };
 
 const QWEN_XML: Format = Format {
     name: "qwen-xml",
-    signs: &["<function=", "<parameter="],
     layouts: &[single(&[
         Text("\n<function="),
         Name,
@@ -118,9 +126,7 @@ const QWEN_XML: Format = Format {
 
 const LFM_2: Format = Format {
     name: "lfm2",
-    signs: &["<|tool_call_start|>", "List of tools: "],
     opener: &["<|tool_call_start|>"],
-    opens_only_the_reply: false,
     layouts: &[Layout {
         before: &[Text("[")],
         call: &[Name, Args],
@@ -145,7 +151,7 @@ const LFM_2: Format = Format {
         },
     ),
     markers: &["<|tool_call_start|>", "<|tool_call_end|>"],
-    thinking: THINK,
+    ..HERMES
 };
 
 const GEMMA_4_OBJECTS: Members = Members {
@@ -161,9 +167,7 @@ const GEMMA_4_OBJECTS: Members = Members {
 
 const GEMMA_4: Format = Format {
     name: "gemma4",
-    signs: &["<|tool_call>"],
     opener: &["<|tool_call>"],
-    opens_only_the_reply: false,
     layouts: &[single(&[Text("call:"), Name, Args, Text("<tool_call|>")])],
     arguments: Arguments::Typed(
         &GEMMA_4_OBJECTS,
@@ -176,4 +180,45 @@ const GEMMA_4: Format = Format {
     ),
     markers: &["<|tool_call>", "<tool_call|>", "<|\"|>"],
     thinking: THOUGHT_CHANNEL,
+    ..HERMES
+};
+
+pub(crate) const HARMONY: Format = Format {
+    name: "harmony",
+    opener: &["<|channel|>", "commentary to=functions."],
+    has_channels: true,
+    layouts: &[single(&[
+        Name,
+        Text(" "),
+        Text("<|constrain|>"),
+        Text("json"),
+        Text("<|message|>"),
+        Args,
+    ])],
+    markers: &["<|start|>", "<|channel|>", "<|constrain|>", "<|message|>", "<|end|>"],
+    thinking: Thinking { start: "<|channel|>analysis<|message|>", label: "", end: "<|end|>" },
+    ..HERMES
+};
+
+const PHI: Format = Format {
+    name: "phi",
+    opener: &["<|tool_call|>"],
+    layouts: &[Layout {
+        before: &[Text("[")],
+        call: &[
+            Text("{"),
+            Text("\"name\""),
+            Text(": "),
+            QuotedName,
+            Text(", "),
+            Text("\"arguments\""),
+            Text(": "),
+            Args,
+            Text("}"),
+        ],
+        separator: Some(", "),
+        after: &[Text("]"), Text("<|/tool_call|>")],
+    }],
+    markers: &["<|tool_call|>", "<|/tool_call|>"],
+    ..HERMES
 };

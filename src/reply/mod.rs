@@ -1,13 +1,14 @@
 //! What a model has written, split into its answer, its thoughts and its calls.
 
 pub(crate) mod calls;
+pub(crate) mod channels;
 pub(crate) mod format;
 pub(crate) mod formats;
 pub(crate) mod kinds;
 pub(crate) mod spelled;
 pub(crate) mod values;
-#[cfg(all(target_arch = "wasm32", feature = "js"))]
-mod write;
+#[cfg(feature = "chat")]
+pub(crate) mod write;
 
 use crate::json::Json;
 
@@ -55,7 +56,7 @@ pub(crate) struct Parts {
     pub calls: Vec<Call>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct Call {
     pub id: String,
     pub name: String,

@@ -35,6 +35,11 @@ fn value(json: &Json, notation: Option<&Notation>) -> String {
     }
 }
 
+/// Writes JSON with the spaces that chat templates put there.
+pub(crate) fn spaced_json(json: &Json) -> String {
+    value(json, None)
+}
+
 impl Format {
     pub fn write(&self, calls: &[Call]) -> String {
         let layout = &self.layouts[0];

@@ -5,6 +5,7 @@ use std::ops::Range;
 use crate::json::Json;
 use crate::params::{Field, Params, count};
 use crate::penalty::Tokens;
+use crate::reply::channels::{THOUGHT_END, THOUGHT_START};
 use crate::reply::format::Thinking;
 use crate::reply::formats::THINKING;
 use crate::vocabulary::Vocabulary;
@@ -55,6 +56,9 @@ impl Markers {
     /// `thinking_markers` is on.
     pub fn new(params: &Params, vocabulary: Option<&Vocabulary>) -> Option<Self> {
         let settings = params.settings();
+        if settings.tool_format.0.is_some_and(|format| format.has_channels) {
+            return Self::of_channels(params, vocabulary?);
+        }
         let usual = settings.tool_format.0.map_or(THINKING[0], |format| &format.thinking);
         let tokens_of = |names: &Thinking| {
             vocabulary.map(|known| known.markers([names.start, names.end])).unwrap_or_default()
@@ -102,6 +106,28 @@ impl Markers {
             opens_in_answer: settings.thinking_in_answer,
             budget: settings.thinking_budget.map(count),
             vocabulary: vocabulary.cloned(),
+        })
+    }
+
+    /// A thought on a channel is marked by several tokens, and every grammar there spells them.
+    fn of_channels(params: &Params, vocabulary: &Vocabulary) -> Option<Self> {
+        let tokens_of = |pieces: [&str; 3]| {
+            let tokens = pieces.map(|piece| match vocabulary.markers([piece]) {
+                [Some(token)] => Some(vec![token]),
+                [None] => vocabulary.spell(piece.as_bytes()),
+            });
+            tokens.into_iter().collect::<Option<Vec<_>>>().map(|tokens| tokens.concat())
+        };
+        let settings = params.settings();
+        settings.thinking_markers.then_some(Self {
+            start: tokens_of(THOUGHT_START)?,
+            end: tokens_of(THOUGHT_END)?,
+            plain_end: None,
+            label: "",
+            budget: settings.thinking_budget.map(count),
+            opens_in_answer: false,
+            vocabulary: Some(vocabulary.clone()),
+            are_in_grammar: params.grammar().or(params.calling()).is_some(),
         })
     }
 

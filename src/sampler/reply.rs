@@ -4,6 +4,7 @@ use super::Sampler;
 use crate::error::{Code, Error, Result};
 use crate::json::Json;
 use crate::reply::calls::{ID_LENGTH, Parser, Unsettled};
+use crate::reply::channels::Channels;
 use crate::reply::spelled::SpelledThought;
 use crate::reply::{Parts, Reply};
 use crate::select::{StepRng, Stream};
@@ -23,7 +24,9 @@ pub(crate) struct ReplyCursor {
     label: String,
     is_past_label: bool,
     unsettled: Unsettled,
-    calls: usize,
+    channels: Channels,
+    /// The ids of the calls so far.
+    call_ids: Vec<String>,
     /// The tool and the key of a call that was left out because it gives that key twice.
     repeated: Option<[String; 2]>,
 }
@@ -59,7 +62,14 @@ impl Sampler {
             self.params().grammar().is_some() || self.setup.has_own_constraint;
         let mut parts = self.read_tokens(cursor, length, is_over);
         let mut label = self.setup.markers.as_ref().map_or("", |markers| markers.label);
-        if self.setup.markers.is_none() && settings.thinking_markers && !is_answer_constrained {
+        if settings.tool_format.0.is_some_and(|format| format.has_channels) {
+            let gain = cursor.channels.advance(&parts.text, is_over);
+            parts.text = gain.text;
+            parts.reasoning += &gain.reasoning;
+        } else if self.setup.markers.is_none()
+            && settings.thinking_markers
+            && !is_answer_constrained
+        {
             let (whole, search) = &mut cursor.spelled;
             *whole += &parts.text;
             let gain = search.advance(whole, is_over);
@@ -85,10 +95,10 @@ impl Sampler {
                 cursor.repeated = Some([call.name, key.to_owned()]);
                 continue;
             }
-            if call.id.is_empty() {
-                call.id = self.call_id(cursor.calls);
+            if call.id.is_empty() || cursor.call_ids.contains(&call.id) {
+                call.id = self.call_id(cursor.call_ids.len());
             }
-            cursor.calls += 1;
+            cursor.call_ids.push(call.id.clone());
             parts.calls.push(call);
         }
         parts

@@ -237,6 +237,15 @@ impl Vocabulary {
         })
     }
 
+    /// The texts of the special tokens, and then of the other tokens that are written like a tag.
+    #[cfg(feature = "chat")]
+    pub(crate) fn possible_markers(&self) -> [Vec<String>; 2] {
+        let text = |id| String::from_utf8_lossy(self.piece(id)).trim().to_owned();
+        let special = (0..self.size() as u32).filter(|&id| self.is_special(id));
+        let others = self.groups().tags.iter().copied().filter(|&id| !self.is_special(id));
+        [special.map(text).collect(), others.map(text).collect()]
+    }
+
     pub(crate) fn names_a_special_token(&self, text: &str) -> bool {
         let names = &self.groups().special_names;
         let mut state = 0;

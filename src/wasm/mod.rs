@@ -8,6 +8,8 @@
 mod batch;
 #[cfg(feature = "js")]
 mod callbacks;
+#[cfg(feature = "js-chat")]
+mod chat;
 #[cfg(feature = "js")]
 mod gpu;
 #[cfg(feature = "js-grammar")]
@@ -21,8 +23,6 @@ mod run;
 #[cfg(feature = "js")]
 mod sampler;
 #[cfg(feature = "js")]
-mod tools;
-#[cfg(feature = "js")]
 mod values;
 #[cfg(feature = "js")]
 mod vocabulary;
@@ -30,7 +30,7 @@ mod vocabulary;
 use wasm_bindgen::prelude::*;
 
 use crate::json::Json;
-use crate::{Diagnostic, Error, Result, Vocabulary};
+use crate::{Diagnostic, Error};
 
 fn diagnostics(diagnostics: &[Diagnostic]) -> Json {
     let one = |diagnostic: &Diagnostic| {
@@ -62,9 +62,14 @@ impl From<Error> for JsValue {
 }
 
 /// Builds a vocabulary from concatenated token bytes, where each token ends at its entry of `ends`.
-fn unpack_vocabulary(bytes: &[u8], ends: &[u32], special: &[u32]) -> Result<Vocabulary> {
+#[cfg(any(feature = "js", feature = "js-grammar"))]
+fn unpack_vocabulary(
+    bytes: &[u8],
+    ends: &[u32],
+    special: &[u32],
+) -> crate::Result<crate::Vocabulary> {
     let starts = [&0].into_iter().chain(ends);
-    Vocabulary::from_tokens(
+    crate::Vocabulary::from_tokens(
         starts.zip(ends).map(|(&start, &end)| &bytes[start as usize..end as usize]),
         special,
     )

@@ -86,7 +86,7 @@ test("strict TypeScript, alone and against the hosts' real types", () => {
 
 test("publint and arethetypeswrong", () => {
   tool("publint", "run", TARBALL, "--strict");
-  tool("attw", TARBALL, "--profile", "esm-only", "--exclude-entrypoints", "core.wasm", "grammar.wasm");
+  tool("attw", TARBALL, "--profile", "esm-only", "--exclude-entrypoints", "core.wasm", "chat.wasm", "grammar.wasm");
 });
 
 test("the package needs no CDN and no eval", () => {

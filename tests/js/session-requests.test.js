@@ -25,9 +25,9 @@ test("a template's switches reach it in any spelling", async () => {
   const session = new Session(pipe, { chatTemplate: { chat_template }, params: { max_new_tokens: 1 } });
   for (const [request, switches] of [
     ['{"chat_template_kwargs": {"mood": "glad"}}', "||glad"],
-    [{ extra_body: { chat_template_kwargs: { enable_thinking: false } } }, "false||"],
-    [{ think: false }, "false||"],
-    [{ reasoning_effort: "low" }, "true|low|"],
+    [{ extra_body: { chat_template_kwargs: { enable_thinking: false } } }, "False||"],
+    [{ think: false }, "False||"],
+    [{ reasoning_effort: "low" }, "True|low|"],
   ]) {
     const { prompt } = await session.generate(CHAT, request).result;
     assert.equal(pipe.tokenizer.decode(prompt), `${CHAT[0].content}|${switches}`);

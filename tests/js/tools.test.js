@@ -19,7 +19,7 @@ before(() => setUp(dirname(folder), basename(folder)));
 after(() => rmSync(tiny, { recursive: true }));
 globalThis.AI_SDK_LOG_WARNINGS = false;
 
-const FORMATS = ["hermes", "llama3", "mistral", "qwen-xml", "lfm2", "gemma4"];
+const FORMATS = ["hermes", "llama3", "mistral", "qwen-xml", "lfm2", "gemma4", "phi", "harmony"];
 const ASK = [{ role: "user", content: "What is the weather in Paris?" }];
 const PLACE = { type: "object", properties: { city: { enum: ["Paris", "Oslo"] } }, required: ["city"] };
 const tools = [{ type: "function", function: { name: "weather", description: "Looks outside", parameters: PLACE } }];
@@ -63,31 +63,41 @@ test("a template that ignores tools gets them, the calls and the results as plai
       "The call of weather is done. Its result: warm\nTell me what that means.",
   );
   const final = await promptOf(CALLED, { tools, tool_choice: "none" }, `${TURNS}{% endfor %}`);
-  assert.match(final, /^\[user\].*\[assistant\]I call weather with {"city":"Paris"}.\[user\]The call/);
+  assert.equal(final, prompt, "the cache is kept when the model must answer");
 });
 
 test("a template that knows tools gets them as they are, and tells the format", async () => {
-  const listing = "List of tools: {{ tools[0].function.description }}";
-  const [start, end] = [
-    `List of tools: Looks outside[user]${ASK[0].content}[assistant]`,
-    '[tool]{"sky":"blue"}[tool]warm',
-  ];
+  const listing = "{{ tools[0].function.description }} Call with <|tool_call_start|>.";
+  const start = `Looks outside Call with <|tool_call_start|>.[user]${ASK[0].content}[assistant]`;
+  const end = '[tool]{"sky":"blue"}[tool]warm';
   assert.equal(
     await promptOf(CALLED, { tools }, `${listing}${TURNS}{% endfor %}`),
     `${start}<|tool_call_start|>[weather(city="Paris")]<|tool_call_end|>${end}`,
   );
-  const calls = "{% for call in m.tool_calls or [] %}{{ call.function.arguments.city }}{% endfor %}";
+  const calls = (opener) =>
+    `{% for call in m.tool_calls %}${opener}{{ call.function.name }}[ARGS]{{ call.function.arguments | tojson }}{% endfor %}`;
   const asOpenAi = [{ id: "a", type: "function", function: { name: "weather", arguments: '{"city":"Oslo"}' } }];
   const messages = CALLED.with(1, { role: "assistant", tool_calls: asOpenAi });
-  assert.equal(await promptOf(messages, { tools }, `${listing}${TURNS}${calls}{% endfor %}`), `${start}Oslo${end}`);
+  assert.equal(
+    await promptOf(messages, { tools }, `${listing}${TURNS}${calls("[TOOL_CALLS]")}{% endfor %}`),
+    `${start}[TOOL_CALLS]weather[ARGS]{"city": "Oslo"}${end}`,
+  );
+  const unknown = await promptOf(
+    messages,
+    { tools },
+    `{% if tools %}${listing}{% endif %}${TURNS}${calls("[RUN]")}{% endfor %}`,
+  );
+  assert.match(unknown, /^\[system\]You can call these tools:.*\[assistant\]<tool_call>/s);
 });
 
 test("a call that the session writes into a prompt reads back as that call", async () => {
   const values = { text: 'a "b"\n\\ é', list: [1.5, true, null, "x"], nested: { key: ["y"] } };
   const messages = [{ role: "assistant", toolCalls: [{ name: "f", arguments: values }] }];
   const vocabulary = vocabularyOf(pipe.tokenizer);
-  for (const tool_format of FORMATS) {
-    const text = await promptOf(messages, { tool_format, tools }, "{{ messages[1].content }}");
+  // A call in harmony is a message of its own, which only its template can write.
+  for (const tool_format of FORMATS.filter((format) => format !== "harmony")) {
+    const prompt = await promptOf(messages, { tool_format, tools }, `${TURNS}{% endfor %}`);
+    const text = prompt.split("[assistant]")[1];
     const sampler = new Sampler({ tool_format }, { vocabSize: vocabulary.size, vocabulary });
     sampler.reset(pipe.tokenizer.encode(text, { add_special_tokens: false }));
     assert.deepEqual(sampler.reply.toolCalls[0]?.arguments, values, text);

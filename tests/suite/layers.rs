@@ -17,7 +17,7 @@ const LAYERS: &[&[&str]] = &[
     &["filter", "constraint"],
     &["grammar"],
     &["sampler"],
-    &["validate", "batch", "beam"],
+    &["validate", "batch", "beam", "chat"],
     &["gpu"],
     &["wgpu30", "wgpu31", "codegen"],
     &["wasm"],

@@ -9,6 +9,8 @@ pub(crate) mod app_limits;
 pub(crate) mod batches;
 pub(crate) mod beams;
 pub(crate) mod call_sequences;
+#[cfg(feature = "chat")]
+pub(crate) mod conversations;
 pub(crate) mod dialects;
 pub(crate) mod differential;
 pub(crate) mod exactness;

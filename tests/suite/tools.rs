@@ -7,7 +7,8 @@ use crate::oracles::templates::{Call, TEMPLATES};
 use crate::support::inputs::seeds;
 use crate::support::{Value, assert_fails, json, params, test};
 
-const FORMATS: [&str; 6] = ["hermes", "llama3", "mistral", "qwen-xml", "lfm2", "gemma4"];
+const FORMATS: [&str; 8] =
+    ["hermes", "llama3", "mistral", "qwen-xml", "lfm2", "gemma4", "phi", "harmony"];
 const EOS: u32 = 256;
 #[rustfmt::skip]
 const MARKERS: [&str; 10] = [
@@ -156,7 +157,7 @@ fn random_logits_give_only_calls_that_their_schemas_accept() {
             let (rng, model) = (&mut Rng::with_seed(seed), &models[seed as usize % 3]);
             let (tools, _) = random_tools(rng);
             let choice = if seed % 5 == 0 { "auto" } else { "required" };
-            let request = json!({ "tool_format": format, "tools": tools, "tool_choice": choice, "seed": seed, "max_new_tokens": 500, "top_k": 20 });
+            let request = json!({ "tool_format": format, "tools": tools, "tool_choice": choice, "seed": seed, "max_new_tokens": 500, "top_k": 20, "think_first": format != "harmony" });
             let mut sampler = model.sampler(request).unwrap();
             let nudge = |token: &Vec<u8>| match token[..] {
                 [b'"' | b'\'' | b']' | b'}' | b')' | b',' | b':' | b'=' | b'>'] => 2.5,
@@ -374,4 +375,64 @@ fn a_call_never_loses_a_value_to_a_repeated_key() {
 fn tools_are_stored_with_the_parameters() {
     let with_format = params(weather("lfm2", json!({ "tool_choice": "any" })));
     assert_eq!(Params::from_json(with_format.to_json()).unwrap(), with_format);
+}
+
+#[test]
+fn other_spellings_of_a_call_are_admitted_and_read() {
+    let model = &models()[0];
+    for (format, text) in [
+        ("llama3", r#"{"type": "function", "name": "weather", "parameters": {"city": "Oslo"}}"#),
+        ("mistral", r#"[TOOL_CALLS] [{"name": "weather", "arguments": {"city": "Oslo"}}]"#),
+        (
+            "phi",
+            r#"<|tool_call|>[{"name": "weather", "arguments": {"city": "Oslo"}}]<|/tool_call|>"#,
+        ),
+    ] {
+        let reply = model.reply(&weather(format, json!({})), text).unwrap();
+        assert_eq!(
+            (&*reply.text, calls_of(&reply)),
+            ("", vec![("weather", json!({ "city": "Oslo" }))])
+        );
+    }
+    let indented = "{\n    \"name\": \"time\",\n    \"parameters\": {}\n}";
+    let reply = model.reply(&json!({ "tool_format": "llama3" }), indented).unwrap();
+    assert_eq!(calls_of(&reply), [("time", json!({}))]);
+
+    let call = r#"{"name": "time", "arguments": {}, "id": "abcdefghi"}"#;
+    let twice =
+        model.reply(&weather("mistral", json!({})), &format!("[TOOL_CALLS][{call}, {call}]"));
+    let ids: Vec<String> = twice.unwrap().tool_calls.into_iter().map(|call| call.id).collect();
+    assert!(ids[0] == "abcdefghi" && ids[1] != ids[0], "{ids:?}");
+}
+
+#[test]
+fn harmony_s_channels_become_thought_answer_and_calls() {
+    let markers = ["</s>", "<|start|>", "<|channel|>", "<|constrain|>", "<|message|>", "<|end|>"];
+    let words = markers.into_iter().chain(["analysis", "assistant"]);
+    let tokens: Vec<Vec<u8>> =
+        (0..=255).map(|byte| vec![byte]).chain(words.map(Vec::from)).collect();
+    let special: Vec<u32> = (EOS..EOS + 6).collect();
+    let grammars =
+        Grammars::new(&Vocabulary::from_tokens(tokens.clone(), &special).unwrap()).unwrap();
+    let options = SamplerOptions::new(tokens.len()).grammars(&grammars);
+    let model = Model { options, whole: (EOS..EOS + 8).collect(), tokens };
+
+    let thought = "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant";
+    let answer = format!("{thought}<|channel|>final<|message|>\"Hello!\"");
+    let call = format!(
+        "{thought}<|channel|>commentary to=functions.time <|constrain|>json<|message|>{{}}"
+    );
+    let typed = json!({ "tool_format": "harmony", "json_schema": { "type": "string" } });
+    for request in [json!({ "tool_format": "harmony" }), weather("harmony", json!({})), typed] {
+        let reply = model.reply(&request, &answer).unwrap();
+        assert_eq!([reply.reasoning, reply.text], ["Hm.", "\"Hello!\""], "{request}");
+    }
+    let required = weather("harmony", json!({ "tool_choice": "required" }));
+    let reply = model.reply(&required, &call).unwrap();
+    assert_eq!(
+        (&*reply.reasoning, &*reply.text, calls_of(&reply)),
+        ("Hm.", "", vec![("time", json!({}))])
+    );
+    assert!(model.reply(&required, &answer).is_err());
+    assert!(model.reply(&weather("harmony", json!({ "tool_choice": "none" })), &call).is_err());
 }

@@ -3,7 +3,7 @@
 
 import { AutoModelForCausalLM, AutoTokenizer, env } from "@huggingface/transformers";
 import { type CanonicalParams, init, LogitwiseError, validateParams } from "logitwise";
-import { Session, type SessionStep, vocabularyOf } from "logitwise/transformers";
+import { loadChatTemplate, Session, type SessionStep, vocabularyOf } from "logitwise/transformers";
 import mjs from "onnxruntime-web/ort-wasm-simd-threaded.asyncify.mjs?url";
 import wasm from "onnxruntime-web/ort-wasm-simd-threaded.asyncify.wasm?url";
 import { messageOf, tokenText } from "./dom.js";
@@ -47,6 +47,8 @@ async function load({ source, onGpu }: Job) {
   env.fetch = isHub ? (url, options) => fetch(url, options) : serve(source);
   const name = isHub ? source : FOLDER;
   const tokenizer = await AutoTokenizer.from_pretrained(name);
+  // A model without this file is no chat model, and continues the text instead.
+  tokenizer.chat_template ??= await loadChatTemplate(name).catch(() => null);
   const model = await AutoModelForCausalLM.from_pretrained(name, {
     dtype,
     device: onGpu ? "webgpu" : "wasm",

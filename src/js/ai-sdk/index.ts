@@ -6,7 +6,7 @@ import { type Host, partsOf } from "../transformers/host.js";
 import { Session, type SessionRun } from "../transformers/session.js";
 import type { SessionDefaults } from "../transformers/session-options.js";
 import { contentOf, endingOf, Streamer } from "./parts.js";
-import { messagesOf, requestOf } from "./request.js";
+import { requestOf } from "./request.js";
 import type { CallOptions, LanguageModel, StreamPart, Warning } from "./types.js";
 
 export type { LanguageModel };
@@ -52,7 +52,7 @@ export function languageModel(host: Host, defaults?: SessionDefaults<unknown>): 
     const result = queue.then(async () => {
       await init();
       const warnings: Warning[] = [];
-      const run = session.generate(messagesOf(call), requestOf(call), {
+      const run = session.generate(call.prompt, requestOf(call), {
         signal: call.abortSignal,
         onWarning(warning) {
           warnings.push(warningOf(warning, call));

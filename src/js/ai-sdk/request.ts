@@ -1,43 +1,8 @@
-// Converts a call from the AI SDK into a session's messages and request.
+// Converts a call from the AI SDK into a session's request.
 
 import { LogitwiseError } from "../errors.js";
 import { type ParamsInput, validateParams } from "../request.js";
-import type { Message } from "../transformers/prompt.js";
-import type { CallOptions, CallPart, Part, ResultPart, TextPart } from "./types.js";
-
-const MEDIA = ["file", "reasoning-file"];
-
-function textOf(parts: Part[], type = "text"): string {
-  if (parts.some((part) => MEDIA.includes(part.type))) {
-    throw new LogitwiseError("unsupported", "prompt has a file, but this model takes only text", { field: "prompt" });
-  }
-  return (parts.filter((part) => part.type === type) as TextPart[]).map((part) => part.text).join("");
-}
-
-function resultOf({ toolCallId, toolName, output }: ResultPart): Message {
-  let content = output.value;
-  if (output.type === "content") content = textOf(output.value as Part[]);
-  if (output.type === "execution-denied") content = output.reason ?? "The call was not allowed.";
-  return { role: "tool", tool_call_id: toolCallId, name: toolName, content };
-}
-
-export function messagesOf({ prompt }: CallOptions): Message[] {
-  return prompt.flatMap(({ role, content }): Message[] => {
-    if (typeof content === "string") return [{ role, content }];
-    const results = (content.filter((part) => part.type === "tool-result") as ResultPart[]).map(resultOf);
-    if (role === "tool") return results;
-    const toolCalls = (content.filter((part) => part.type === "tool-call") as CallPart[]).map((part) => ({
-      id: part.toolCallId,
-      name: part.toolName,
-      arguments: part.input as Record<string, unknown>,
-    }));
-    const reasoning = textOf(content, "reasoning");
-    return [
-      { role, content: textOf(content), toolCalls, ...(reasoning && { reasoning_content: reasoning }) },
-      ...results,
-    ];
-  });
-}
+import type { CallOptions } from "./types.js";
 
 export function requestOf(call: CallOptions): ParamsInput {
   const { tools = [], toolChoice, responseFormat, reasoning } = call;

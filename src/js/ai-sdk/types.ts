@@ -4,22 +4,6 @@ export interface Part {
   type: string;
 }
 
-export interface TextPart extends Part {
-  text: string;
-}
-
-export interface CallPart extends Part {
-  toolCallId: string;
-  toolName: string;
-  input: unknown;
-}
-
-export interface ResultPart extends Part {
-  toolCallId: string;
-  toolName: string;
-  output: { type: string; value?: unknown; reason?: string | undefined };
-}
-
 export interface CallOptions {
   prompt: Array<{ role: string; content: string | Part[] }>;
   maxOutputTokens?: number;

@@ -19,7 +19,7 @@ interface Snapshot {
   rows?: Rows | undefined;
 }
 
-function commonPrefixLength(a: readonly number[], b: readonly number[]): number {
+export function commonPrefixLength(a: readonly number[], b: readonly number[]): number {
   let length = 0;
   while (length < a.length && a[length] === b[length]) length++;
   return length;
@@ -36,6 +36,8 @@ export class Cache {
   #current: Snapshot = { ids: [] };
   /** Marks where the latest generation began, so that further choices and regenerations skip the prefill. */
   #start: Snapshot | undefined;
+  /** Marks the end of what a chat's next prompt will share with this one, if that lies before `#start`. */
+  #turnStart: Snapshot | undefined;
   /** Holds the state before the latest pass on draft tokens, in case they are rejected. */
   #beforeDraft: Snapshot | undefined;
   /** Counts the tokens that the latest `read` or `startAt` found in the cache. */
@@ -53,6 +55,11 @@ export class Cache {
     return this.past?.canBeCut(this.passes.axes) ?? false;
   }
 
+  /** Whether the cache can go back only to a snapshot, as a recurrent state or a full sliding window can. */
+  get needsSnapshots(): boolean {
+    return this.passes.isRecurrent || (this.past !== undefined && !this.#canBeCut);
+  }
+
   #setCurrent(snapshot: Snapshot): void {
     release(this.#current);
     this.#current = snapshot;
@@ -67,7 +74,7 @@ export class Cache {
     }
     const fits = (snapshot?: Snapshot) =>
       snapshot?.past && Math.min(commonPrefixLength(snapshot.ids, ids), most) === snapshot.ids.length;
-    const earlier = [this.#beforeDraft, this.#start].find(fits);
+    const earlier = [this.#beforeDraft, this.#start, this.#turnStart].find(fits);
     this.#setCurrent({ ids: [...(earlier?.ids ?? [])], past: earlier?.past?.shared() });
   }
 
@@ -107,6 +114,22 @@ export class Cache {
     return rows;
   }
 
+  /**
+   * Prefills the first `length` of `ids` and keeps a snapshot there, unless the cache is already past that point.
+   * Returns whether it took one.
+   */
+  async keepTurnStart(ids: readonly number[], length: number): Promise<boolean> {
+    if (length === 0 || length >= ids.length) return false;
+    await this.#rewindTo(ids, ids.length);
+    this.reused = this.#current.ids.length;
+    if (this.reused > length) return false;
+    if (this.reused < length) await this.read(ids.slice(0, length), 1, false);
+    const past = this.past?.shared();
+    release(this.#turnStart);
+    this.#turnStart = { ids: ids.slice(0, length), past };
+    return true;
+  }
+
   /** Prefills `ids` and returns the next logits, which it keeps for later generations from the same prompt. */
   async startAt(ids: readonly number[], onDevice: boolean): Promise<Rows> {
     const start = this.#start;
@@ -138,6 +161,7 @@ export class Cache {
   clear(): void {
     this.#setCurrent({ ids: [] });
     this.#start = release(this.#start);
+    this.#turnStart = release(this.#turnStart);
     this.#beforeDraft = release(this.#beforeDraft);
   }
 

@@ -3,10 +3,10 @@
 import { options } from "../arguments.js";
 import { LogitwiseError } from "../errors.js";
 import { init } from "../init.js";
-import { type ParamsInput, SESSION } from "../request.js";
+import type { ParamsInput } from "../request.js";
 import { Cache } from "./cache.js";
 import { configured, contextLength, type Host, type Model, partsOf, samplerOptions } from "./host.js";
-import { applyTemplateArguments, readRequest, templateArguments } from "./job.js";
+import { applyTemplateArguments, readForModel } from "./job.js";
 import { Passes } from "./passes.js";
 import { encode, type Prompt } from "./prompt.js";
 import { GENERATE_OPTIONS, type GeneratedStep, type GenerateOptions, runAheadOf, sequences } from "./sequences.js";
@@ -35,14 +35,14 @@ export async function* generate(
 ): AsyncGenerator<GeneratedStep, void, undefined> {
   const adapter = options(given, GENERATE_OPTIONS);
   const runAhead = runAheadOf(adapter);
-  const { model, tokenizer } = partsOf(host);
+  const { model } = partsOf(host);
   const start = model.config.is_encoder_decoder ? [decoderStart(model)] : undefined;
   await init();
   const input = params ?? {};
-  const shared = { ...samplerOptions(host, adapter), [SESSION]: {} };
-  const canonical = readRequest(input, shared).params;
-  const ids = encode(tokenizer, prompt, templateArguments(canonical, adapter.chatTemplate));
-  const switched = applyTemplateArguments(shared, { tokenizer, prompt, params: canonical, adapter });
+  const shared = samplerOptions(host, adapter);
+  const { params: canonical, chat } = await readForModel(input, shared, { host, prompt, adapter });
+  const { ids } = await encode(host, prompt, chat);
+  const switched = applyTemplateArguments(shared, { host, prompt, params: canonical, adapter });
   const job = { input, params: canonical, options: { ...switched, prompt: start ?? ids }, adapter };
 
   adapter.signal?.throwIfAborted();

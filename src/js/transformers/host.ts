@@ -81,13 +81,14 @@ export interface Model {
 }
 
 export interface Tokenizer {
-  _tokenizerJSON?: object;
+  _tokenizerJSON?: { added_tokens?: Array<{ content: string; special?: boolean }> };
+  _tokenizerConfig?: object;
+  bos_token_id?: number | null;
   pad_token_id?: number | null;
   eos_token_id?: number | null;
   encode(text: string, options: { add_special_tokens: boolean }): number[];
-  chat_template?: unknown;
-  get_chat_template(options: object): string;
-  apply_chat_template(messages: unknown, options: object): string;
+  /** One template, or several by name. */
+  chat_template?: string | Record<string, string> | null;
 }
 
 export function partsOf(host: Host): { model: Model; tokenizer: Tokenizer } {
@@ -108,20 +109,16 @@ export function vocabularyOf(tokenizer: object): Vocabulary {
   return vocabulary;
 }
 
-/** The source of the chat template that a request with tools would use, or "" without one. */
-export function templateText(tokenizer: Tokenizer, template: object = {}): string {
-  const hasOne = tokenizer.chat_template || "chat_template" in template;
-  return hasOne ? tokenizer.get_chat_template({ tools: [], ...template }) : "";
-}
-
 /** Looks `key` up in the generation config, then the text model's config, then the model's config. */
 export function configured(model: Model, key: string): unknown {
   return model.generation_config?.[key] ?? model.config.text_config?.[key] ?? model.config[key];
 }
 
+const CONTEXT_KEYS = ["max_position_embeddings", "n_positions", "max_seq_len", "seq_length", "max_context_length"];
+
 /** How many tokens the model can attend to, if its config says. */
 export function contextLength(model: Model): number | undefined {
-  return (configured(model, "max_position_embeddings") ?? configured(model, "n_positions")) as number | undefined;
+  return CONTEXT_KEYS.map((key) => configured(model, key)).find((length) => typeof length === "number");
 }
 
 /** Builds a sampler's options for this model, except for the prompt and `vocabSize`. */

@@ -3,10 +3,11 @@
 
 import { LogitwiseError } from "../errors.js";
 import type { CanonicalParams } from "../generated.js";
-import { type AnyOptions, allLimits, type ParamsInput, type Report } from "../request.js";
-import { checked, report, type Tokenizer, templateText } from "./host.js";
-import { isChat } from "./prompt.js";
+import { type AnyOptions, allLimits, type ParamsInput, type Report, SESSION } from "../request.js";
+import { checked, type Host, report } from "./host.js";
+import { type ChatSettings, isChat } from "./prompt.js";
 import type { GenerateOptions } from "./sequences.js";
+import { compiledTemplate, templateSource } from "./template.js";
 
 /** These names are options only, so they would silently do nothing if they were given among the settings. */
 const ONLY_OPTIONS = [
@@ -32,13 +33,41 @@ function refuseOptionsAmong(keys: Array<string | null>): void {
 }
 
 /** Validates a request and returns its report. An option that is given among the settings is an error. */
-export function readRequest(input: ParamsInput, options: AnyOptions): Report & { ok: true } {
+function readRequest(input: ParamsInput, options: AnyOptions): Report & { ok: true } {
   // Misplaced options are looked for before validation, since a schema or a signal need not be JSON.
   const members = ArrayBuffer.isView(input) || typeof input !== "object" ? [] : Object.entries(input);
   refuseOptionsAmong(members.filter(([, value]) => value !== undefined).map(([key]) => key));
   const found = checked(input, options);
   refuseOptionsAmong(found.warnings.filter(({ code }) => code === "unknown_field").map(({ field }) => field));
   return found;
+}
+
+/** The format of calls that the conversation layer teaches a model whose own is unknown. */
+const FALLBACK_FORMAT = "hermes";
+
+/**
+ * Validates a request with the tool format of the model's chat template, which it also sets in `options`. Returns the
+ * report, and what the request means for a chat's prompt.
+ */
+export async function readForModel(
+  input: ParamsInput,
+  options: AnyOptions,
+  { host, prompt, adapter }: { host: Host; prompt: unknown; adapter: GenerateOptions },
+): Promise<Report & { ok: true; chat: ChatSettings }> {
+  const readIn = (toolFormat: string) => {
+    options[SESSION] = { ...options[SESSION], toolFormat };
+    return readRequest(input, options);
+  };
+  let found = readIn(FALLBACK_FORMAT);
+  const hasTemplate = templateSource(host, adapter.chatTemplate, true) !== undefined;
+  if (hasTemplate && (isChat(prompt) || found.params.tool_format)) {
+    const format = (await compiledTemplate(host, adapter.chatTemplate, true)).tool_format();
+    if (format && format !== FALLBACK_FORMAT) found = readIn(format);
+  }
+  const { params, given } = found;
+  const isFormatNamed = given.tool_format || params.tool_format !== options[SESSION]?.toolFormat;
+  const variables = templateArguments(params, adapter.chatTemplate);
+  return { ...found, chat: { tools: params.tools, toolFormat: isFormatNamed ? params.tool_format : null, variables } };
 }
 
 /** Merges the request's chat template arguments with the caller's own, and throws if they conflict. */
@@ -61,10 +90,10 @@ export function templateArguments(params: CanonicalParams, own: object = {}): Re
  */
 export function applyTemplateArguments<Options extends AnyOptions>(
   options: Options,
-  chat: { tokenizer: Tokenizer; prompt: unknown; params: CanonicalParams; adapter: GenerateOptions },
+  chat: { host: Host; prompt: unknown; params: CanonicalParams; adapter: GenerateOptions },
 ): Options {
-  const { tokenizer, prompt, params, adapter } = chat;
-  const source = isChat(prompt) ? templateText(tokenizer, adapter.chatTemplate) : "";
+  const { host, prompt, params, adapter } = chat;
+  const source = (isChat(prompt) && templateSource(host, adapter.chatTemplate, params.tools.length > 0)) || "";
   const isThinkingOff = templateArguments(params, adapter.chatTemplate).enable_thinking === false;
   const THINKING = ["enable_thinking", "reasoning_effort"];
   const isRead = (name: string) =>

@@ -14,7 +14,7 @@ import type { Past } from "./past.js";
 export interface GenerateOptions extends AdapterOptions {
   /** Ends the generation between two steps, by throwing the signal's reason. */
   signal?: AbortSignal | undefined;
-  /** More arguments for `tokenizer.apply_chat_template`, such as `tools`. */
+  /** More variables for the chat template, such as `documents`, or a `chat_template` to use in its place. */
   chatTemplate?: object | undefined;
   /** On WebGPU, the most steps that the model runs ahead of the text. The default is 8; 1 waits for each. */
   runAhead?: number | undefined;
@@ -48,6 +48,8 @@ export interface Job {
   params: CanonicalParams;
   options: Omit<SamplerOptions, "vocabSize"> & { prompt: number[] };
   adapter: AdapterOptions;
+  /** Counts the prompt's ids that the chat's next turn will share. */
+  sharedWithNextTurn?: (() => number) | undefined;
 }
 
 /**
@@ -121,6 +123,10 @@ export async function* sequences(job: Job, loop: Loop): AsyncGenerator<Sequence>
   const { cache } = loop;
   const { passes } = loop.cache;
   loop.signal?.throwIfAborted();
+  if (job.sharedWithNextTurn && cache.needsSnapshots) {
+    checkNeeds(job.input, job.options);
+    if (await cache.keepTurnStart(job.options.prompt, job.sharedWithNextTurn())) loop.onStart?.(cache.reused);
+  }
   // The prefill comes first if only it can tell `vocabSize`, or if a recurrent state must be saved at the prompt's end.
   if (passes.vocabSize === undefined || passes.isRecurrent) {
     checkNeeds(job.input, job.options);

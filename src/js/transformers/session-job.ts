@@ -1,15 +1,14 @@
 // Adds a session's defaults, schema, tools and context limit to a request.
 
 import { LogitwiseError } from "../errors.js";
-import { type CanonicalParams, GRAMMAR_FIELDS } from "../generated.js";
+import { GRAMMAR_FIELDS } from "../generated.js";
 import { Grammars } from "../grammar.js";
 import { allLimits, type ParamsInput, SESSION, validateParams } from "../request.js";
-import { contextLength, type Host, partsOf, samplerOptions, templateText, vocabularyOf } from "./host.js";
-import { applyTemplateArguments, readRequest, templateArguments } from "./job.js";
-import { encode, isChat, type Prompt } from "./prompt.js";
+import { contextLength, type Host, partsOf, samplerOptions, vocabularyOf } from "./host.js";
+import { applyTemplateArguments, readForModel } from "./job.js";
+import { encode, type Prompt } from "./prompt.js";
 import type { Job } from "./sequences.js";
-import type { SessionDefaults, SessionOptions } from "./session-options.js";
-import { FALLBACK_FORMAT, type TemplateTraits, type Tool, type ToolOffer, traitsOf, withTools } from "./tools.js";
+import type { SessionDefaults } from "./session-options.js";
 import { jsonSchemaOf } from "./typed.js";
 
 const grammarsByTokenizer = new WeakMap<object, Promise<Grammars>>();
@@ -29,29 +28,6 @@ export function roomAfter(host: Host, length: number, needed: number): number {
   throw new LogitwiseError("limit_exceeded", message, { field: "prompt" });
 }
 
-/** The request's tools. Canonical parameters hold them as text where an object would reorder their keys. */
-function toolsOf({ tools }: CanonicalParams): Tool[] {
-  return typeof tools === "string" ? JSON.parse(tools) : (tools as Tool[]);
-}
-
-function promptIds(
-  host: Host,
-  prompt: Prompt,
-  params: CanonicalParams,
-  adapter: SessionOptions<unknown>,
-  offer: ToolOffer,
-  traits: TemplateTraits,
-): number[] {
-  const { messages, ...listed } =
-    isChat(prompt) && prompt.length > 0 ? withTools(prompt, offer, traits) : { messages: prompt };
-  const template = { ...listed, ...templateArguments(params, adapter.chatTemplate) };
-  return encode(
-    partsOf(host).tokenizer,
-    messages,
-    adapter.continue ? { ...template, continue_final_message: true } : template,
-  );
-}
-
 /** Validates a session's request, loads the grammar engine if it is needed, and tokenizes the prompt. */
 export async function prepare(
   host: Host,
@@ -60,16 +36,15 @@ export async function prepare(
   adapter: SessionDefaults<unknown>,
 ): Promise<Job & { isConstrained: boolean }> {
   const { model, tokenizer } = partsOf(host);
-  const traits = traitsOf(templateText(tokenizer, adapter.chatTemplate));
   const json_schema = adapter.schema === undefined ? undefined : jsonSchemaOf(adapter.schema);
   const options = samplerOptions(host, adapter);
   // These settings go in as defaults, so that they apply to a request in any form and the request overrides them.
   const closed_objects = json_schema ? "all" : "tools";
   options.defaults = { ...(options.defaults as object), json_whitespace: "spaced", json_schema, closed_objects };
   options.limits = allLimits(options.limits, { max_total_tokens: { max: contextLength(model) } });
-  options[SESSION] = { params: adapter.params, toolFormat: traits.format ?? FALLBACK_FORMAT };
+  options[SESSION] = { params: adapter.params };
 
-  const { features, given, params } = readRequest(input, options);
+  const { features, given, params, chat } = await readForModel(input, options, { host, prompt, adapter });
   const named = { ...(json_schema && adapter.params ? validateParams(adapter.params, options).given : {}), ...given };
   const rival = GRAMMAR_FIELDS.find((field) => field in named);
   if (json_schema && rival) {
@@ -78,13 +53,10 @@ export async function prepare(
   const hasGrammar = [...GRAMMAR_FIELDS, "tools"].some((field) => features.includes(field));
   if (hasGrammar || params.tool_choice === "none") options.grammars ??= await sharedGrammars(tokenizer);
 
-  const tools = toolsOf(params);
-  const isFormatNamed = given.tool_format || params.tool_format !== options[SESSION].toolFormat;
-  if (params.tool_format && isFormatNamed) traits.format = params.tool_format;
-  const offer = { tools, mayCall: tools.length > 0 && params.tool_choice !== "none" };
-  const ids = promptIds(host, prompt, params, adapter, offer, traits);
+  if (adapter.continue) chat.variables.continue_final_message = true;
+  const { ids, sharedWithNextTurn } = await encode(host, prompt, chat);
   roomAfter(host, ids.length, Math.max(1, params.min_new_tokens));
-  const switched = applyTemplateArguments(options, { tokenizer, prompt, params, adapter });
+  const switched = applyTemplateArguments(options, { host, prompt, params, adapter });
   const isConstrained = hasGrammar || adapter.constraint !== undefined;
-  return { input, params, options: { ...switched, prompt: ids }, adapter, isConstrained };
+  return { input, params, options: { ...switched, prompt: ids }, adapter, isConstrained, sharedWithNextTurn };
 }

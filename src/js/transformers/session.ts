@@ -12,7 +12,7 @@ import { templateArguments } from "./job.js";
 import type { Origin } from "./loop.js";
 import { partialJson } from "./partial-json.js";
 import { Passes } from "./passes.js";
-import { encode, isChat, type Prompt, rendered } from "./prompt.js";
+import { encode, isChat, type Message, type Prompt } from "./prompt.js";
 import { type Deliver, type Run, startRun } from "./run.js";
 import { continuationIds, type Score, scored } from "./score.js";
 import { GENERATE_OPTIONS, type GeneratedStep, runAheadOf, type Sequence, sequences, storable } from "./sequences.js";
@@ -33,6 +33,8 @@ export interface SessionStep<T = undefined> extends GeneratedStep {
 export interface Choice<T = undefined> extends Reply {
   /** Under `schema`, the validated answer. There is none after a `break`, or beside calls. */
   object: T;
+  /** The reply with its thought and its calls, ready to append to the chat. */
+  message: Message & { role: "assistant"; content: string };
   /** With any stop token. */
   tokens: number[];
   /** Null after a `break`. */
@@ -104,7 +106,14 @@ async function deliverSequence<T>(
   sampler.rollback(sampler.output.length - length);
   const { finishReason, output: tokens } = sampler;
   sampler.finish();
-  const answer = { ...sampler.reply, tokens, finishReason, score };
+  const { text, reasoning, toolCalls } = sampler.reply;
+  const message = {
+    role: "assistant" as const,
+    content: text,
+    ...(reasoning && { reasoning }),
+    ...(toolCalls.length > 0 && { toolCalls }),
+  };
+  const answer = { text, reasoning, toolCalls, message, tokens, finishReason, score };
   const hasObject = schema && finishReason !== null && answer.toolCalls.length === 0;
   return [{ ...answer, object: (hasObject ? await objectOf(schema, answer) : undefined) as T }, wantsMore];
 }
@@ -238,9 +247,8 @@ export class Session<Default = undefined> {
       const { chatTemplate, signal } = mergeOptions(options(given, ["chatTemplate", "signal"]), this.#defaults);
       const { tokenizer } = partsOf(this.#host);
       const { params } = checked(this.#defaults.params, { vocabulary: vocabularyOf(tokenizer) });
-      const template = templateArguments(params, chatTemplate);
-      const ids = encode(tokenizer, prompt, template);
-      const all = continuationIds(tokenizer, rendered(tokenizer, prompt, template)?.[0] ?? "", continuations);
+      const { ids, text } = await encode(this.#host, prompt, { variables: templateArguments(params, chatTemplate) });
+      const all = continuationIds(tokenizer, text, continuations);
       for (const tokens of all) roomAfter(this.#host, ids.length, tokens.length);
       const scores: Score[] = [];
       for (const tokens of all) {

@@ -111,11 +111,13 @@ fn run_stages(request: Result<Json>, options: &ReadOptions<'_>) -> Result<(Pendi
         defaults = Some(app.into_defaults(SetBy::App, "the session's params"));
     }
     defaults.into_iter().for_each(|defaults| pending.inherit(defaults));
-    if let Some(format) = session.tool_format
-        && !pending.is_on(Field::ToolFormat)
-        && (pending.is_on(Field::Tools) || pending.is_on(Field::ToolChoice))
-    {
-        pending.settings.tool_format = ToolFormat::named(format);
+    let format = ToolFormat::named(session.tool_format.unwrap_or_default());
+    // Every reply on channels must be read in its format, with or without tools.
+    let needs_format = pending.is_on(Field::Tools)
+        || pending.is_on(Field::ToolChoice)
+        || format.0.is_some_and(|format| format.has_channels);
+    if needs_format && !pending.is_on(Field::ToolFormat) {
+        pending.settings.tool_format = format;
     }
     pending.apply_quirks();
     policy.fit(&mut pending);

@@ -1,0 +1,228 @@
+//! The ways to rewrite a conversation for a template that cannot take it as it is.
+//!
+//! Each keeps every text, and changes only which message holds it.
+
+use std::collections::HashMap;
+
+use super::messages::{Message, Role, numbered_id};
+use crate::json::Json;
+use crate::reply::Call;
+use crate::reply::format::Format;
+
+/// How tool calls and their results are given to the template, from the most faithful way on.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Calls {
+    AsGiven,
+    /// Each call is a message of its own, and its result follows it.
+    OneAtATime,
+    /// Text beside calls becomes a message before them.
+    TextApart,
+    OneAtATimeAndTextApart,
+    /// Calls are written into the content, as the model writes them.
+    InContent,
+    /// Results, too, are ordinary text, in a user's message.
+    PlainTurns,
+}
+
+/// How system messages are given to the template, from the most faithful way on.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Instructions {
+    AsGiven,
+    /// Those at the start become one system message.
+    Merged,
+    /// Any later one also becomes a user's message.
+    OnlyFirst,
+    /// All of them become a user's messages.
+    FromUser,
+}
+
+fn append(text: &mut String, between: &str, more: &str) {
+    if !text.is_empty() && !more.is_empty() {
+        *text += between;
+    }
+    *text += more;
+}
+
+/// Joins each message to the one before it, where `may_join` says so.
+fn joined(messages: Vec<Message>, may_join: impl Fn(&Message, &Message) -> bool) -> Vec<Message> {
+    let mut result: Vec<Message> = Vec::new();
+    for message in messages {
+        match result.last_mut().filter(|last| last.calls.is_empty() && may_join(last, &message)) {
+            Some(last) => {
+                append(&mut last.text, "\n\n", &message.text);
+                append(&mut last.reasoning, "\n\n", &message.reasoning);
+                last.calls = message.calls;
+            }
+            None => result.push(message),
+        }
+    }
+    result
+}
+
+impl Instructions {
+    pub const ALL: [Self; 4] = [Self::AsGiven, Self::Merged, Self::OnlyFirst, Self::FromUser];
+
+    pub fn apply(self, mut messages: Vec<Message>) -> Vec<Message> {
+        if self == Self::AsGiven {
+            return messages;
+        }
+        let leading = messages.iter().take_while(|message| message.role.is_instruction()).count();
+        for (at, message) in messages.iter_mut().enumerate() {
+            if message.role.is_instruction() {
+                let stays = self == Self::Merged || (self == Self::OnlyFirst && at < leading);
+                message.role = if stays { Role::System } else { Role::User };
+            }
+        }
+        joined(messages, |last, next| last.role == Role::System && next.role == Role::System)
+    }
+}
+
+/// Makes the user and the assistant take turns, with the user first.
+pub(super) fn alternating(messages: Vec<Message>) -> Vec<Message> {
+    let may_join =
+        |last: &Message, next: &Message| last.role == next.role && next.role != Role::Tool;
+    let mut result: Vec<Message> = Vec::new();
+    for message in joined(messages, may_join) {
+        let missing = match (result.last().map_or(Role::System, |last| last.role), message.role) {
+            (Role::System | Role::Developer, Role::Assistant) => Some(Role::User),
+            (Role::Tool, Role::User) => Some(Role::Assistant),
+            _ => None,
+        };
+        result.extend(missing.map(|role| Message::new(role, "")));
+        result.push(message);
+    }
+    result
+}
+
+impl Calls {
+    pub const NATIVE: [Self; 4] =
+        [Self::AsGiven, Self::OneAtATime, Self::TextApart, Self::OneAtATimeAndTextApart];
+
+    pub fn apply(self, messages: Vec<Message>, format: &Format) -> Vec<Message> {
+        match self {
+            Self::AsGiven => messages,
+            Self::OneAtATime => one_at_a_time(messages),
+            Self::TextApart => text_apart(messages),
+            Self::OneAtATimeAndTextApart => one_at_a_time(text_apart(messages)),
+            Self::InContent => calls_in_content(messages, format),
+            Self::PlainTurns => results_from_user(calls_in_content(messages, format)),
+        }
+    }
+}
+
+fn text_apart(messages: Vec<Message>) -> Vec<Message> {
+    let mut result = Vec::new();
+    for mut message in messages {
+        if !message.calls.is_empty() && !message.text.is_empty() {
+            result.push(Message::new(Role::Assistant, std::mem::take(&mut message.text)));
+        }
+        result.push(message);
+    }
+    result
+}
+
+fn one_at_a_time(messages: Vec<Message>) -> Vec<Message> {
+    let mut result = Vec::new();
+    let mut messages = messages.into_iter().peekable();
+    while let Some(mut message) = messages.next() {
+        let calls = std::mem::take(&mut message.calls);
+        if calls.is_empty() {
+            result.push(message);
+            continue;
+        }
+        // The first call keeps the message's text and thought.
+        let mut first = Some(message);
+        for call in calls {
+            let id = call.id.clone();
+            let caller = first.take().unwrap_or_else(|| Message::new(Role::Assistant, ""));
+            result.push(Message { calls: vec![call], ..caller });
+            while let Some(answer) =
+                messages.next_if(|next| next.role == Role::Tool && next.call_id == id)
+            {
+                result.push(answer);
+            }
+        }
+    }
+    result
+}
+
+fn calls_in_content(mut messages: Vec<Message>, format: &Format) -> Vec<Message> {
+    for message in &mut messages {
+        let calls = std::mem::take(&mut message.calls);
+        append(&mut message.text, "\n", &format.write(&calls));
+    }
+    messages
+}
+
+/// Results that follow each other share a turn. They are written as sentences, because a small
+/// model answers a result in tags by copying it.
+fn results_from_user(messages: Vec<Message>) -> Vec<Message> {
+    let mut result = Vec::new();
+    for run in messages.chunk_by(|a, b| a.role == Role::Tool && b.role == Role::Tool) {
+        if run[0].role != Role::Tool {
+            result.extend_from_slice(run);
+            continue;
+        }
+        let sentence = |Message { name, text, .. }: &Message| {
+            format!(
+                "The call of {} is done. Its result: {text}\n",
+                name.as_deref().unwrap_or_default()
+            )
+        };
+        let text = run.iter().map(sentence).collect::<String>() + "Tell me what that means.";
+        result.push(Message::new(Role::User, text));
+    }
+    result
+}
+
+/// Describes the tools, and how to call one, at the end of the first system message.
+pub(super) fn with_tools_as_text(
+    mut messages: Vec<Message>,
+    tools: &[Json],
+    format: &Format,
+) -> Vec<Message> {
+    let arguments = vec![("argument".to_owned(), Json::text("value"))];
+    let example = Call { id: String::new(), name: "name_of_tool".into(), arguments };
+    let mut lines = vec!["You can call these tools:".to_owned()];
+    lines.extend(tools.iter().map(|tool| tool.get("function").unwrap_or(tool).to_string()));
+    lines.push("Write a call like this:".into());
+    lines.push(format.write(&[example]));
+    lines.push("Once you have its result, answer the user in plain words.".into());
+    if !messages[0].role.is_instruction() {
+        messages.insert(0, Message::new(Role::System, ""));
+    }
+    append(&mut messages[0].text, "\n", &lines.join("\n"));
+    messages
+}
+
+/// Gives each tool that has no description an empty one, which some templates demand.
+pub(super) fn with_descriptions(tools: &[Json]) -> Vec<Json> {
+    let described = |tool: &Json| {
+        let function = tool.get("function").unwrap_or(tool);
+        let mut members = function.members().to_vec();
+        if function.get("description").is_none() {
+            members.insert(members.len().min(1), ("description".into(), Json::text("")));
+        }
+        Json::object([("type", Json::text("function")), ("function", Json::Object(members))])
+    };
+    tools.iter().map(described).collect()
+}
+
+/// Replaces each id that is not nine letters or digits. An id depends only on the calls before it,
+/// so that the beginning of the prompt stays the same from turn to turn.
+pub(super) fn shorten_ids(messages: &mut [Message]) {
+    let mut new_ids: HashMap<String, String> = HashMap::new();
+    for message in messages {
+        for call in &mut message.calls {
+            let is_short =
+                call.id.len() == 9 && call.id.bytes().all(|byte| byte.is_ascii_alphanumeric());
+            // An id that looks like one of ours is renumbered too, or the two could be equal.
+            let is_kept = is_short && !call.id.starts_with("call");
+            let id = if is_kept { call.id.clone() } else { numbered_id(new_ids.len()) };
+            new_ids.insert(std::mem::replace(&mut call.id, id.clone()), id);
+        }
+        if let Some(id) = new_ids.get(&message.call_id) {
+            message.call_id.clone_from(id);
+        }
+    }
+}
