@@ -45,3 +45,5 @@ console.log("\n## Grammars in wasm: µs a step along a JSON answer\n");
 run(process.execPath, ["benches/js/grammars.js", smolLm2()]);
 console.log("\n## A session\n");
 run(process.execPath, ["benches/js/session.js", smolLm2()]);
+console.log("\n## A prompt of 200 messages: ms\n");
+run(process.execPath, ["benches/js/prompts.js", smolLm2()]);

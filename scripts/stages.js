@@ -81,7 +81,8 @@ function wasm() {
   Object.assign(capabilities["goog:chromeOptions"], { binary: process.env.CHROME });
   mkdirSync(TARGET, { recursive: true });
   writeFileSync(join(TARGET, "webdriver.json"), JSON.stringify(capabilities));
-  wasmPackTest(["--headless", "--chrome", "--chromedriver", `${process.env.CHROMEDRIVER}`, ".", "--features", "js"], {
+  const chrome = ["--headless", "--chrome", "--chromedriver", `${process.env.CHROMEDRIVER}`];
+  wasmPackTest([...chrome, ".", "--features", "js", "--test", "browser"], {
     WASM_BINDGEN_TEST_WEBDRIVER_JSON: join(TARGET, "webdriver.json"),
   });
 }

@@ -88,13 +88,16 @@ pub(super) struct Reader<'a> {
 
 impl Reader<'_> {
     pub fn read(&self, messages: &Json) -> Result<Vec<Message>> {
-        if !matches!(messages, Json::List(list) if !list.is_empty()) {
-            let message = format!("prompt must have a message or more, got {}", messages.quoted());
-            return Err(Error::on(Code::InvalidType, "prompt", message));
-        }
         let mut all = Vec::new();
-        for (index, message) in messages.items().iter().enumerate() {
-            all.extend(self.message(index, message)?);
+        if let Json::List(list) = messages {
+            for (index, message) in list.iter().enumerate() {
+                all.extend(self.message(index, message)?);
+            }
+        }
+        if all.is_empty() {
+            let got = messages.quoted();
+            let message = format!("prompt must be a list of a message or more, got {got}");
+            return Err(Error::on(Code::InvalidType, "prompt", message));
         }
         with_results_after_their_calls(all)
     }
@@ -142,7 +145,7 @@ impl Reader<'_> {
                         _ => text += text_of_part(index, part)?,
                     }
                 }
-                if role == Role::Tool && text.is_empty() {
+                if role == Role::Tool && parts.iter().all(|part| part.get("text").is_none()) {
                     return Ok(results);
                 }
             }

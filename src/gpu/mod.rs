@@ -59,7 +59,7 @@ use crate::sampler::{Sampler, Step};
 /// Each call has captured its logits by the time it returns its future. A call that fails has
 /// changed no sampler, which can then go on with the CPU.
 ///
-/// ```
+/// ```ignore-wasm32
 /// use logitwise::wgpu::util::DeviceExt;
 /// use logitwise::{Gpu, Params, Sampler, wgpu};
 ///

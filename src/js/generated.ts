@@ -2,7 +2,7 @@
 
 export type Dialect = "default" | "openai" | "tokenspeed" | "sglang" | "vllm" | "huggingface" | "llama.cpp" | "tensorrt-llm" | "ollama" | "sillytavern" | "lm-studio" | "onnxruntime-genai" | "canonical";
 
-export type CoreErrorCode = "invalid_json" | "invalid_type" | "out_of_range" | "conflict" | "unknown_field" | "unsupported" | "no_effect" | "missing_requirement" | "limit_exceeded" | "wrong_length" | "invalid_logit" | "no_token_left" | "invalid_token" | "finished" | "invalid_tokenizer" | "invalid_grammar" | "forbidden_token" | "callback_failed" | "no_entropy" | "no_adapter" | "device_lost" | "invalid_buffer" | "gpu_failed" | "busy" | "freed";
+export type CoreErrorCode = "invalid_json" | "invalid_type" | "out_of_range" | "conflict" | "unknown_field" | "unsupported" | "no_effect" | "missing_requirement" | "limit_exceeded" | "wrong_length" | "invalid_logit" | "no_token_left" | "invalid_token" | "finished" | "invalid_tokenizer" | "invalid_grammar" | "invalid_template" | "forbidden_token" | "callback_failed" | "no_entropy" | "no_adapter" | "device_lost" | "invalid_buffer" | "gpu_failed" | "busy" | "freed";
 
 /** A request, in its usual spelling. Aliases, other letter case and other engines' keys are read too. */
 export interface SamplingParams {
@@ -130,7 +130,7 @@ export interface SamplingParams {
   /** Where an object that lists its properties, and is silent on other keys, takes no other keys. */
   closed_objects?: "none" | "tools" | "all" | null | undefined;
   /** How the model writes a call. `tools` need it, and with it the reply lists its calls. */
-  tool_format?: "gemma4" | "lfm2" | "qwen-xml" | "mistral" | "hermes" | "llama3" | null | undefined;
+  tool_format?: "gemma4" | "lfm2" | "mistral" | "hermes" | "qwen-xml" | "llama3" | "harmony" | "phi" | null | undefined;
   /** The functions that a call may name, each with the JSON Schema of its arguments. */
   tools?: unknown;
   /** Whether the model may call, must not, must, or must call one named tool once. */
@@ -275,7 +275,7 @@ export interface CanonicalParams {
   choice: Array<string> | null;
   json_whitespace: "flexible" | "spaced" | "compact";
   closed_objects: "none" | "tools" | "all";
-  tool_format: "gemma4" | "lfm2" | "qwen-xml" | "mistral" | "hermes" | "llama3" | null;
+  tool_format: "gemma4" | "lfm2" | "mistral" | "hermes" | "qwen-xml" | "llama3" | "harmony" | "phi" | null;
   tools: Array<object> | string;
   tool_choice: "auto" | "none" | "required" | object;
   parallel_tool_calls: boolean;

@@ -93,7 +93,6 @@ impl Parser<'_> {
     }
 
     fn split(&self, whole: &str, follows_text: bool) -> Split {
-        let opener = self.opener_of(whole);
         let only_at_start = self.format.opens_only_the_reply || self.is_answer_constrained;
         let mut split = Split::default();
         let mut rest = whole;
@@ -108,6 +107,7 @@ impl Parser<'_> {
                     calls: calls.len(),
                 };
             }
+            let opener = self.opener_of(rest);
             let may_open = !only_at_start || (text.is_empty() && !follows_text);
             let is_in_place =
                 |&at: &usize| may_open && (!only_at_start || rest[..at].trim_ascii().is_empty());

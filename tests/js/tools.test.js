@@ -38,7 +38,11 @@ async function promptOf(messages, params, chat_template) {
 test("each format gives a valid call, most of which takes no pass", async () => {
   const session = new Session(pipe);
   for (const tool_format of FORMATS) {
-    const { toolCalls, text, finishReason, usage } = await session.generate(ASK, { ...ONE_CALL, tool_format }).result;
+    const { toolCalls, text, finishReason, usage } = await session.generate(ASK, {
+      ...ONE_CALL,
+      tool_format,
+      think_first: false,
+    }).result;
     assert.deepEqual([text, finishReason, toolCalls.map(({ name }) => name)], ["", "stop", ["weather"]]);
     assert.ok(new Ajv().validate({ ...PLACE, additionalProperties: false }, toolCalls[0].arguments));
     assert.ok(usage.forwardPasses < usage.outputTokens, `${tool_format}: ${JSON.stringify(usage)}`);

@@ -86,6 +86,8 @@ fn what_cannot_reach_the_model_is_refused_by_its_place() {
         Code::Unsupported,
         "message 1 would not reach",
     );
+    let approval = json!([said("tool", json!([{ "type": "tool-approval-response" }]))]);
+    assert_fails(prompt(TURNS, approval, json!({})), Code::InvalidType, "a message or more");
     assert_fails(prompt(TURNS, json!([]), json!({})), Code::InvalidType, "a message or more");
     assert_fails(second("\n\n{% if %}", said("user", "B")), Code::InvalidTemplate, "line 3");
 }

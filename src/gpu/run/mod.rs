@@ -23,7 +23,7 @@ use crate::sampler::{Sampler, Step};
 /// It borrows its samplers, which see a step only when it is collected. Dropping it drops the
 /// steps that were not, and frees its memory.
 ///
-/// ```
+/// ```ignore-wasm32
 /// use logitwise::wgpu::util::{BufferInitDescriptor, DeviceExt};
 /// use logitwise::{Gpu, GpuIds, Params, Sampler, wgpu};
 ///

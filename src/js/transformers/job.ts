@@ -7,7 +7,7 @@ import { type AnyOptions, allLimits, type ParamsInput, type Report, SESSION } fr
 import { checked, type Host, report } from "./host.js";
 import { type ChatSettings, isChat } from "./prompt.js";
 import type { GenerateOptions } from "./sequences.js";
-import { compiledTemplate, templateSource } from "./template.js";
+import { compiledTemplate, FALLBACK_FORMAT, templateSource } from "./template.js";
 
 /** These names are options only, so they would silently do nothing if they were given among the settings. */
 const ONLY_OPTIONS = [
@@ -41,9 +41,6 @@ function readRequest(input: ParamsInput, options: AnyOptions): Report & { ok: tr
   refuseOptionsAmong(found.warnings.filter(({ code }) => code === "unknown_field").map(({ field }) => field));
   return found;
 }
-
-/** The format of calls that the conversation layer teaches a model whose own is unknown. */
-const FALLBACK_FORMAT = "hermes";
 
 /**
  * Validates a request with the tool format of the model's chat template, which it also sets in `options`. Returns the

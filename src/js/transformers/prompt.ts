@@ -6,7 +6,7 @@ import type { CanonicalParams } from "../generated.js";
 import type { ToolCall } from "../sampler.js";
 import { commonPrefixLength } from "./cache.js";
 import { type Host, partsOf, type Tokenizer } from "./host.js";
-import { compiledTemplate, isTokenVariable } from "./template.js";
+import { compiledTemplate, FALLBACK_FORMAT, isTokenVariable } from "./template.js";
 
 export interface Message {
   role: string;
@@ -60,7 +60,10 @@ async function encodeChat(host: Host, messages: Message[], settings: ChatSetting
   const { chat_template, tools: ownTools, add_generation_prompt, continue_final_message, ...rest } = settings.variables;
   const tools = ownTools ?? settings.tools;
   const variables = Object.fromEntries(Object.entries(rest).filter(([name]) => !isTokenVariable(name)));
-  const tool_format = settings.toolFormat;
+  const hasTools = Boolean((tools as ArrayLike<unknown> | null | undefined)?.length);
+  const template = await compiledTemplate(host, settings.variables, hasTools);
+  // An app that gives the template its tools reads the calls itself. Naming a format keeps the template's own listing.
+  const tool_format = settings.toolFormat ?? (ownTools ? (template.tool_format() ?? FALLBACK_FORMAT) : undefined);
   let request: string;
   try {
     const members = { messages, tools, tool_format, variables, add_generation_prompt, continue_final_message };
@@ -70,8 +73,6 @@ async function encodeChat(host: Host, messages: Message[], settings: ChatSetting
     throw new LogitwiseError("invalid_type", message, { field: "prompt", cause });
   }
 
-  const hasTools = Boolean((tools as ArrayLike<unknown> | null | undefined)?.length);
-  const template = await compiledTemplate(host, settings.variables, hasTools);
   const { tokenizer } = partsOf(host);
   const tokenize = (text: string) =>
     inCallback("the tokenizer", () => Uint32Array.from(tokenizer.encode(text, { add_special_tokens: false })));

@@ -29,9 +29,8 @@ test("a conversation that needs no fitting gives the ids of Python's prompt", as
     const session = new Session(host, { onWarning() {} });
     for (const [title, { messages, tools, variables }] of Object.entries(cases)) {
       if (prompts[title] === null) continue;
-      // A named format keeps a template's own listing of tools, even where its format is unknown.
-      const request = { max_new_tokens: 0, tool_format: tools && "hermes" };
-      const { prompt } = await session.generate(messages, request, { chatTemplate: { ...variables, tools } }).result;
+      const chatTemplate = { ...variables, tools };
+      const { prompt } = await session.generate(messages, { max_new_tokens: 0 }, { chatTemplate }).result;
       assert.deepEqual(prompt, host.encode(prompts[title]), `${name}, ${title}`);
       compared++;
     }
