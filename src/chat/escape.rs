@@ -62,6 +62,12 @@ impl ControlTokens {
         starts.any(|start| self.texts.contains(start))
     }
 
+    /// How many control tokens a rendered prompt holds.
+    pub fn count_in(&self, text: &str) -> usize {
+        let starts = text.char_indices().filter(|(_, first)| self.first_characters.contains(first));
+        starts.filter(|&(at, _)| self.is_at_start_of(&text[at..])).count()
+    }
+
     /// Whether `text` is an unfinished tag, which the next text in the prompt could finish.
     fn begins_with(&self, text: &str) -> bool {
         let mut from = self.texts.range::<str, _>((Bound::Excluded(text), Bound::Unbounded));
@@ -74,6 +80,8 @@ impl ControlTokens {
 pub(super) struct Escaper<'a> {
     controls: &'a ControlTokens,
     pub separator: char,
+    /// Puts a separator after every character that could begin a control token.
+    is_strict: bool,
 }
 
 impl<'a> Escaper<'a> {
@@ -85,7 +93,11 @@ impl<'a> Escaper<'a> {
             let message = "prompt holds every character from U+13000 to U+1342E; leave one out";
             Error::on(Code::Unsupported, "prompt", message.into())
         })?;
-        Ok(Self { controls, separator })
+        Ok(Self { controls, separator, is_strict: false })
+    }
+
+    pub fn strict(self) -> Self {
+        Self { is_strict: true, ..self }
     }
 
     pub fn text(self, text: &str) -> String {
@@ -96,7 +108,7 @@ impl<'a> Escaper<'a> {
         for (at, character) in body.char_indices() {
             escaped.push(character);
             if self.controls.first_characters.contains(&character) {
-                if self.controls.is_at_start_of(&body[at..]) {
+                if self.is_strict || self.controls.is_at_start_of(&body[at..]) {
                     escaped.push(self.separator);
                 }
                 ends_in_unfinished_tag |= self.controls.begins_with(&body[at..]);

@@ -15,6 +15,8 @@ use crate::json::Json;
 use crate::reply::format::Format;
 use crate::reply::formats::HERMES;
 
+const LEFT_OUT: &str = "would not reach the model, because the chat template leaves it out";
+
 /// One combination of the rewrites.
 #[derive(Clone, Copy)]
 struct Form {
@@ -67,7 +69,10 @@ impl Fitter<'_> {
             // Most rewrites leave most conversations as they are.
             let tagged =
                 (form.has_tools_as_text, self.rewritten(&trial.messages, &trial.tools, form));
-            if tried.contains(&tagged) {
+            if tried.contains(&tagged)
+                || (!form.alternates && self.would_mistake_a_speaker(&tagged.1))
+                || self.has_replies_in_a_row(&tagged.1)
+            {
                 continue;
             }
             let tools = listed.as_deref().unwrap_or(self.setting.tools);
@@ -76,7 +81,8 @@ impl Fitter<'_> {
                 .and_then(|text| self.check(&trial, &text, &messages))
                 .and_then(|()| {
                     self.render_form(&self.rewritten(&messages, tools, form), tools, form)
-                });
+                })
+                .and_then(|text| self.with_all_tools(text));
             match rendered {
                 Err(error) if error.code() != Code::LimitExceeded => last_error = Some(error),
                 result => return result,
@@ -84,7 +90,38 @@ impl Fitter<'_> {
             tried.push(tagged);
         }
         // The last form is the plainest, so its error is the one that no rewrite could avoid.
-        Err(last_error.expect("there is always a form to try"))
+        Err(last_error.expect("a form that alternates is always tried"))
+    }
+
+    fn would_mistake_a_speaker(&self, messages: &[Message]) -> bool {
+        let first = messages.iter().find(|message| !message.role.is_instruction());
+        self.abilities.needs_user_first
+            && !self.setting.tools.is_empty()
+            && first.is_some_and(|first| first.role == Role::Assistant)
+    }
+
+    /// Whether the template would write a reply that follows a text reply outside any turn.
+    fn has_replies_in_a_row(&self, messages: &[Message]) -> bool {
+        let is_pair = |pair: &[Message]| {
+            pair.iter().all(|message| message.role == Role::Assistant) && pair[0].calls.is_empty()
+        };
+        self.abilities.needs_replies_apart && messages.windows(2).any(is_pair)
+    }
+
+    /// A text can make a template leave the tools out, and the trial has none of the real texts.
+    fn with_all_tools(&self, rendered: String) -> Result<String> {
+        let functions = self.setting.tools.iter().map(|tool| tool.get("function").unwrap_or(tool));
+        let mut names = functions.filter_map(|function| function.get("name")?.as_str());
+        // A template may write other characters as escapes.
+        let is_missing = |name: &str| {
+            name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
+                && !rendered.contains(name)
+        };
+        if names.any(is_missing) {
+            let message = format!("the list of tools {LEFT_OUT}");
+            return Err(Error::on(Code::Unsupported, "tools", message));
+        }
+        Ok(rendered)
     }
 
     /// The tools, in a form that the template lists, or `None` if they must be described in text.
@@ -110,7 +147,7 @@ impl Fitter<'_> {
         let has_tools = !self.setting.tools.is_empty();
         let mut ways = Vec::new();
         if renders_calls && (self.format.is_some() || !has_tools) {
-            ways.extend(Calls::NATIVE);
+            ways.extend(Calls::native());
         }
         if lists_tools && self.format.is_some() {
             ways.push(Calls::InContent);
@@ -178,7 +215,7 @@ impl Fitter<'_> {
         let mut latest = 0;
         for (tag, place) in trial.tags.iter().zip(places) {
             let what = match place {
-                None => "would not reach the model, because the chat template leaves it out",
+                None => LEFT_OUT,
                 Some(place) if tag.keeps_its_place && place < latest => {
                     "would reach the model out of order, because the chat template moves it"
                 }

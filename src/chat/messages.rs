@@ -166,27 +166,32 @@ impl Reader<'_> {
                 "has tool calls, but is not the assistant's",
             ));
         }
-        let mut text = text.as_str();
-        if role == Role::Assistant && reasoning.is_empty() {
-            (message.thinking_block, text) = self.split_thinking_block(text);
+        // Content can hold a thought only if the message has no place of its own for one.
+        let has_own_place = !reasoning.is_empty() || text_at(json, &REASONING_KEYS).is_some();
+        let [mut text, mut reasoning] = [text.as_str(), reasoning.as_str()];
+        if role == Role::Assistant
+            && !has_own_place
+            && let Some(Thinking { start, label, end }) = self.thinking
+        {
+            let opened = text.trim_start().strip_prefix(start);
+            let (opening, rest) = text.split_at(text.len() - opened.unwrap_or(text).len());
+            match rest.split_once(end) {
+                Some((thought, answer)) if opened.is_some() || self.opens_thought => {
+                    message.thinking_block =
+                        format!("{opening}{}{end}", self.escaper.text(thought));
+                    text = answer;
+                }
+                // The reply was cut off in its thought.
+                None if opened.is_some() => {
+                    [text, reasoning] = ["", rest.strip_prefix(label).unwrap_or(rest)]
+                }
+                _ => {}
+            }
         }
         message.text = self.escaper.text(text);
-        message.reasoning = self.escaper.text(&reasoning);
+        message.reasoning = self.escaper.text(reasoning);
         results.insert(0, message);
         Ok(results)
-    }
-
-    /// Splits off the thought that a reply begins with. One that was cut off has no end marker.
-    fn split_thinking_block<'t>(&self, text: &'t str) -> (String, &'t str) {
-        let Some(Thinking { start, end, .. }) = self.thinking else { return (String::new(), text) };
-        let opened = text.trim_start().strip_prefix(start);
-        let (opening, rest) = text.split_at(text.len() - opened.unwrap_or(text).len());
-        match rest.split_once(end) {
-            Some((thought, answer)) if opened.is_some() || self.opens_thought => {
-                (format!("{opening}{}{end}", self.escaper.text(thought)), answer)
-            }
-            _ => (opening.to_owned(), rest),
-        }
     }
 
     fn call(&self, index: usize, place: usize, json: &Json) -> Result<Call> {

@@ -6,6 +6,7 @@
 //! 3. `fit` looks for the most faithful of the forms in `rewrite` that the template renders whole.
 //! 4. `write` and `jinja` render it, and `prompt` has the host tokenize the result.
 
+mod continued;
 mod escape;
 mod fit;
 mod jinja;
@@ -18,19 +19,20 @@ mod write;
 
 use std::fmt::{self, Display};
 
+use continued::continued;
 use escape::{ControlTokens, Escaper};
 use fit::Fitter;
 use jinja::Jinja;
-use messages::{Message, Reader, Role, fault};
+use messages::{Message, Reader, Role};
 use probe::Abilities;
 pub use prompt::Prompt;
 use write::Setting;
 
-use crate::error::{Code, Result};
+use crate::error::Result;
 use crate::json::{self, Json};
 use crate::limits;
 use crate::params::Params;
-use crate::reply::format::Format;
+use crate::reply::format::{Format, Thinking};
 use crate::vocabulary::Vocabulary;
 
 /// A model's chat template, which turns a conversation into that model's prompt.
@@ -124,9 +126,7 @@ impl ChatTemplate {
 
     /// The texts that open and close a thought, if the template has any.
     pub fn thinking_markers(&self) -> Option<[&'static str; 2]> {
-        let of_channels = self.abilities.format.filter(|format| format.has_channels);
-        let thinking = of_channels.map(|format| &format.thinking).or(self.abilities.thinking);
-        thinking.map(|markers| [markers.start, markers.end])
+        self.thinking().map(|markers| [markers.start, markers.end])
     }
 
     /// The prompt for `messages`, which are JSON text or a [`serde_json::Value`]. `params` gives the
@@ -157,24 +157,29 @@ impl ChatTemplate {
         let beside = [Json::List(request.tools.clone()), Json::Object(request.variables.clone())];
         let input = format!("{}{}{}", request.messages, beside[0], beside[1]);
         let escaper = Escaper::new(&self.controls, &[&input, &self.source])?;
-        let separator = escaper.separator;
-        let Abilities { thinking, opens_thought, .. } = self.abilities;
-        let reader = Reader { escaper, thinking, opens_thought };
-        let mut messages = reader.read(&request.messages)?;
-        let last = messages.len() - 1;
-
-        // The prompt is cut where this mark comes out, which leaves the last message open.
-        let mark = format!("{separator}|end|{separator}");
-        let is_continued = request.continue_final_message && !is_next_turn;
-        if is_continued {
-            messages[last].text += &mark;
-        } else if is_next_turn {
-            if !request.continue_final_message {
-                messages.push(Message::new(Role::Assistant, "..."));
+        let mut rendered = self.render_with(escaper, request, is_next_turn)?;
+        // A template that deletes a word, as SmolLM3's does `/think`, can join the text around it
+        // into a control token. A strict rendering shows how many are the template's own.
+        if self.source.contains("replace") {
+            let strict = self.render_with(escaper.strict(), request, is_next_turn)?;
+            if self.controls.count_in(&strict) < self.controls.count_in(&rendered) {
+                rendered = strict;
             }
-            messages.push(Message::new(Role::User, "..."));
         }
-        let last_index = messages[last].index;
+        Ok(Prompt::new(&rendered, escaper.separator))
+    }
+
+    fn render_with(
+        &self,
+        escaper: Escaper<'_>,
+        request: &Request,
+        is_next_turn: bool,
+    ) -> Result<String> {
+        let is_thinking_off =
+            request.variables.contains(&("enable_thinking".into(), Json::Bool(false)));
+        let opens_thought = self.abilities.opens_thought && !is_thinking_off;
+        let reader = Reader { escaper, thinking: self.abilities.thinking, opens_thought };
+        let mut messages = reader.read(&request.messages)?;
         let tools: Vec<Json> = request.tools.iter().map(|tool| escaper.json(tool)).collect();
         let fitter = Fitter {
             jinja: &self.jinja,
@@ -183,18 +188,24 @@ impl ChatTemplate {
             setting: Setting {
                 tools: &tools,
                 variables: &escaper.members(&request.variables),
-                add_generation_prompt: request.add_generation_prompt && !is_continued,
+                add_generation_prompt: request.add_generation_prompt,
             },
-            separator,
+            separator: escaper.separator,
         };
-        let mut rendered = fitter.render(messages)?;
-        if is_continued {
-            let what = "cannot be continued, because the chat template changes its end";
-            let end =
-                rendered.rfind(&mark).ok_or_else(|| fault(Code::Unsupported, last_index, what))?;
-            rendered.truncate(end);
+        if is_next_turn {
+            if !request.continue_final_message {
+                messages.push(Message::new(Role::Assistant, "..."));
+            }
+            messages.push(Message::new(Role::User, "..."));
+        } else if request.continue_final_message {
+            return continued(fitter, messages, self.thinking());
         }
-        Ok(Prompt::new(&rendered, separator))
+        fitter.render(messages)
+    }
+
+    fn thinking(&self) -> Option<&'static Thinking> {
+        let of_channels = self.abilities.format.filter(|format| format.has_channels);
+        of_channels.map(|format| &format.thinking).or(self.abilities.thinking)
     }
 }
 

@@ -31,6 +31,10 @@ pub(super) struct Abilities {
     /// The format in which the template's model writes calls, if it is a known one.
     pub format: Option<&'static Format>,
     pub thinking: Option<&'static Thinking>,
+    /// Of two replies in a row, the second would lie outside any turn.
+    pub needs_replies_apart: bool,
+    /// Beside tools, the first message is written as the user's, whatever its role.
+    pub needs_user_first: bool,
     /// The prompt ends inside a thought, so the model writes only the end marker.
     pub opens_thought: bool,
     /// What follows an assistant's text to end its turn. A prompt that ends so invites no reply.
@@ -122,6 +126,12 @@ impl Prober<'_> {
         })
     }
 
+    /// The few characters before the last `ANSWER`, which show whether it is written as a reply.
+    fn before_answer(&self, shape: Shape, messages: &[Message]) -> String {
+        let text = self.with_tools(shape, messages);
+        text.rsplit_once(ANSWER).map_or("", |ends| ends.0).chars().rev().take(8).collect()
+    }
+
     /// Where a thought must be put so that the template renders it, and that rendering.
     fn thought_place(&self, shape: Shape) -> (ThoughtPlace, String) {
         let places = REASONING_KEYS.map(ThoughtPlace::Key).into_iter().chain([ThoughtPlace::Part]);
@@ -196,7 +206,13 @@ impl Abilities {
         let setting = Setting { add_generation_prompt: true, ..Setting::default() };
         let asked = prober.render(shape, &[question()], setting);
         let asked = asked.trim_end();
+        let reply = || Message::new(Role::Assistant, ANSWER);
+        let usual = prober.before_answer(shape, &[question(), reply(), question()]);
         Ok(Self {
+            needs_replies_apart: prober
+                .before_answer(shape, &[question(), reply(), reply(), question()])
+                != usual,
+            needs_user_first: prober.before_answer(shape, &[reply(), question()]) != usual,
             shape,
             // Many templates write any role that they are given, so a probe would prove nothing.
             knows_developer: ["'developer'", "\"developer\""]

@@ -12,16 +12,24 @@ use crate::reply::format::Format;
 /// How tool calls and their results are given to the template, from the most faithful way on.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Calls {
-    AsGiven,
-    /// Each call is a message of its own, and its result follows it.
-    OneAtATime,
-    /// Text beside calls becomes a message before them.
-    TextApart,
-    OneAtATimeAndTextApart,
+    /// Calls are in `tool_calls`. With `one_at_a_time`, each is a message of its own, and its result
+    /// follows it.
+    Native { one_at_a_time: bool, text: TextBesideCalls },
     /// Calls are written into the content, as the model writes them.
     InContent,
     /// Results, too, are ordinary text, in a user's message.
     PlainTurns,
+}
+
+/// Where the text goes that the assistant wrote before its calls.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum TextBesideCalls {
+    AsGiven,
+    /// In the last turn it joins the thought. In earlier ones, whose thoughts templates drop, it
+    /// becomes a message before the calls.
+    InThought,
+    /// It always becomes a message before the calls.
+    Apart,
 }
 
 /// How system messages are given to the template, from the most faithful way on.
@@ -77,8 +85,14 @@ impl Instructions {
     }
 }
 
-/// Makes the user and the assistant take turns, with the user first.
-pub(super) fn alternating(messages: Vec<Message>) -> Vec<Message> {
+/// Makes the user and the assistant take turns, with the user first. An empty reply, as an abort leaves
+/// one, is left out.
+pub(super) fn alternating(mut messages: Vec<Message>) -> Vec<Message> {
+    messages.retain(|message| {
+        message.role != Role::Assistant
+            || !message.text.trim().is_empty()
+            || !message.calls.is_empty()
+    });
     let may_join =
         |last: &Message, next: &Message| last.role == next.role && next.role != Role::Tool;
     let mut result: Vec<Message> = Vec::new();
@@ -95,30 +109,41 @@ pub(super) fn alternating(messages: Vec<Message>) -> Vec<Message> {
 }
 
 impl Calls {
-    pub const NATIVE: [Self; 4] =
-        [Self::AsGiven, Self::OneAtATime, Self::TextApart, Self::OneAtATimeAndTextApart];
+    pub fn native() -> impl Iterator<Item = Self> {
+        let places = [TextBesideCalls::AsGiven, TextBesideCalls::InThought, TextBesideCalls::Apart];
+        places.into_iter().flat_map(|text| {
+            [false, true].map(|one_at_a_time| Self::Native { one_at_a_time, text })
+        })
+    }
 
     pub fn apply(self, messages: Vec<Message>, format: &Format) -> Vec<Message> {
         match self {
-            Self::AsGiven => messages,
-            Self::OneAtATime => one_at_a_time(messages),
-            Self::TextApart => text_apart(messages),
-            Self::OneAtATimeAndTextApart => one_at_a_time(text_apart(messages)),
+            Self::Native { one_at_a_time: false, text } => text.apply(messages),
+            Self::Native { one_at_a_time: true, text } => one_at_a_time(text.apply(messages)),
             Self::InContent => calls_in_content(messages, format),
             Self::PlainTurns => results_from_user(calls_in_content(messages, format)),
         }
     }
 }
 
-fn text_apart(messages: Vec<Message>) -> Vec<Message> {
-    let mut result = Vec::new();
-    for mut message in messages {
-        if !message.calls.is_empty() && !message.text.is_empty() {
-            result.push(Message::new(Role::Assistant, std::mem::take(&mut message.text)));
+impl TextBesideCalls {
+    fn apply(self, messages: Vec<Message>) -> Vec<Message> {
+        let last_turn =
+            messages.iter().rposition(|message| message.role == Role::User).unwrap_or(0);
+        let mut result = Vec::new();
+        for (at, mut message) in messages.into_iter().enumerate() {
+            if self != Self::AsGiven && !message.calls.is_empty() {
+                let text = std::mem::take(&mut message.text);
+                if self == Self::InThought && at > last_turn {
+                    append(&mut message.reasoning, "\n\n", text.trim());
+                } else if !text.trim().is_empty() {
+                    result.push(Message::new(Role::Assistant, text));
+                }
+            }
+            result.push(message);
         }
-        result.push(message);
+        result
     }
-    result
 }
 
 fn one_at_a_time(messages: Vec<Message>) -> Vec<Message> {

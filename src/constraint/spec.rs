@@ -88,7 +88,8 @@ mod crossing {
             let answer = |field: Field| Some((field, json.get(field.name())?.clone()));
             let calls = |calls: &Json| {
                 Some(Calls {
-                    format: crate::params::ToolFormat::named(calls.get("format")?.as_str()?).0?,
+                    format: crate::params::tools::ToolFormat::named(calls.get("format")?.as_str()?)
+                        .0?,
                     tools: Tools::from_json(calls.get("tools")?).ok()?.0,
                     are_required: calls.get("areRequired") == Some(&Json::Bool(true)),
                     may_think: calls.get("mayThink") == Some(&Json::Bool(true)),

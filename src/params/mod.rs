@@ -41,7 +41,7 @@ pub(crate) use read::values::parse;
 pub(crate) use read::{ReadOptions, Reading};
 pub(crate) use tools::ToolChoice;
 #[cfg(all(target_arch = "wasm32", any(feature = "js", feature = "js-grammar")))]
-pub(crate) use tools::{ToolFormat, Tools};
+pub(crate) use tools::Tools;
 
 use crate::error::{Code, Diagnostic, Error, Result};
 use crate::json::Json;

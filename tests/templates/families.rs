@@ -71,8 +71,9 @@ fn the_next_turn_shares_what_the_layer_says_it_will() {
             assert!(ids.starts_with(&promised), "{}, turn {turn}", model.name);
             let next = model.ids(&model.template.next_prompt(json!(messages), &params).unwrap());
             promised = ids[..shared_length(&ids, &next)].to_vec();
-            // One template keeps only the latest reply's thought, so its next turn rewrites that reply.
-            let lag = usize::from(model.name == "lfm2_2_5_v4" && turn > 0);
+            // Some keep only the latest reply's thought, so their next turn rewrites that reply.
+            let lag =
+                usize::from(["lfm2_2_5_v4", "lfm2_2_5_vl_v2"].contains(&model.name) && turn > 0);
             let question = model.tokenize(&format!("Question {}?", turn - lag));
             assert!(promised.windows(question.len()).any(|ids| ids == question), "{}", model.name);
             let is_thinking_off =

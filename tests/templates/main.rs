@@ -3,6 +3,7 @@
 //! `npm test -- templates` installs both, and names the file that they give in `LOGITWISE_TEMPLATES`.
 
 mod families;
+mod fitted;
 mod random;
 
 use std::sync::LazyLock;
