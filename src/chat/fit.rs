@@ -46,6 +46,8 @@ pub(super) struct Fitter<'a> {
     pub abilities: &'a Abilities,
     /// The format of the model's calls, if the template or the request has told it.
     pub format: Option<&'static Format>,
+    /// Whether the model may call a tool in this reply.
+    pub may_call: bool,
     pub setting: Setting<'a>,
     /// A character that is in none of the input. Tags are written with it.
     pub separator: char,
@@ -152,7 +154,8 @@ impl Fitter<'_> {
         if lists_tools && self.format.is_some() {
             ways.push(Calls::InContent);
         }
-        ways.push(Calls::PlainTurns);
+        let shows_calls = self.may_call || self.abilities.format.is_some();
+        ways.push(if shows_calls { Calls::PlainTurns } else { Calls::Sentences });
         let listings = [are_tools_listed.then_some(false), has_tools.then_some(true)];
         let mut forms = Vec::new();
         for has_tools_as_text in listings.into_iter().flatten() {

@@ -31,7 +31,7 @@ use write::Setting;
 use crate::error::Result;
 use crate::json::{self, Json};
 use crate::limits;
-use crate::params::Params;
+use crate::params::{Params, ToolChoice};
 use crate::reply::format::{Format, Thinking};
 use crate::vocabulary::Vocabulary;
 
@@ -63,6 +63,8 @@ pub(crate) struct Request {
     pub tools: Vec<Json>,
     /// The format that the request names, in place of the template's own.
     pub tool_format: Option<&'static Format>,
+    /// `tool_choice` is `none`.
+    pub forbids_calls: bool,
     pub variables: Vec<(String, Json)>,
     pub add_generation_prompt: bool,
     pub continue_final_message: bool,
@@ -78,6 +80,7 @@ impl Request {
             messages: json::parse(&text).map_err(|error| error.blaming("prompt"))?,
             tools: settings.tools.to_json().items().to_vec(),
             tool_format: settings.tool_format.0,
+            forbids_calls: settings.tool_choice == ToolChoice::None,
             variables: variables.map_or(&[][..], Json::members).to_vec(),
             add_generation_prompt: settings.add_generation_prompt,
             continue_final_message: settings.continue_final_message,
@@ -185,6 +188,7 @@ impl ChatTemplate {
             jinja: &self.jinja,
             abilities: &self.abilities,
             format: request.tool_format.or(self.abilities.format),
+            may_call: !tools.is_empty() && !request.forbids_calls,
             setting: Setting {
                 tools: &tools,
                 variables: &escaper.members(&request.variables),

@@ -19,6 +19,9 @@ pub(super) enum Calls {
     InContent,
     /// Results, too, are ordinary text, in a user's message.
     PlainTurns,
+    /// Calls are told in sentences. A model that was not trained on tools copies any call that it
+    /// sees, so it sees none while it must not call.
+    Sentences,
 }
 
 /// Where the text goes that the assistant wrote before its calls.
@@ -117,11 +120,13 @@ impl Calls {
     }
 
     pub fn apply(self, messages: Vec<Message>, format: &Format) -> Vec<Message> {
+        let in_format = |calls: &[Call]| format.write(calls);
         match self {
             Self::Native { one_at_a_time: false, text } => text.apply(messages),
             Self::Native { one_at_a_time: true, text } => one_at_a_time(text.apply(messages)),
-            Self::InContent => calls_in_content(messages, format),
-            Self::PlainTurns => results_from_user(calls_in_content(messages, format)),
+            Self::InContent => calls_in_content(messages, in_format),
+            Self::PlainTurns => results_from_user(calls_in_content(messages, in_format)),
+            Self::Sentences => results_from_user(calls_in_content(messages, in_sentences)),
         }
     }
 }
@@ -171,10 +176,28 @@ fn one_at_a_time(messages: Vec<Message>) -> Vec<Message> {
     result
 }
 
-fn calls_in_content(mut messages: Vec<Message>, format: &Format) -> Vec<Message> {
+/// A small model would copy JSON here too, so the arguments are listed without it.
+fn in_sentences(calls: &[Call]) -> String {
+    let argument = |(key, value): &(String, Json)| match value {
+        Json::Text(text) => format!("{key}: {text}"),
+        _ => format!("{key}: {value}"),
+    };
+    let sentence = |Call { name, arguments, .. }: &Call| match arguments
+        .iter()
+        .map(argument)
+        .collect::<Vec<_>>()
+        .join(", ")
+    {
+        listed if listed.is_empty() => format!("I asked {name}."),
+        listed => format!("I asked {name} about {listed}."),
+    };
+    calls.iter().map(sentence).collect::<Vec<_>>().join("\n")
+}
+
+fn calls_in_content(mut messages: Vec<Message>, write: impl Fn(&[Call]) -> String) -> Vec<Message> {
     for message in &mut messages {
         let calls = std::mem::take(&mut message.calls);
-        append(&mut message.text, "\n", &format.write(&calls));
+        append(&mut message.text, "\n", &write(&calls));
     }
     messages
 }

@@ -42,6 +42,7 @@ impl Template {
             messages: member("messages"),
             tools: tools.items().to_vec(),
             tool_format: FORMATS.into_iter().find(|known| Some(known.name) == format.as_str()),
+            forbids_calls: member("tool_choice").as_str() == Some("none"),
             variables: member("variables").members().to_vec(),
             add_generation_prompt: member("add_generation_prompt") == Json::Bool(true),
             continue_final_message: member("continue_final_message") == Json::Bool(true),

@@ -67,7 +67,8 @@ test("a template that ignores tools gets them, the calls and the results as plai
       "The call of weather is done. Its result: warm\nTell me what that means.",
   );
   const final = await promptOf(CALLED, { tools, tool_choice: "none" }, `${TURNS}{% endfor %}`);
-  assert.equal(final, prompt, "the cache is kept when the model must answer");
+  const [beginning] = prompt.split("[assistant]");
+  assert.ok(final.startsWith(`${beginning}[assistant]I asked weather about city: Paris.[user]The call`), final);
 });
 
 test("a template that knows tools gets them as they are, and tells the format", async () => {

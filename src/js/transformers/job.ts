@@ -64,7 +64,8 @@ export async function readForModel(
   const { params, given } = found;
   const isFormatNamed = given.tool_format || params.tool_format !== options[SESSION]?.toolFormat;
   const variables = templateArguments(params, adapter.chatTemplate);
-  return { ...found, chat: { tools: params.tools, toolFormat: isFormatNamed ? params.tool_format : null, variables } };
+  const toolFormat = isFormatNamed ? params.tool_format : null;
+  return { ...found, chat: { tools: params.tools, toolChoice: params.tool_choice, toolFormat, variables } };
 }
 
 /** Merges the request's chat template arguments with the caller's own, and throws if they conflict. */

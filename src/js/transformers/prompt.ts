@@ -36,6 +36,7 @@ export interface EncodedPrompt {
 /** What decides a chat's prompt beside its messages. */
 export interface ChatSettings {
   tools?: CanonicalParams["tools"] | undefined;
+  toolChoice?: CanonicalParams["tool_choice"] | undefined;
   /** The format that the request names, in place of the template's own. */
   toolFormat?: string | null | undefined;
   /** The template's variables. The option `chatTemplate` can put a `chat_template` and `tools` among them. */
@@ -67,7 +68,7 @@ async function encodeChat(host: Host, messages: Message[], settings: ChatSetting
   let request: string;
   try {
     const members = { messages, tools, tool_format, variables, add_generation_prompt, continue_final_message };
-    request = JSON.stringify(members, asJson);
+    request = JSON.stringify({ ...members, tool_choice: settings.toolChoice }, asJson);
   } catch (cause) {
     const message = `prompt cannot be written as JSON: ${messageOf(cause)}`;
     throw new LogitwiseError("invalid_type", message, { field: "prompt", cause });
