@@ -1,6 +1,7 @@
 """Renders conversations with public chat templates in Python's transformers.
 
-Usage: chat_templates.py OUTPUT.json. The templates are those that the package trl ships.
+Usage: chat_templates.py OUTPUT.json. The templates are those that the package trl ships, and a few
+from the Hugging Face hub.
 """
 
 import importlib.util
@@ -9,9 +10,16 @@ import re
 import sys
 from pathlib import Path
 
+from huggingface_hub import hf_hub_download
 from transformers.utils.chat_template_utils import render_jinja_template
 
 SPECIAL_TOKENS = {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>", "pad_token": "<pad>"}
+# trl lacks these families.
+HUB_TEMPLATES = {
+    "granite3_1": ("ibm-granite/granite-3.1-1b-a400m-instruct", "tokenizer_config.json"),
+    "granite3_3": ("ibm-granite/granite-3.3-2b-instruct", "tokenizer_config.json"),
+    "granite4": ("ibm-granite/granite-4.0-350m", "chat_template.jinja"),
+}
 # These are in a family's vocabulary, though its template never writes them.
 UNWRITTEN_MARKERS = {
     "lfm2": ["<|tool_call_start|>", "<|tool_call_end|>"],
@@ -89,15 +97,21 @@ def whole_prompt(source: str, case: dict) -> str | None:
     return prompt if all(word in prompt for word in words if word in written) else None
 
 
-def main() -> None:
+def sources() -> dict[str, str]:
     folder = Path(importlib.util.find_spec("trl").submodule_search_locations[0]) / "chat_templates"
+    paths = [path for path in sorted(folder.glob("*.jinja")) if "training" not in path.stem]
+    found = {path.stem: path.read_text(encoding="utf-8") for path in paths}
+    for name, (model, file) in HUB_TEMPLATES.items():
+        text = Path(hf_hub_download(model, file)).read_text(encoding="utf-8")
+        found[name] = json.loads(text)["chat_template"] if file.endswith(".json") else text
+    return found
+
+
+def main() -> None:
     templates = {}
-    for path in sorted(folder.glob("*.jinja")):
-        if "training" in path.stem:
-            continue
-        source = path.read_text(encoding="utf-8")
-        unwritten = [marker for name, markers in UNWRITTEN_MARKERS.items() if name in path.stem for marker in markers]
-        templates[path.stem] = {
+    for stem, source in sources().items():
+        unwritten = [marker for name, markers in UNWRITTEN_MARKERS.items() if name in stem for marker in markers]
+        templates[stem] = {
             "source": source,
             "markers": sorted({*MARKER.findall(source), *unwritten, *SPECIAL_TOKENS.values()}),
             "prompts": {name: whole_prompt(source, case) for name, case in CASES.items()},

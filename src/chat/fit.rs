@@ -6,7 +6,7 @@
 //! the model's turn is open at the end. Only then are the real texts rendered in that form.
 
 use super::jinja::Jinja;
-use super::messages::{Message, Role, fault};
+use super::messages::{Message, Role, fault, function_of};
 use super::probe::{Abilities, sample_tool};
 use super::rewrite::{self, Calls, Instructions};
 use super::write::Setting;
@@ -16,6 +16,10 @@ use crate::reply::format::Format;
 use crate::reply::formats::HERMES;
 
 const LEFT_OUT: &str = "would not reach the model, because the chat template leaves it out";
+
+fn tools_fault(what: &str) -> Error {
+    Error::on(Code::Unsupported, "tools", format!("the list of tools {what}"))
+}
 
 /// One combination of the rewrites.
 #[derive(Clone, Copy)]
@@ -112,16 +116,15 @@ impl Fitter<'_> {
 
     /// A text can make a template leave the tools out, and the trial has none of the real texts.
     fn with_all_tools(&self, rendered: String) -> Result<String> {
-        let functions = self.setting.tools.iter().map(|tool| tool.get("function").unwrap_or(tool));
-        let mut names = functions.filter_map(|function| function.get("name")?.as_str());
+        let mut names =
+            self.setting.tools.iter().filter_map(|tool| function_of(tool).get("name")?.as_str());
         // A template may write other characters as escapes.
         let is_missing = |name: &str| {
             name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
                 && !rendered.contains(name)
         };
         if names.any(is_missing) {
-            let message = format!("the list of tools {LEFT_OUT}");
-            return Err(Error::on(Code::Unsupported, "tools", message));
+            return Err(tools_fault(LEFT_OUT));
         }
         Ok(rendered)
     }
@@ -229,7 +232,7 @@ impl Fitter<'_> {
             };
             return Err(match tag.message {
                 Some(index) => fault(Code::Unsupported, index, what),
-                None => Error::on(Code::Unsupported, "tools", format!("the list of tools {what}")),
+                None => tools_fault(what),
             });
         }
         let end_of_turn = &self.abilities.end_of_turn;

@@ -70,6 +70,16 @@ impl Message {
     }
 }
 
+/// Where the last turn begins: at the user's latest message.
+pub(super) fn last_turn(messages: &[Message]) -> usize {
+    messages.iter().rposition(|message| message.role == Role::User).unwrap_or(0)
+}
+
+/// A tool or a call without the `function` wrapper that OpenAI puts around it.
+pub(super) fn function_of(json: &Json) -> &Json {
+    json.get("function").unwrap_or(json)
+}
+
 pub(super) fn fault(code: Code, index: usize, what: &str) -> Error {
     Error::on(code, "prompt", format!("prompt: message {index} {what}"))
 }
@@ -195,7 +205,7 @@ impl Reader<'_> {
     }
 
     fn call(&self, index: usize, place: usize, json: &Json) -> Result<Call> {
-        let function = json.get("function").unwrap_or(json);
+        let function = function_of(json);
         let arguments = match function.get("arguments").or(function.get("input")) {
             Some(Json::Text(text)) if !text.trim().is_empty() => json::parse(text).ok(),
             None | Some(Json::Text(_)) => Some(Json::object([])),

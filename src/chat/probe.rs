@@ -187,7 +187,7 @@ impl Abilities {
                 let opener = format.opener.concat();
                 let is_shown = text.contains(&opener) || tokens.contains(&&opener);
                 format.markers.contains(&opener.as_str())
-                    && (format.name == "phi") == shape.has_tools_in_system
+                    && format.has_tools_in_system == shape.has_tools_in_system
                     && (is_shown || shape.has_tools_in_system)
             }
             None => false,

@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use super::messages::{Message, Role, numbered_id};
+use super::messages::{Message, Role, function_of, last_turn, numbered_id};
 use crate::json::Json;
 use crate::reply::Call;
 use crate::reply::format::Format;
@@ -133,8 +133,7 @@ impl Calls {
 
 impl TextBesideCalls {
     fn apply(self, messages: Vec<Message>) -> Vec<Message> {
-        let last_turn =
-            messages.iter().rposition(|message| message.role == Role::User).unwrap_or(0);
+        let last_turn = last_turn(&messages);
         let mut result = Vec::new();
         for (at, mut message) in messages.into_iter().enumerate() {
             if self != Self::AsGiven && !message.calls.is_empty() {
@@ -232,7 +231,7 @@ pub(super) fn with_tools_as_text(
     let arguments = vec![("argument".to_owned(), Json::text("value"))];
     let example = Call { id: String::new(), name: "name_of_tool".into(), arguments };
     let mut lines = vec!["You can call these tools:".to_owned()];
-    lines.extend(tools.iter().map(|tool| tool.get("function").unwrap_or(tool).to_string()));
+    lines.extend(tools.iter().map(|tool| function_of(tool).to_string()));
     lines.push("Write a call like this:".into());
     lines.push(format.write(&[example]));
     lines.push("Once you have its result, answer the user in plain words.".into());
@@ -246,7 +245,7 @@ pub(super) fn with_tools_as_text(
 /// Gives each tool that has no description an empty one, which some templates demand.
 pub(super) fn with_descriptions(tools: &[Json]) -> Vec<Json> {
     let described = |tool: &Json| {
-        let function = tool.get("function").unwrap_or(tool);
+        let function = function_of(tool);
         let mut members = function.members().to_vec();
         if function.get("description").is_none() {
             members.insert(members.len().min(1), ("description".into(), Json::text("")));

@@ -1,7 +1,7 @@
 //! Writes messages in the shape that one template reads, and renders them.
 
 use super::jinja::Jinja;
-use super::messages::{Message, Role};
+use super::messages::{Message, Role, function_of, last_turn};
 use crate::error::Result;
 use crate::json::Json;
 use crate::reply::Call;
@@ -106,8 +106,7 @@ impl Shape {
         messages: &[Message],
         setting: Setting<'_>,
     ) -> Result<String> {
-        let last_turn =
-            messages.iter().rposition(|message| message.role == Role::User).unwrap_or(0);
+        let last_turn = last_turn(messages);
         let written = |(at, message)| self.members(message, at > last_turn);
         let mut list: Vec<_> = messages.iter().enumerate().map(written).collect();
         let mut tools = Json::Null;
@@ -115,8 +114,7 @@ impl Shape {
             if messages.first().is_none_or(|first| first.role != Role::System) {
                 list.insert(0, self.members(&Message::new(Role::System, ""), false));
             }
-            let function = |tool: &Json| tool.get("function").unwrap_or(tool).clone();
-            let functions = Json::List(setting.tools.iter().map(function).collect());
+            let functions = Json::List(setting.tools.iter().map(function_of).cloned().collect());
             list[0]
                 .push(("tools".into(), Json::Text(crate::reply::write::spaced_json(&functions))));
         } else if !setting.tools.is_empty() {

@@ -3,22 +3,16 @@
 import { packed } from "./arguments.js";
 import { fromWasm, invalid } from "./errors.js";
 import { Engine } from "./grammar-engine.js";
-import { compile, compileOwn, type WasmSource } from "./load.js";
+import { loader, type WasmSource } from "./load.js";
 import { grammarEngines } from "./request.js";
 import { Vocabulary, vocabularies } from "./vocabulary.js";
 
-let compiled: Promise<WebAssembly.Module> | undefined;
-
-function engineModule(source: WasmSource | undefined): Promise<WebAssembly.Module> {
-  const remedy = "Serve logitwise/grammar.wasm yourself, and pass its URL or its bytes to Grammars.load().";
-  compiled ??= (
-    source ? compile(source, remedy) : compileOwn(new URL("./wasm/grammar.wasm", import.meta.url), "grammar", remedy)
-  ).catch((error: unknown) => {
-    compiled = undefined;
-    throw error;
-  });
-  return compiled;
-}
+const engineModule = loader(
+  "grammar",
+  () => new URL("./wasm/grammar.wasm", import.meta.url),
+  "Grammars.load",
+  (module) => module,
+);
 
 /** Compiles grammars for one vocabulary, and caches them. Costly to make, so make one for each model. */
 export class Grammars {

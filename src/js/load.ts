@@ -27,7 +27,7 @@ async function fetchOrRead(place: string | URL): Promise<Response | BufferSource
 }
 
 /** Compiles wasm from any source. `remedy` is the advice that a `load_failed` error gives. */
-export async function compile(source: WasmSource, remedy: string): Promise<WebAssembly.Module> {
+async function compile(source: WasmSource, remedy: string): Promise<WebAssembly.Module> {
   const place = typeof source === "string" || source instanceof URL ? source : undefined;
   try {
     const loaded = await (place === undefined ? source : fetchOrRead(place));
@@ -51,7 +51,7 @@ export async function compile(source: WasmSource, remedy: string): Promise<WebAs
 }
 
 /** Compiles one of the package's own files, which a bundler may have moved this code away from. */
-export async function compileOwn(beside: URL, name: string, remedy: string): Promise<WebAssembly.Module> {
+async function compileOwn(beside: URL, name: string, remedy: string): Promise<WebAssembly.Module> {
   // The dev server of Vite 6 and 7 copies the code alone into a folder of its own.
   const place = String(beside).replace(/\/\.vite\/deps\/wasm\//, "/logitwise/dist/wasm/");
   const modules = node?.getBuiltinModule?.("node:module");
@@ -68,4 +68,31 @@ export async function compileOwn(beside: URL, name: string, remedy: string): Pro
     } catch {}
     throw failure;
   }
+}
+
+/**
+ * Makes the function that loads one of the package's wasm files. It loads once, and again only after a failure.
+ * @param name The file's name, without `.wasm`.
+ * @param beside Gives the file's own URL, which must be written out where a bundler can see it.
+ * @param call The public call that takes another source.
+ * @param start Makes the result from the compiled module.
+ */
+export function loader<T>(
+  name: string,
+  beside: () => URL,
+  call: string,
+  start: (module: WebAssembly.Module) => T | Promise<T>,
+): (source: WasmSource | undefined) => Promise<T> {
+  const remedy = `Serve logitwise/${name}.wasm yourself, and pass its URL or its bytes to ${call}().`;
+  let loading: Promise<T> | undefined;
+  return (source) => {
+    loading ??= (source ? compile(source, remedy) : compileOwn(beside(), name, remedy))
+      .then(start)
+      .catch((cause: unknown) => {
+        loading = undefined;
+        if (cause instanceof LogitwiseError) throw cause;
+        throw new LogitwiseError("load_failed", `this is not logitwise's ${name}.wasm. ${remedy}`, { cause });
+      });
+    return loading;
+  };
 }

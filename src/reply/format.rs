@@ -18,6 +18,8 @@ pub(crate) struct Format {
     pub has_channels: bool,
     /// The opener is ordinary text, which counts only at the start. There is then one call.
     pub opens_only_the_reply: bool,
+    /// The model's template takes its tools from a key of the system message.
+    pub has_tools_in_system: bool,
     pub layouts: &'static [Layout],
     pub arguments: Arguments,
     /// Texts that a vocabulary may have as special tokens.

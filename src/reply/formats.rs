@@ -26,6 +26,7 @@ pub(crate) const HERMES: Format = Format {
     lead: None,
     has_channels: false,
     opens_only_the_reply: false,
+    has_tools_in_system: false,
     layouts: &[single(&[
         Text("\n{"),
         Text("\"name\""),
@@ -203,6 +204,7 @@ pub(crate) const HARMONY: Format = Format {
 const PHI: Format = Format {
     name: "phi",
     opener: &["<|tool_call|>"],
+    has_tools_in_system: true,
     layouts: &[Layout {
         before: &[Text("[")],
         call: &[

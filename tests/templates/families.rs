@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{MODELS, Model, params};
 
 /// Each family's name, its template, and the format of calls that its makers describe.
-const FAMILIES: [(&str, &str, Option<&str>); 29] = [
+const FAMILIES: [(&str, &str, Option<&str>); 31] = [
     ("SmolLM2", "smollm2", None),
     ("SmolLM3", "smollm3", Some("hermes")),
     ("Qwen2.5", "qwen2_5", Some("hermes")),
@@ -28,6 +28,8 @@ const FAMILIES: [(&str, &str, Option<&str>); 29] = [
     ("Phi-3.5", "phi3_5", None),
     ("Phi-4", "phi4", None),
     ("Phi-4-mini", "phi4_mini", Some("phi")),
+    ("Granite 3.3", "granite3_3", None),
+    ("Granite 4.0", "granite4", Some("hermes")),
     ("Nemotron 3 Nano", "nemotron_3_nano", Some("qwen-xml")),
     ("GLM-4.5", "glm4moe", None),
     ("GLM-5", "glm5", None),
