@@ -19,7 +19,7 @@ import {
   wasmToolchain,
 } from "./tools.js";
 
-const NATIVE = ["--features", "gpu,grammar,chat,clap,serde"];
+const NATIVE = ["--features", "gpu,session,clap,serde"];
 const FUZZ = ["--manifest-path", "fuzz/Cargo.toml"];
 
 function linters() {

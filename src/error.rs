@@ -70,6 +70,10 @@ codes! {
     ForbiddenToken = "forbidden_token",
     /// The caller's own processor or constraint failed.
     CallbackFailed = "callback_failed",
+    /// A model's file is missing or damaged, or the model is of a kind that its host cannot run.
+    InvalidModel = "invalid_model",
+    /// The model or its tokenizer has failed while it ran.
+    ModelFailed = "model_failed",
     /// The system has no source of random seeds.
     NoEntropy = "no_entropy",
     /// No GPU adapter could be had.
@@ -169,7 +173,7 @@ impl PartialEq for Source {
 impl Eq for Source {}
 
 impl Error {
-    /// Makes an error, for a [`Processor`](crate::Processor) or a
+    /// Makes an error, for a model, a [`Processor`](crate::Processor) or a
     /// [`Constraint`](crate::Constraint) to return.
     #[cold]
     pub fn new(code: Code, message: impl Into<String>) -> Self {

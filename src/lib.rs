@@ -31,6 +31,8 @@
 //! | `gpu` | `Gpu`, which samples logits where they are, through wgpu 31 |
 //! | `gpu-wgpu30` | The module `wgpu30`, with the same types for wgpu 30, which burn uses |
 //! | `grammar` | `Grammars`, for JSON Schema, regular expressions, GBNF and structural tags |
+//! | `chat` | `ChatTemplate`, which turns messages into a prompt |
+//! | `session` | `Session`: a cached chat, tools and typed output on any `Model`. It brings `chat` and `grammar` |
 //! | `clap` | `SamplingArgs`, the sampling flags of a command line |
 //! | `serde` | `Serialize` and `Deserialize` for [`Params`], [`Step`], [`Diagnostic`] and their parts |
 
@@ -43,6 +45,7 @@ mod checksum;
 #[cfg(all(test, not(target_arch = "wasm32")))]
 mod codegen;
 mod constraint;
+mod decode;
 mod error;
 mod filter;
 #[cfg(feature = "grammar")]
@@ -57,6 +60,8 @@ mod penalty;
 mod reply;
 mod sampler;
 mod select;
+#[cfg(any(feature = "session", all(target_arch = "wasm32", feature = "js")))]
+mod session;
 mod spelling;
 mod text;
 mod validate;
@@ -78,6 +83,8 @@ pub use beam::{BeamResult, BeamSearch, BeamStep};
 #[cfg(feature = "chat")]
 pub use chat::{ChatTemplate, Prompt};
 pub use constraint::Constraint;
+pub use decode::{Abilities, Action, CacheRecord, Candidate, Choice, Delta, GeneratedStep};
+pub use decode::{Generation, GenerationOptions, Origin, Output, Row, Score, StepLogprobs, Usage};
 pub use error::{Code, Diagnostic, Error, Result};
 #[cfg(feature = "grammar")]
 pub use grammar::Grammars;
@@ -90,8 +97,14 @@ pub use params::{Dialect, Params, ParamsBuilder};
 pub use reply::{Reply, ToolCall};
 pub use sampler::{Explanation, FinishReason, Processor, ProcessorContext, Sampler};
 pub use sampler::{SamplerOptions, StageReport, Step, StopReason, Text};
+#[cfg(feature = "session")]
+pub use schemars;
 pub use select::TokenLogprob;
 pub use serde_json;
+#[cfg(feature = "session")]
+pub use session::{
+    Input, Message, Model, ModelInfo, Run, Session, SessionOptions, Settings, Snapshot,
+};
 #[cfg(feature = "clap")]
 pub use validate::SamplingArgs;
 pub use validate::{ParseOptions, Report, validate_params};
@@ -100,7 +113,7 @@ pub use vocabulary::Vocabulary;
 pub use wgpu31::{Gpu, GpuIds, GpuLogits, GpuStats, RunAhead, wgpu};
 
 /// Runs the manual's Rust examples.
-#[cfg(all(doctest, feature = "gpu", feature = "grammar", feature = "chat", feature = "serde"))]
+#[cfg(all(doctest, feature = "gpu", feature = "session", feature = "serde"))]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/validating.md")]
 #[doc = include_str!("../docs/getting-started.md")]

@@ -25,6 +25,7 @@ names! {
     FIRST_TOKEN = "first_token" "firstToken",
     ROW_STRIDE = "row_stride" "rowStride",
     DRAFT_PROBABILITIES = "draft_probabilities" "draftProbabilities",
+    CHAT_TEMPLATE = "template_variable" "chatTemplate",
     CHOICES = "Sampler::choices" "Sampler.choices",
     FROM_TOKENS = "Vocabulary::from_tokens" "fromTokens",
 }

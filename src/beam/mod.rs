@@ -108,6 +108,11 @@ impl BeamSearch {
         self.root.params()
     }
 
+    /// The sequence before any token.
+    pub(crate) fn root(&self) -> &Sampler {
+        &self.root
+    }
+
     /// The settings that do nothing here.
     pub fn warnings(&self) -> &[Diagnostic] {
         &self.warnings

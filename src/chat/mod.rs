@@ -7,6 +7,8 @@
 //! 4. `write` and `jinja` render it, and `prompt` has the host tokenize the result.
 
 mod continued;
+#[cfg(any(feature = "session", all(target_arch = "wasm32", feature = "js-chat")))]
+mod encoded;
 mod escape;
 mod fit;
 mod jinja;

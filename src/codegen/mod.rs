@@ -146,9 +146,9 @@ fn types_file() -> String {
 
 /// The lists and limits that the TypeScript facade checks before it calls into wasm.
 fn constants() -> String {
-    let grammars = quoted(Field::GRAMMARS.map(Field::name), ", ");
+    let options = quoted(crate::params::read::keys::SESSION_OPTIONS, ", ");
     let mut out = format!(
-        "\n/** @internal The fields that each hold a grammar. */\nexport const GRAMMAR_FIELDS = [{grammars}];\n"
+        "\n/** @internal The options that a session refuses among its settings. */\nexport const SESSION_OPTIONS = [{options}];\n"
     );
     out += "\n/** @internal The limits of src/limits.rs. */\nexport const LIMITS = {\n";
     for (name, limit) in [

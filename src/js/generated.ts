@@ -308,8 +308,8 @@ export interface CanonicalParams {
   continue_final_message: boolean;
 }
 
-/** @internal The fields that each hold a grammar. */
-export const GRAMMAR_FIELDS = ["json_schema", "regex", "ebnf", "structural_tag", "choice"];
+/** @internal The options that a session refuses among its settings. */
+export const SESSION_OPTIONS = ["schema", "signal", "limits", "grammars", "constraint", "processors", "onWarning", "chatTemplate", "runAhead", "continue", "draft", "fastForward"];
 
 /** @internal The limits of src/limits.rs. */
 export const LIMITS = {

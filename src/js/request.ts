@@ -48,12 +48,12 @@ export interface ValidateOptions {
   limits?: Limits | undefined;
 }
 
-/** @internal An adapter that builds the prompt adds its own settings to a sampler's options under this key. */
-export const SESSION: unique symbol = Symbol("session");
+/** @internal Under this key, an adapter adds the app's parameters, which the request overrides, to the options. */
+export const APP_PARAMS: unique symbol = Symbol("app's parameters");
 
 export interface SamplerOptions extends ValidateOptions {
-  /** @internal Holds the app's parameters, which the request overrides, and the chat template's tool format. */
-  [SESSION]?: { params?: unknown; toolFormat?: string } | undefined;
+  /** @internal */
+  [APP_PARAMS]?: unknown;
   vocabSize: number;
   /** Ids from here up are padding. The default is the vocabulary's size, else `vocabSize`. */
   tokenCount?: number | undefined;
@@ -144,9 +144,7 @@ export function withRequest<T>(input: unknown, given: AnyOptions, use: (request:
     const engine = grammars ? grammarEngines.get("grammars", grammars) : undefined;
     const vocabulary = given.vocabulary ?? engine?.vocabulary();
     if (vocabulary) request.set_vocabulary(vocabularies.get("vocabulary", vocabulary).forReading());
-    const session = given[SESSION];
-    if (session)
-      request.set_session(session.params ? requestBytes("params", session.params) : undefined, session.toolFormat);
+    if (given[APP_PARAMS]) request.set_app_params(requestBytes("params", given[APP_PARAMS]));
     request.set_sequence(
       tokenIds("prompt", prompt ?? []),
       optionalWhole("tokenCount", given.tokenCount),

@@ -275,19 +275,9 @@ export class Sampler {
     return this.#handle.read((inner) => inner.seed());
   }
 
-  /** @internal Whether a stateful filter, such as mirostat, needs the logits even of a token that is not drawn. */
-  get learns(): boolean {
-    return this.#handle.read((inner) => inner.learns());
-  }
-
   /** @internal The most tokens that the output may have. */
   get lengthLimit(): number {
     return this.#handle.read((inner) => inner.length_limit()) ?? Number.POSITIVE_INFINITY;
-  }
-
-  /** @internal What the first `length` tokens have added to the reply since the last call. */
-  replyGain(length: number): Reply {
-    return JSON.parse(this.#handle.read((inner) => inner.reply_gain(length)));
   }
 
   /** The ids for the model to read: the prompt, without any token that `token_healing` has taken off. */

@@ -3,7 +3,7 @@
 import type { TokenIds } from "./arguments.js";
 import { invalid, LogitwiseError } from "./errors.js";
 import { leaveOnly } from "./one-hot.js";
-import { type ParamsInput, type SamplerOptions, SESSION, validateParams } from "./request.js";
+import { APP_PARAMS, type ParamsInput, type SamplerOptions, validateParams } from "./request.js";
 import { Sampler } from "./sampler.js";
 
 export interface WebLlmProcessor {
@@ -100,7 +100,7 @@ export function logitProcessor(params: ParamsInput, given: Omit<SamplerOptions, 
     }
     const options = { ...given, prompt: prompt ?? history, choiceIndex: reply.choiceIndex, vocabSize };
     if (Object.keys(reply.settings).length === 0) return new Sampler(params, options);
-    return new Sampler(reply.settings, { ...options, [SESSION]: { params: checked.given } });
+    return new Sampler(reply.settings, { ...options, [APP_PARAMS]: checked.given });
   }
 
   const watched = new WeakSet<Pipeline>();

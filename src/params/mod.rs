@@ -32,7 +32,7 @@ pub(crate) use fields::{Field, Settings};
 pub(crate) use filters::Filter;
 pub(crate) use filters::GREEDY_BELOW;
 pub use loops::RepetitionDetection;
-#[cfg(all(target_arch = "wasm32", feature = "js"))]
+#[cfg(any(feature = "session", all(target_arch = "wasm32", feature = "js")))]
 pub(crate) use read::SessionDefaults;
 #[cfg(all(target_arch = "wasm32", feature = "js"))]
 pub(crate) use read::keys::is_read;
@@ -150,6 +150,22 @@ impl Params {
         warnings.retain(is_new);
         warnings.splice(..0, [base.warnings(), self.warnings()].concat());
         Ok(laid)
+    }
+
+    /// The JSON of what a config, a base or a limit has turned on, which `given` leaves out.
+    #[cfg(feature = "session")]
+    pub(crate) fn inherited(&self) -> Option<String> {
+        let is_inherited = |&field: &Field| {
+            self.is_on(field) && matches!(self.set_by(field), SetBy::Config | SetBy::Limit)
+        };
+        let mut fields = Field::canonical().filter(is_inherited).peekable();
+        fields.peek()?;
+        Some(marked_canonical(fields.map(|field| (field, self.settings()))).to_string())
+    }
+
+    #[cfg(any(feature = "session", all(target_arch = "wasm32", feature = "js")))]
+    pub(crate) fn set_by(&self, field: Field) -> &SetBy {
+        &self.0.set_by[field as usize]
     }
 
     fn from_pending(pending: PendingParams, given: Json) -> Self {

@@ -56,22 +56,35 @@ pub(crate) struct Parts {
     pub calls: Vec<Call>,
 }
 
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Call {
     pub id: String,
     pub name: String,
     pub arguments: Vec<(String, Json)>,
 }
 
+impl Call {
+    /// The call as a message holds it.
+    #[cfg(any(feature = "session", all(target_arch = "wasm32", feature = "js")))]
+    pub fn to_json(&self) -> Json {
+        Json::object([
+            ("id", Json::text(&self.id)),
+            ("name", Json::text(&self.name)),
+            ("arguments", Json::Object(self.arguments.clone())),
+        ])
+    }
+}
+
+impl From<Call> for ToolCall {
+    fn from(Call { id, name, arguments }: Call) -> Self {
+        let arguments = serde_json::from_str(&Json::Object(arguments).to_string());
+        Self { id, name, arguments: arguments.unwrap_or_default() }
+    }
+}
+
 impl From<Parts> for Reply {
     fn from(Parts { text, reasoning, calls }: Parts) -> Self {
-        let call = |Call { id, name, arguments }| ToolCall {
-            id,
-            name,
-            arguments: serde_json::from_str(&Json::Object(arguments).to_string())
-                .unwrap_or_default(),
-        };
-        Self { text, reasoning, tool_calls: calls.into_iter().map(call).collect() }
+        Self { text, reasoning, tool_calls: calls.into_iter().map(ToolCall::from).collect() }
     }
 }
 

@@ -35,12 +35,13 @@ pub use options::SamplerOptions;
 use phase::Phases;
 pub(crate) use processor::BindingState;
 pub use processor::{Processor, ProcessorContext};
-pub(crate) use setup::Setup;
+pub(crate) use reply::ReplyCursor;
+#[cfg(all(target_arch = "wasm32", feature = "js"))]
+pub(crate) use saved::Saved;
+pub(crate) use setup::{Setup, check_ids};
 pub use step::{FinishReason, Step, StopReason, Text};
 #[cfg(feature = "_gpu")]
 pub(crate) use {cpu::with_workspace, plan::Logprobs, plan::Plan};
-#[cfg(all(target_arch = "wasm32", feature = "js"))]
-pub(crate) use {reply::ReplyCursor, saved::Saved};
 
 use crate::constraint::Guide;
 use crate::error::{Code, Diagnostic, Error, Result};
@@ -268,6 +269,22 @@ impl Sampler {
     /// The ids recorded so far, with any stop token.
     pub fn output(&self) -> &[u32] {
         self.history.output()
+    }
+
+    /// Whether a grammar or a constraint masks the tokens.
+    pub(crate) fn is_guided(&self) -> bool {
+        self.guide.is_some()
+    }
+
+    /// Whether the next token is the one that heals the prompt.
+    #[cfg(all(target_arch = "wasm32", feature = "js"))]
+    pub(crate) fn is_healing(&self) -> bool {
+        self.healing_prefix().is_some()
+    }
+
+    /// Whether even a token that is not drawn needs its logits, for logprobs or a stateful filter.
+    pub(crate) fn needs_each_row(&self) -> bool {
+        self.params().logprobs().is_some() || self.setup.filters.stateful.is_some()
     }
 
     /// The text released so far.

@@ -178,7 +178,7 @@ impl Sampler {
             .collect()
     }
 
-    pub(super) fn vocabulary(&self) -> Option<&Vocabulary> {
+    pub(crate) fn vocabulary(&self) -> Option<&Vocabulary> {
         self.setup.text.as_ref().map(|rules| &rules.vocabulary)
     }
 }

@@ -27,6 +27,15 @@ pub struct Step {
     pub top_logprobs: Vec<TokenLogprob>,
 }
 
+#[cfg(all(target_arch = "wasm32", feature = "js"))]
+impl Step {
+    /// A step that holds only its token.
+    pub(crate) fn of(token: u32) -> Self {
+        let (text, finish_reason, stop_reason, logprob, top_logprobs) = Default::default();
+        Self { token, text, finish_reason, stop_reason, logprob, top_logprobs }
+    }
+}
+
 /// Why a sequence ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(

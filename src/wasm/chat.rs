@@ -4,9 +4,7 @@ use js_sys::{Function, Uint32Array};
 use wasm_bindgen::prelude::*;
 
 use crate::chat::Request;
-use crate::json::{self, Json};
-use crate::reply::formats::FORMATS;
-use crate::{ChatTemplate, Code, Error, Prompt, Result};
+use crate::{ChatTemplate, Code, Error, Result, json};
 
 #[wasm_bindgen]
 pub struct Template(ChatTemplate);
@@ -29,42 +27,29 @@ impl Template {
         self.0.tool_format().map(str::to_owned)
     }
 
-    /// `request` is the JSON text of a [`Request`], whose `tools` may be JSON text in turn.
-    pub fn render(&self, request: &str, is_next_turn: bool) -> Result<Rendered> {
-        let json = json::parse(request).map_err(|error| error.blaming("prompt"))?;
-        let member = |name| json.get(name).cloned().unwrap_or(Json::List(Vec::new()));
-        let tools = match member("tools") {
-            Json::Text(text) => json::parse(&text)?,
-            tools => tools,
-        };
-        let format = member("tool_format");
-        let request = Request {
-            messages: member("messages"),
-            tools: tools.items().to_vec(),
-            tool_format: FORMATS.into_iter().find(|known| Some(known.name) == format.as_str()),
-            forbids_calls: member("tool_choice").as_str() == Some("none"),
-            variables: member("variables").members().to_vec(),
-            add_generation_prompt: member("add_generation_prompt") == Json::Bool(true),
-            continue_final_message: member("continue_final_message") == Json::Bool(true),
-        };
-        self.0.render(&request, is_next_turn).map(Rendered)
+    /// `messages` and `settings` are JSON text. `tokenize` takes a string, and returns a `Uint32Array`.
+    pub fn encode(
+        &self,
+        messages: &str,
+        settings: &str,
+        looks_ahead: bool,
+        tokenize: &Function,
+    ) -> Result<Encoded> {
+        let request = Request::of_session(messages, &json::parse(settings)?)?;
+        let chat = self.0.encode(&request, looks_ahead, &mut |text| match tokenize
+            .call1(&JsValue::NULL, &text.into())
+        {
+            Ok(ids) => Ok(ids.unchecked_into::<Uint32Array>().to_vec()),
+            Err(_) => Err(Error::new(Code::CallbackFailed, "the tokenizer failed on the prompt")),
+        })?;
+        Ok(Encoded { ids: chat.ids, shared_with_next_turn: chat.shared_with_next_turn })
     }
 }
 
-#[wasm_bindgen]
-pub struct Rendered(Prompt);
-
-#[wasm_bindgen]
-impl Rendered {
-    pub fn text(&self) -> String {
-        self.0.text()
-    }
-
-    /// `tokenize` takes a string, and returns a `Uint32Array`.
-    pub fn encode(&self, tokenize: &Function) -> Result<Vec<u32>> {
-        self.0.encode(|text| match tokenize.call1(&JsValue::NULL, &text.into()) {
-            Ok(ids) => Ok(ids.unchecked_into::<Uint32Array>().to_vec()),
-            Err(_) => Err(Error::new(Code::CallbackFailed, "the tokenizer failed on the prompt")),
-        })
-    }
+#[wasm_bindgen(getter_with_clone)]
+pub struct Encoded {
+    #[wasm_bindgen(readonly)]
+    pub ids: Vec<u32>,
+    #[wasm_bindgen(readonly)]
+    pub shared_with_next_turn: usize,
 }

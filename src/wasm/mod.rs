@@ -7,9 +7,13 @@
 #[cfg(feature = "js")]
 mod batch;
 #[cfg(feature = "js")]
+mod call;
+#[cfg(feature = "js")]
 mod callbacks;
 #[cfg(feature = "js-chat")]
 mod chat;
+#[cfg(feature = "js")]
+mod generation;
 #[cfg(feature = "js")]
 mod gpu;
 #[cfg(feature = "js-grammar")]

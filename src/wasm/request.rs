@@ -15,14 +15,14 @@ use crate::{BeamSearch, Params, ParseOptions, Result, Sampler, SamplerOptions, v
 
 #[wasm_bindgen]
 pub struct Request {
-    json: Vec<u8>,
-    dialect: Option<String>,
-    defaults: Option<Vec<u8>>,
-    limits: Option<Vec<u8>>,
+    pub(super) json: Vec<u8>,
+    pub(super) dialect: Option<String>,
+    pub(super) defaults: Option<Vec<u8>>,
+    pub(super) limits: Option<Vec<u8>>,
     vocab_size: Option<usize>,
-    /// A session's own parameters, and its tool format.
-    session: Option<(Option<Vec<u8>>, Option<String>)>,
-    options: SamplerOptions,
+    /// An app's own parameters, which lie between `defaults` and the request.
+    pub(super) app_params: Option<Vec<u8>>,
+    pub(super) options: SamplerOptions,
 }
 
 #[wasm_bindgen]
@@ -41,7 +41,7 @@ impl Request {
             defaults,
             limits,
             vocab_size,
-            session: None,
+            app_params: None,
             options: SamplerOptions::new(vocab_size.unwrap_or(0)),
         }
     }
@@ -62,8 +62,8 @@ impl Request {
         };
     }
 
-    pub fn set_session(&mut self, params: Option<Vec<u8>>, tool_format: Option<String>) {
-        self.session = Some((params, tool_format));
+    pub fn set_app_params(&mut self, params: Vec<u8>) {
+        self.app_params = Some(params);
     }
 
     pub fn set_vocabulary(&mut self, vocabulary: &VocabularyHandle) {
@@ -89,31 +89,29 @@ impl Request {
         self.options.grammar_engine = Some((engine, vocabulary.0.clone()));
     }
 
-    fn parse_options(&self) -> Result<ParseOptions<'_>> {
-        let read = ReadOptions {
+    fn with_parse_options<T>(&self, read: impl FnOnce(ParseOptions<'_>) -> T) -> Result<T> {
+        let layers = Vec::from_iter(self.app_params.as_deref());
+        let options = ReadOptions {
             dialect: self.dialect.as_deref().map(str::parse).transpose()?,
             defaults: self.defaults.as_deref(),
             vocab_size: self.vocab_size,
             vocabulary: self.options.vocabulary.as_ref(),
             limits: self.limits.as_deref(),
-            session: self.session.as_ref().map(|(params, tool_format)| SessionDefaults {
-                params: params.as_deref(),
-                tool_format: tool_format.as_deref(),
-            }),
+            session: (!layers.is_empty())
+                .then_some(SessionDefaults { layers: &layers, tool_format: None }),
         };
-        Ok(ParseOptions { read, sampler: None })
+        Ok(read(ParseOptions { read: options, sampler: None }))
     }
 
     fn params(&self) -> Result<Params> {
-        Params::from_json_with(&self.json, &self.parse_options()?)
+        self.with_parse_options(|options| Params::from_json_with(&self.json, &options))?
     }
 
     /// Validates the request, and returns the report as JSON text.
     pub fn validate(&self) -> Result<String> {
-        let report = validate_params(
-            &self.json,
-            &ParseOptions { sampler: Some(&self.options), ..self.parse_options()? },
-        );
+        let report = self.with_parse_options(|options| {
+            validate_params(&self.json, &ParseOptions { sampler: Some(&self.options), ..options })
+        })?;
         let features = report.params.iter().flat_map(Params::features).map(Json::text).collect();
         let report = Json::object([
             ("ok", Json::Bool(report.params.is_some())),
@@ -129,7 +127,7 @@ impl Request {
     }
 
     /// The options, with the copy of `custom_params` that the processors may write to.
-    fn options_for(&self, params: &Params) -> SamplerOptions {
+    pub(super) fn options_for(&self, params: &Params) -> SamplerOptions {
         let mut options = self.options.clone();
         if !options.processors.is_empty() {
             let parsed = params.custom_params().and_then(|text| js_sys::JSON::parse(&text).ok());

@@ -11,17 +11,17 @@ use super::diagnostics;
 use super::values::{self, to_js, with_logits};
 use crate::json::Json;
 use crate::reply::{Call, Parts};
-use crate::sampler::{Pick, ReplyCursor};
+use crate::sampler::Pick;
 use crate::{BeamSearch, FinishReason, Result, Sampler};
 
 /// Holds a sampler by shared ownership, so that a batch can hold it as well.
 #[wasm_bindgen]
-pub struct SamplerHandle(pub(super) Rc<RefCell<Sampler>>, RefCell<ReplyCursor>);
+pub struct SamplerHandle(pub(super) Rc<RefCell<Sampler>>);
 
 #[wasm_bindgen]
 impl SamplerHandle {
     pub(super) fn new(sampler: Sampler) -> Self {
-        Self(Rc::new(RefCell::new(sampler)), RefCell::default())
+        Self(Rc::new(RefCell::new(sampler)))
     }
 
     /// Draws a token, unless one is `given`.
@@ -114,17 +114,8 @@ impl SamplerHandle {
         reply_json(self.0.borrow().reply_parts())
     }
 
-    /// What the first `length` tokens have added to the reply since the last call, as JSON text.
-    pub fn reply_gain(&self, length: usize) -> String {
-        reply_json(self.0.borrow().read_reply(&mut self.1.borrow_mut(), length))
-    }
-
     pub fn length_limit(&self) -> Option<usize> {
         self.0.borrow().length_limit()
-    }
-
-    pub fn learns(&self) -> bool {
-        self.0.borrow().setup.filters.stateful.is_some()
     }
 
     pub fn vocab_size(&self) -> usize {
@@ -177,14 +168,7 @@ impl SamplerHandle {
 }
 
 fn reply_json(Parts { text, reasoning, calls }: Parts) -> String {
-    let call = |Call { id, name, arguments }| {
-        Json::object([
-            ("id", Json::Text(id)),
-            ("name", Json::Text(name)),
-            ("arguments", Json::Object(arguments)),
-        ])
-    };
-    let calls = Json::List(calls.into_iter().map(call).collect());
+    let calls = Json::List(calls.iter().map(Call::to_json).collect());
     Json::object([
         ("text", Json::Text(text)),
         ("reasoning", Json::Text(reasoning)),

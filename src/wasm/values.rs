@@ -49,9 +49,18 @@ pub(super) fn to_js(value: &impl Serialize) -> JsValue {
 
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Stop<'a> {
+pub(super) enum Stop<'a> {
     Token(u32),
     Text(&'a str),
+}
+
+impl<'a> From<&'a StopReason> for Stop<'a> {
+    fn from(reason: &'a StopReason) -> Self {
+        match reason {
+            StopReason::Token(token) => Self::Token(*token),
+            StopReason::Text(text) => Self::Text(text),
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -77,10 +86,7 @@ impl<'a> From<&'a Step> for JsStep<'a> {
             token: step.token,
             text: &step.text,
             finish_reason: step.finish_reason.map(FinishReason::as_str),
-            stop_reason: step.stop_reason.as_ref().map(|reason| match reason {
-                StopReason::Token(token) => Stop::Token(*token),
-                StopReason::Text(text) => Stop::Text(text),
-            }),
+            stop_reason: step.stop_reason.as_ref().map(Stop::from),
             logprob: step.logprob,
             top_logprobs: step
                 .top_logprobs

@@ -72,7 +72,6 @@ test("generate runs an encoder-decoder model, with its choices and beams", async
     void logits.fill(-1e9).fill(0, found.tokens[output.length], found.tokens[output.length] + 1);
   const { steps } = await run({ num_beams: 1, max_new_tokens: 3, logprobs: 0 }, { ...options, processors: [lead] });
   assert.ok(Math.abs(found.steps.at(-1).score - steps.reduce((sum, step) => sum + step.logprob, 0)) < 1e-3);
-  assert.throws(() => new Session(host), { code: "unsupported" });
 });
 
 test("a session ends at the context, and its memory is level over 200 turns", async () => {

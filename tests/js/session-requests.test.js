@@ -124,10 +124,13 @@ test("each step's delta and reply add up to the result", async () => {
   const say = pipe.tokenizer.encode('<think>Hm.</think>So.<tool_call>\n{"name": "f", "arguments": {}}\n</tool_call>', {
     add_special_tokens: false,
   });
-  const scripted = watching(pipe, ({ logits }) => {
+  const request = { tools: [{ name: "f" }] };
+  const { prompt } = await new Session(pipe).generate(CHAT, { ...request, max_new_tokens: 0 }).result;
+  const scripted = watching(pipe, ({ logits }, { attention_mask }) => {
+    if (attention_mask.dims[1] < prompt.length) return;
     logits.data[logits.data.length - logits.dims.at(-1) + (say.shift() ?? pipe.tokenizer.eos_token_id)] = 99;
   });
-  const run = new Session(scripted).generate(CHAT, { tools: [{ name: "f" }] }, { fastForward: false });
+  const run = new Session(scripted).generate(CHAT, request, { fastForward: false });
   const sum = { text: "", reasoning: "" };
   let last;
   for await (const { delta, reply } of run) {

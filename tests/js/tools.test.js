@@ -26,10 +26,10 @@ const tools = [{ type: "function", function: { name: "weather", description: "Lo
 const ONE_CALL = { tools, tool_choice: "required", parallel_tool_calls: false };
 const TURNS = "{% for m in messages %}[{{ m.role }}]{{ m.content }}";
 
-/** The text that the model reads first. */
+/** The text that the model reads before its first token. */
 async function promptOf(messages, params, chat_template) {
-  let ids;
-  const session = new Session(watching(pipe, (_, { input_ids }) => (ids ??= [...input_ids.data].map(Number))));
+  const ids = [];
+  const session = new Session(watching(pipe, (_, { input_ids }) => ids.push(...[...input_ids.data].map(Number))));
   await session.generate(messages, { ...params, max_new_tokens: 1 }, { chatTemplate: { chat_template } }).result;
   await session.dispose();
   return pipe.tokenizer.decode(ids, { clean_up_tokenization_spaces: false });

@@ -18,7 +18,8 @@ const LAYERS: &[&[&str]] = &[
     &["grammar"],
     &["sampler"],
     &["validate", "batch", "beam", "chat"],
-    &["gpu"],
+    &["decode"],
+    &["session", "gpu"],
     &["wgpu30", "wgpu31", "codegen"],
     &["wasm"],
 ];

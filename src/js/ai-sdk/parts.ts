@@ -1,7 +1,7 @@
 // Converts a session's reply into the AI SDK's content and stream parts.
 
 import type { Reply, ToolCall } from "../sampler.js";
-import type { SessionResult, SessionStep } from "../transformers/session.js";
+import type { SessionResult, SessionStep } from "../transformers/replies.js";
 import type { Content, Ending, StreamPart, ToolCallPart } from "./types.js";
 
 const KINDS = ["reasoning", "text"] as const;

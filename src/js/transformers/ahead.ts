@@ -7,8 +7,6 @@ import type { Rows } from "./rows.js";
 export interface RunAheadOptions {
   /** The most steps that may be uncollected. All but one of them are wasted after a stop. */
   most: number;
-  /** The model's context length, if it is known. */
-  context: number | undefined;
   /** Runs the model on the token that the last step has left on the device. */
   pass(): Promise<Rows>;
 }
@@ -44,15 +42,13 @@ export async function* stepsAhead(
   options: RunAheadOptions,
 ): AsyncGenerator<Step> {
   const limit = sampler.lengthLimit - sampler.output.length;
-  // A pass beyond the context may fail, so one is made only if its token is known to be needed.
-  const room = (options.context ?? Number.POSITIVE_INFINITY) - sampler.prompt.length - sampler.output.length;
-  const most = Math.min(options.most, run.depth);
+  const { most } = options;
   let enqueued = 0;
   let collected = 0;
   let pending: Collection | undefined;
 
   while (sampler.finishReason === null) {
-    const furthest = collected === 0 ? 1 : Math.max(collected + 1, Math.min(collected + most, limit, room));
+    const furthest = collected === 0 ? 1 : Math.max(collected + 1, Math.min(collected + most, limit));
     const mustWait = enqueued >= furthest;
     if (mustWait || enqueued - collected >= most / 2) pending ??= collect(run, enqueued);
     if (pending && (mustWait || pending.isSettled)) {

@@ -2,7 +2,7 @@
 // them.
 
 import { type Diagnostic, invalid, LogitwiseError } from "../errors.js";
-import { type AnyOptions, type Report, type SamplerOptions, validateParams } from "../request.js";
+import type { SamplerOptions } from "../request.js";
 import type { Sampler } from "../sampler.js";
 import { Vocabulary } from "../vocabulary.js";
 
@@ -114,6 +114,16 @@ export function configured(model: Model, key: string): unknown {
   return model.generation_config?.[key] ?? model.config.text_config?.[key] ?? model.config[key];
 }
 
+/** The token that the decoder begins with, if the model has an encoder too. */
+export function decoderStart(model: Model): number | undefined {
+  if (!model.config.is_encoder_decoder) return undefined;
+  if ((model.main_input_name ?? "input_ids") !== "input_ids") {
+    const message = `a session gives a model text, but this one takes ${model.main_input_name}; use logitsProcessor with it`;
+    throw new LogitwiseError("unsupported", message, { field: "model" });
+  }
+  return Number(configured(model, "decoder_start_token_id") ?? configured(model, "bos_token_id"));
+}
+
 const CONTEXT_KEYS = ["max_position_embeddings", "n_positions", "max_seq_len", "seq_length", "max_context_length"];
 
 /** How many tokens the model can attend to, if its config says. */
@@ -144,20 +154,6 @@ export function samplerOptions(host: Host, given: AdapterOptions): Omit<SamplerO
     defaults,
     vocabulary: vocabularyOf(tokenizer),
   };
-}
-
-/** Returns the report on a valid request, and throws the errors of an invalid one. */
-export function checked(input: unknown, given: AnyOptions): Report & { ok: true } {
-  const found = validateParams(input, given);
-  if (!found.ok) throw LogitwiseError.of(found.errors);
-  return found;
-}
-
-/** Throws unless the request is valid, and a sampler with these options lacks nothing for it. */
-export function checkNeeds(input: unknown, given: AnyOptions): void {
-  const { missing, params } = checked(input, { ...given, choiceIndex: 0 });
-  // A beam request always reports a missing `BeamSearch`, which the adapter supplies itself.
-  if (missing.length > 0 && params.num_beams === 1) throw LogitwiseError.of(missing);
 }
 
 /** Throws if a new sampler's prompt has left it no room for a token. */

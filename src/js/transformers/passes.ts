@@ -1,10 +1,9 @@
 // Runs a model's forward passes on top of a KV cache, and hides the differences between model architectures.
 
 import { DynamicCache, Tensor } from "@huggingface/transformers";
-import type { Dtype } from "../arguments.js";
 import type { HostTensor, Model, ModelInputs } from "./host.js";
 import { Past, reordered } from "./past.js";
-import { dtypeOf, Rows } from "./rows.js";
+import { Rows } from "./rows.js";
 import { DeviceBuffers } from "./webgpu.js";
 
 export function int64(values: readonly number[], dims: number[]): HostTensor {
@@ -17,8 +16,9 @@ function ones(rows: number, length: number): HostTensor {
 
 export class Passes {
   readonly #model: Model;
-  /** Holds the encoder's output for the prompt, if the model has an encoder. */
-  readonly #encoded: HostTensor | undefined;
+  /** The encoder's input, if the model has an encoder, and its output from the first pass on. */
+  readonly source: number[] | undefined;
+  #encoded: HostTensor | undefined;
   /** The buffers are undefined unless logits can stay on a WebGPU device. */
   readonly buffers: DeviceBuffers | undefined;
   /** Maps each KV tensor that has an entry for each token to its sequence axis. */
@@ -27,17 +27,16 @@ export class Passes {
   readonly isRecurrent: boolean;
   /** The length of a logits row is undefined until the first pass, unless the graph declares it. */
   vocabSize: number | undefined;
-  dtype: Dtype;
-  /** Counts the forward passes so far. */
-  count = 0;
+  /** The most tokens that one pass is given. A graph that returns a row for each token gets fewer. */
+  readonly tokensPerPass: number;
 
-  private constructor(model: Model, buffers: DeviceBuffers | undefined, encoded: HostTensor | undefined) {
+  private constructor(model: Model, buffers: DeviceBuffers | undefined, source: number[] | undefined) {
     this.#model = model;
     this.buffers = buffers;
-    this.#encoded = encoded;
+    this.source = source;
     const session = model.sessions?.decoder_model_merged ?? model.sessions?.model;
     const inputs = session?.inputMetadata?.filter(({ name }) => name.startsWith("past")) ?? [];
-    for (const { name, shape } of encoded ? [] : inputs) {
+    for (const { name, shape } of source ? [] : inputs) {
       const axis = shape.findIndex((extent, at) => at > 0 && /seq|past|len/i.test(String(extent)));
       if (name.startsWith("past_key_values")) this.axes.set(name, axis > 0 ? axis : shape.length - 2);
     }
@@ -45,23 +44,28 @@ export class Passes {
     const logits = session?.outputMetadata?.find(({ name }) => name === "logits");
     const width = logits?.shape.at(-1);
     this.vocabSize = typeof width === "number" && width > 0 ? width : undefined;
-    this.dtype = dtypeOf(logits?.type);
+    const returnsOneRow = session?.inputNames.includes("num_logits_to_keep") || logits?.shape[1] === 1;
+    this.tokensPerPass = returnsOneRow ? 512 : 256;
   }
 
   /** `source` is the encoder's input, for a model that has one. */
   static async of(model: Model, source?: number[]): Promise<Passes> {
-    if (!source) return new Passes(model, await DeviceBuffers.of(model), undefined);
-    const { encoder_outputs } = await model._prepare_encoder_decoder_kwargs_for_generation({
+    return new Passes(model, source ? undefined : await DeviceBuffers.of(model), source);
+  }
+
+  async #encode(source: number[]): Promise<HostTensor | undefined> {
+    const { encoder_outputs } = await this.#model._prepare_encoder_decoder_kwargs_for_generation({
       model_inputs: { input_ids: int64(source, [1, source.length]), attention_mask: ones(1, source.length) },
       generation_config: { guidance_scale: null },
     });
-    return new Passes(model, undefined, encoder_outputs);
+    return encoder_outputs;
   }
 
   async #inputs(ids: HostTensor, past: Past | undefined, rows: number): Promise<ModelInputs> {
     const [sequences = 1, length = 1] = ids.dims;
     const start = past?.length ?? 0;
     const mask = ones(sequences, start + length);
+    if (this.source) this.#encoded ??= await this.#encode(this.source);
     const encoded = this.#encoded;
     const shared = {
       num_logits_to_keep: int64([rows], []),
@@ -93,7 +97,6 @@ export class Passes {
     const inputs = await this.#inputs(ids, past, rows);
     const pass = () => this.#model.forward(inputs);
     const outputs = await (onDevice && this.buffers ? this.buffers.keepingLogits(ids, this.vocabSize, pass) : pass());
-    this.count++;
     if (inputs.encoder_outputs !== this.#encoded) inputs.encoder_outputs?.dispose();
 
     const step = { outputs, generated_input_ids: [[0n]], model_inputs: {}, is_encoder_decoder: true };
@@ -105,8 +108,7 @@ export class Passes {
     for (const tensor of Object.values(outputs)) if (!kept.has(tensor)) tensor.dispose();
     const logits = new Rows(outputs.logits as HostTensor);
     this.vocabSize = logits.vocabSize;
-    this.dtype = logits.dtype;
-    return [new Past(tensors, (past?.length ?? 0) + (ids.dims[1] as number)), logits];
+    return [new Past(tensors, (past?.length ?? 0) + (ids.dims[1] as number), ids.dims[0] as number), logits];
   }
 
   dispose(): void {

@@ -41,13 +41,14 @@ export class Past {
     readonly tensors: Record<string, HostTensor>,
     /** Counts the cached tokens of each sequence. */
     readonly length: number,
+    readonly sequences: number,
   ) {
     for (const tensor of Object.values(tensors)) holders.set(tensor, (holders.get(tensor) ?? 0) + 1);
   }
 
   /** Returns another reference to the same tensors, which must be released separately. */
   shared(): Past {
-    return new Past(this.tensors, this.length);
+    return new Past(this.tensors, this.length, this.sequences);
   }
 
   release(): void {
@@ -58,10 +59,14 @@ export class Past {
     }
   }
 
-  async #mapped(length: number, map: (tensor: HostTensor, name: string) => Promise<HostTensor>): Promise<Past> {
+  async #mapped(
+    length: number,
+    sequences: number,
+    map: (tensor: HostTensor, name: string) => Promise<HostTensor>,
+  ): Promise<Past> {
     const tensors: Record<string, HostTensor> = {};
     for (const [name, tensor] of Object.entries(this.tensors)) tensors[name] = await map(tensor, name);
-    return new Past(tensors, length);
+    return new Past(tensors, length, sequences);
   }
 
   /** Returns false if a tensor lacks an entry for each token, as a recurrent state or a sliding window does. */
@@ -70,8 +75,9 @@ export class Past {
   }
 
   /** Copies the KV cache of the first `length` tokens. `axes` gives each tensor's sequence axis. */
-  cut(length: number, axes: Map<string, number>): Promise<Past> {
-    return this.#mapped(length, (tensor, name) => {
+  async cut(length: number, axes: Map<string, number>): Promise<Past> {
+    if (length === this.length) return this.shared();
+    return this.#mapped(length, this.sequences, (tensor, name) => {
       const { dims } = tensor;
       const axis = axes.get(name) as number;
       const runs = product(dims.slice(0, axis));
@@ -83,8 +89,9 @@ export class Past {
   }
 
   /** Reorders for beam search: sequence `i` of the result is sequence `parents[i]` of this cache. */
-  async reordered(sequences: number, parents: number[]): Promise<Past> {
+  async reordered(parents: number[]): Promise<Past> {
+    const { sequences } = this;
     if (parents.length === sequences && parents.every((parent, index) => parent === index)) return this.shared();
-    return this.#mapped(this.length, (tensor) => reordered(tensor, sequences, parents));
+    return this.#mapped(this.length, parents.length, (tensor) => reordered(tensor, sequences, parents));
   }
 }

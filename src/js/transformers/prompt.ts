@@ -2,11 +2,11 @@
 
 import { type TokenIds, tokenIds } from "../arguments.js";
 import { inCallback, invalid, inWasm, LogitwiseError, messageOf } from "../errors.js";
-import type { CanonicalParams } from "../generated.js";
+import { temporary } from "../handle.js";
 import type { ToolCall } from "../sampler.js";
-import { commonPrefixLength } from "./cache.js";
-import { type Host, partsOf, type Tokenizer } from "./host.js";
-import { compiledTemplate, FALLBACK_FORMAT, isTokenVariable } from "./template.js";
+import type { Template } from "../wasm/chat.js";
+import { without_second_bos } from "../wasm/core.js";
+import type { Tokenizer } from "./host.js";
 
 export interface Message {
   role: string;
@@ -27,20 +27,8 @@ export type Prompt = string | readonly Message[] | TokenIds;
 
 export interface EncodedPrompt {
   ids: number[];
-  /** The prompt's text, or "" for ids. */
-  text: string;
-  /** For a chat, counts the ids that the next turn's prompt will begin with. It takes as long as encoding did. */
-  sharedWithNextTurn?: (() => number) | undefined;
-}
-
-/** What decides a chat's prompt beside its messages. */
-export interface ChatSettings {
-  tools?: CanonicalParams["tools"] | undefined;
-  toolChoice?: CanonicalParams["tool_choice"] | undefined;
-  /** The format that the request names, in place of the template's own. */
-  toolFormat?: string | null | undefined;
-  /** The template's variables. The option `chatTemplate` can put a `chat_template` and `tools` among them. */
-  variables: Record<string, unknown>;
+  /** Counts the ids that the next turn's prompt will begin with, where that was asked for. */
+  sharedWithNextTurn: number;
 }
 
 export function isChat(prompt: unknown): prompt is Message[] {
@@ -57,62 +45,45 @@ function asJson(_: string, value: unknown): unknown {
   return ArrayBuffer.isView(value) ? Array.from(value as Uint8Array) : value;
 }
 
-async function encodeChat(host: Host, messages: Message[], settings: ChatSettings): Promise<EncodedPrompt> {
-  const { chat_template, tools: ownTools, add_generation_prompt, continue_final_message, ...rest } = settings.variables;
-  const tools = ownTools ?? settings.tools;
-  const variables = Object.fromEntries(Object.entries(rest).filter(([name]) => !isTokenVariable(name)));
-  const hasTools = Boolean((tools as ArrayLike<unknown> | null | undefined)?.length);
-  const template = await compiledTemplate(host, settings.variables, hasTools);
-  // An app that gives the template its tools reads the calls itself. Naming a format keeps the template's own listing.
-  const tool_format = settings.toolFormat ?? (ownTools ? (template.tool_format() ?? FALLBACK_FORMAT) : undefined);
-  let request: string;
+export function jsonText(name: string, value: unknown): string {
   try {
-    const members = { messages, tools, tool_format, variables, add_generation_prompt, continue_final_message };
-    request = JSON.stringify({ ...members, tool_choice: settings.toolChoice }, asJson);
+    return JSON.stringify(value, asJson);
   } catch (cause) {
-    const message = `prompt cannot be written as JSON: ${messageOf(cause)}`;
-    throw new LogitwiseError("invalid_type", message, { field: "prompt", cause });
+    const message = `${name} cannot be written as JSON: ${messageOf(cause)}`;
+    throw new LogitwiseError("invalid_type", message, { field: name, cause });
   }
+}
 
-  const { tokenizer } = partsOf(host);
+/**
+ * @param settings The JSON text that the core has made of the call.
+ * @param looksAhead Whether to find what the next turn will share, which a cache that cannot be cut needs.
+ */
+export function encodeChat(
+  template: Template,
+  tokenizer: Tokenizer,
+  messages: Message[],
+  settings: string,
+  looksAhead: boolean,
+): EncodedPrompt {
+  const json = jsonText("prompt", messages);
   const tokenize = (text: string) =>
     inCallback("the tokenizer", () => Uint32Array.from(tokenizer.encode(text, { add_special_tokens: false })));
-  const render = (isNextTurn: boolean) =>
-    inWasm(() => {
-      const rendered = template.render(request, isNextTurn);
-      try {
-        return { ids: Array.from(rendered.encode(tokenize)), text: rendered.text() };
-      } finally {
-        rendered.free();
-      }
-    });
-  const { ids, text } = render(false);
-  const sharedWithNextTurn = () => {
-    try {
-      return commonPrefixLength(ids, render(true).ids);
-    } catch {
-      // A template that takes no further turn shares nothing with one.
-      return 0;
-    }
-  };
-  return { ids, text, sharedWithNextTurn };
+  return temporary(
+    inWasm(() => template.encode(json, settings, looksAhead, tokenize)),
+    (chat) => ({ ids: Array.from(chat.ids), sharedWithNextTurn: chat.shared_with_next_turn }),
+  );
 }
 
-/** A text that a chat template has rendered begins with the BOS token already, and must not get a second. */
-function encodeText(tokenizer: Tokenizer, text: string): number[] {
-  const ids = tokenizer.encode(text, { add_special_tokens: true });
-  const hasTwo = ids[0] === tokenizer.bos_token_id && ids[1] === ids[0];
-  const isFirstAdded = hasTwo && tokenizer.encode("", { add_special_tokens: true })[0] === ids[0];
-  return isFirstAdded ? ids.slice(1) : ids;
-}
-
-export async function encode(host: Host, prompt: unknown, settings: ChatSettings): Promise<EncodedPrompt> {
-  let encoded: EncodedPrompt;
-  if (isChat(prompt)) encoded = await encodeChat(host, prompt, settings);
-  else if (typeof prompt === "string") encoded = { ids: encodeText(partsOf(host).tokenizer, prompt), text: prompt };
-  else if (ArrayBuffer.isView(prompt) || Array.isArray(prompt))
-    encoded = { ids: [...tokenIds("prompt", prompt)], text: "" };
-  else throw invalid("prompt", "a string, an array of messages or token ids", prompt);
-  if (encoded.ids.length === 0) throw invalid("prompt", "at least one message or token long", prompt, "out_of_range");
-  return encoded;
+export function encodeTextOrIds(tokenizer: Tokenizer, prompt: unknown): EncodedPrompt {
+  let ids: Uint32Array;
+  if (typeof prompt === "string") {
+    const encode = (text: string) => Uint32Array.from(tokenizer.encode(text, { add_special_tokens: true }));
+    ids = without_second_bos(encode(prompt), encode(""));
+  } else if (ArrayBuffer.isView(prompt) || Array.isArray(prompt)) {
+    ids = tokenIds("prompt", prompt);
+  } else {
+    throw invalid("prompt", "a string, an array of messages or token ids", prompt);
+  }
+  if (ids.length === 0) throw invalid("prompt", "at least one message or token long", prompt, "out_of_range");
+  return { ids: Array.from(ids), sharedWithNextTurn: 0 };
 }

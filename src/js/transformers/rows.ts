@@ -2,14 +2,10 @@
 
 import type { Dtype } from "../arguments.js";
 import type { GpuLogits } from "../gpu-logits.js";
-import type { Sampler, Step } from "../sampler.js";
 import type { HostTensor } from "./host.js";
 import { dataOf, gathered } from "./past.js";
-import { runtimeGpu } from "./webgpu.js";
 
-export const dtypeOf = (type: string | undefined): Dtype => (type === "float16" ? "f16" : "f32");
-
-/** Rows are counted from the end: -1 is the one that follows the last token. */
+/** A negative row counts from the end: -1 is the one that follows the last token. Row `i` is that of beam `i`. */
 export class Rows {
   readonly #tensor: HostTensor;
 
@@ -27,7 +23,7 @@ export class Rows {
   }
 
   get dtype(): Dtype {
-    return dtypeOf(this.#tensor.type);
+    return this.#tensor.type === "float16" ? "f16" : "f32";
   }
 
   get isOnDevice(): boolean {
@@ -35,7 +31,7 @@ export class Rows {
   }
 
   #start(row: number): number {
-    return (this.count + row) * this.vocabSize;
+    return (row < 0 ? this.count + row : row) * this.vocabSize;
   }
 
   /** Locates a row in its GPU buffer. It needs `isOnDevice` and a batch of one sequence. */
@@ -44,28 +40,14 @@ export class Rows {
     return { buffer, offset: this.#start(row) * (this.dtype === "f16" ? 2 : 4) };
   }
 
-  /** Reads a row into main memory. It needs a batch of one sequence. */
+  /** Reads a row into main memory. */
   async read(row = -1): Promise<Float32Array> {
-    return (await dataOf(this.#tensor)).subarray(this.#start(row), this.#start(row + 1));
+    return (await dataOf(this.#tensor)).subarray(this.#start(row), this.#start(row) + this.vocabSize);
   }
 
-  /** Samples a row on the GPU or the CPU, whichever holds the logits. */
-  async sample(sampler: Sampler, row = -1): Promise<Step> {
-    if (this.isOnDevice) return (await runtimeGpu()).sample(sampler, this.onDevice(row));
-    return sampler.sample(await this.read(row));
-  }
-
-  /** Copies each sequence's last row, so that it outlives the next forward pass. */
+  /** Copies the last row, so that it outlives the next forward pass. */
   async last(): Promise<Rows> {
-    const [sequences = 1] = this.#tensor.dims;
-    const starts = Array.from({ length: sequences }, (_, at) => at * this.count * this.vocabSize + this.#start(-1));
-    return new Rows(await gathered(this.#tensor, starts, this.vocabSize, [sequences, 1, this.vocabSize]));
-  }
-
-  /** Reads each sequence's last row into one flat array in main memory. */
-  async lastOfEach(): Promise<Float32Array> {
-    const last = await this.last();
-    return dataOf(last.#tensor).finally(() => last.dispose());
+    return new Rows(await gathered(this.#tensor, [this.#start(-1)], this.vocabSize, [1, 1, this.vocabSize]));
   }
 
   dispose(): void {

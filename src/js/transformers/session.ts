@@ -1,121 +1,32 @@
 // Defines `Session`, which keeps a KV cache between the turns of a conversation.
 
-import { flag, options, type TokenIds, whole } from "../arguments.js";
-import { invalid, LogitwiseError } from "../errors.js";
+import { options, type TokenIds } from "../arguments.js";
+import { type Diagnostic, LogitwiseError } from "../errors.js";
 import { init } from "../init.js";
 import type { ParamsInput } from "../request.js";
-import type { FinishReason, Reply } from "../sampler.js";
-import { Cache } from "./cache.js";
-import { ForcedTokenizer } from "./forced.js";
-import { checked, contextLength, type Host, partsOf, vocabularyOf } from "./host.js";
-import { templateArguments } from "./job.js";
-import type { Origin } from "./loop.js";
-import { partialJson } from "./partial-json.js";
-import { Passes } from "./passes.js";
-import { encode, isChat, type Message, type Prompt } from "./prompt.js";
+import { Call } from "./call.js";
+import { Driver } from "./driver.js";
+import type { Generation, Score } from "./generation.js";
+import { decoderStart, type Host, partsOf, report } from "./host.js";
+import type { Prompt } from "./prompt.js";
+import { type Choice, Replies, type SessionResult, type SessionStep, storable } from "./replies.js";
 import { type Deliver, type Run, startRun } from "./run.js";
-import { continuationIds, type Score, scored } from "./score.js";
-import { GENERATE_OPTIONS, type GeneratedStep, runAheadOf, type Sequence, sequences, storable } from "./sequences.js";
-import { prepare, roomAfter } from "./session-job.js";
-import { mergeOptions, type SessionDefaults, type SessionOptions } from "./session-options.js";
-import { type DeepPartial, objectOf, type Schema } from "./typed.js";
-
-export interface SessionStep<T = undefined> extends GeneratedStep {
-  /** This choice's reply so far. */
-  reply: Reply;
-  /** What this step adds to the answer and to the thought, without any marker or call. */
-  delta: { text: string; reasoning: string };
-  origin: Origin;
-  /** Under `schema`, as much of the object as there is so far. */
-  partial?: DeepPartial<T> | undefined;
-}
-
-export interface Choice<T = undefined> extends Reply {
-  /** Under `schema`, the validated answer. There is none after a `break`, or beside calls. */
-  object: T;
-  /** The reply with its thought and its calls, ready to append to the chat. */
-  message: Message & { role: "assistant"; content: string };
-  /** With any stop token. */
-  tokens: number[];
-  /** Null after a `break`. */
-  finishReason: FinishReason | null;
-  /** A beam's score. */
-  score: number | null;
-}
-
-export interface Usage {
-  promptTokens: number;
-  /** The prompt tokens that were in the KV cache, and so needed no prefill. */
-  cachedTokens: number;
-  /** The output tokens of all choices together. */
-  outputTokens: number;
-  forwardPasses: number;
-}
-
-/** The first choice, with all of them in `choices`. */
-export interface SessionResult<T = undefined> extends Choice<T> {
-  choices: Choice<T>[];
-  /** The ids that the model was given, of which the first `usage.cachedTokens` were in its cache. */
-  prompt: number[];
-  /** The seed that replays this generation. Null with beams. */
-  seed: bigint | null;
-  usage: Usage;
-}
+import {
+  CALL_OPTIONS,
+  mergeOptions,
+  runAheadOf,
+  type SessionDefaults,
+  type SessionOptions,
+} from "./session-options.js";
 
 export type SessionRun<T = undefined> = Run<SessionStep<T>, SessionResult<T>>;
 
-const CALL_OPTIONS = [...GENERATE_OPTIONS, "schema", "continue", "draft", "fastForward"] as const;
-
-/** Appends `gain` to a reply. JavaScript engines join strings without copying, so all steps share one text. */
-function extended(reply: Reply, gain: Reply): Reply {
-  const toolCalls = gain.toolCalls.length > 0 ? [...reply.toolCalls, ...gain.toolCalls] : reply.toolCalls;
-  return { text: reply.text + gain.text, reasoning: reply.reasoning + gain.reasoning, toolCalls };
-}
-
-/** A step's `partial` is parsed only when it is read, since parsing takes time in proportion to the answer. */
-const PARTIAL: PropertyDescriptor = {
-  enumerable: true,
-  configurable: true,
-  get(this: { reply: Reply }) {
-    const value = partialJson(this.reply.text);
-    Object.defineProperty(this, "partial", { value, writable: true });
-    return value;
-  },
-};
-
-/** Delivers a sequence's steps. Returns the choice as far as it was delivered, and whether the reader wants more. */
-async function deliverSequence<T>(
-  { sampler, steps }: Sequence,
-  schema: Schema<T> | undefined,
-  deliver: Deliver<Omit<SessionStep<T>, "origin">>,
-): Promise<[Choice<T>, boolean]> {
-  let length = 0;
-  let score: number | null = null;
-  let wantsMore = true;
-  let reply: Reply = { text: "", reasoning: "", toolCalls: [] };
-  for await (const step of steps) {
-    length = length + 1;
-    score = step.score;
-    const gain = sampler.replyGain(length);
-    reply = extended(reply, gain);
-    if (schema) Object.defineProperty(step, "partial", PARTIAL);
-    wantsMore = await deliver(Object.assign(step, { reply, delta: { text: gain.text, reasoning: gain.reasoning } }));
-    if (!wantsMore) break;
-  }
-  // A sampler that ran ahead has steps that nobody has seen.
-  sampler.rollback(sampler.output.length - length);
-  const { finishReason, output: tokens } = sampler;
-  sampler.finish();
-  const { text, reasoning, toolCalls } = sampler.reply;
-  const message = {
-    role: "assistant" as const,
-    content: text,
-    ...(reasoning && { reasoning }),
-    ...(toolCalls.length > 0 && { toolCalls }),
-  };
-  const answer = { text, reasoning, toolCalls, message, tokens, finishReason, score };
-  const hasObject = schema && finishReason !== null && answer.toolCalls.length === 0;
-  return [{ ...answer, object: (hasObject ? await objectOf(schema, answer) : undefined) as T }, wantsMore];
+/** A generation that is ready to run. */
+interface Started {
+  generation: Generation;
+  driver: Driver;
+  /** What the generation will not warn of. */
+  warnings: Diagnostic[];
 }
 
 /**
@@ -125,7 +36,9 @@ async function deliverSequence<T>(
 export class Session<Default = undefined> {
   readonly #host: Host;
   readonly #defaults: SessionDefaults<Default>;
-  #cache: Cache | undefined;
+  /** The first token of the decoder, if the model has an encoder too. */
+  readonly #decoderStart: number | undefined;
+  #driver: Driver | undefined;
   /** Ends the work that is under way, and resolves once it is over. */
   #interrupt: (() => Promise<unknown>) | undefined;
   #isDisposed = false;
@@ -135,40 +48,57 @@ export class Session<Default = undefined> {
    * @param defaults The options and the `params` of every call. A call cannot loosen their `limits`.
    */
   constructor(host: Host, defaults?: SessionDefaults<Default>) {
-    if (partsOf(host).model.config.is_encoder_decoder) {
-      const message = "a Session needs a decoder-only model, whose cache can go on; use generate() with this one";
-      throw new LogitwiseError("unsupported", message, { field: "model" });
-    }
+    this.#decoderStart = decoderStart(partsOf(host).model);
     this.#host = host;
     this.#defaults = { ...options(defaults, [...CALL_OPTIONS, "params"]) };
   }
 
-  /**
-   * Gives `work` sole use of the KV cache. `check` throws once `dispose` has been called, and `dispose` calls `hurry`
-   * so that the work stops waiting for its reader.
-   */
-  async #exclusively<T>(work: (cache: Cache, check: () => void) => Promise<T>, hurry?: () => unknown): Promise<T> {
-    const check = () => {
-      if (this.#isDisposed) throw new LogitwiseError("freed", "this Session has been disposed");
-    };
-    check();
+  #checkAlive(): void {
+    if (this.#isDisposed) throw new LogitwiseError("freed", "this Session has been disposed");
+  }
+
+  /** Gives `work` sole use of the KV cache. `dispose` calls `hurry` so that the work stops waiting for its reader. */
+  async #exclusively<T>(work: () => Promise<T>, hurry?: () => unknown): Promise<T> {
+    this.#checkAlive();
     if (this.#interrupt) {
       throw new LogitwiseError("busy", "this Session is generating; await that result or abort it first");
     }
-    const result = init().then(async () => {
-      this.#cache ??= new Cache(await Passes.of(partsOf(this.#host).model));
-      return work(this.#cache, check);
-    });
+    const result = init().then(work);
     this.#interrupt = () => Promise.allSettled([result, hurry?.()]);
     try {
       return await result;
-    } catch (error) {
-      // Whatever made the model's row unusable may have got into its KV cache too.
-      if (error instanceof LogitwiseError && ["invalid_logit", "no_token_left"].includes(error.code))
-        this.#cache?.clear();
-      throw error;
     } finally {
       this.#interrupt = undefined;
+    }
+  }
+
+  /** An encoder's output serves one prompt, and so does all that the decoder has cached. */
+  async #driverFor(source: number[] | undefined): Promise<Driver> {
+    if (this.#driver && `${this.#driver.passes.source}` === `${source}`) return this.#driver;
+    this.#driver?.dispose();
+    this.#driver = undefined;
+    this.#driver = await Driver.of(this.#host, source);
+    return this.#driver;
+  }
+
+  /** Checks a call, encodes its prompt, and has `start` make its generation. */
+  async #start(
+    prompt: Prompt,
+    input: ParamsInput,
+    chosen: SessionDefaults<unknown>,
+    start: (call: Call, ids: number[], driver: Driver) => Generation | Promise<Generation>,
+  ): Promise<Started> {
+    const call = await Call.check(this.#host, prompt, input, chosen);
+    try {
+      const first = this.#decoderStart;
+      const looksAhead = first === undefined && !(await this.#driverFor(undefined)).record.can_cut();
+      const { ids } = await call.encode(prompt, looksAhead);
+      const driver = await this.#driverFor(first === undefined ? undefined : ids);
+      chosen.signal?.throwIfAborted();
+      const generation = await start(call, first === undefined ? ids : [first], driver);
+      return { generation, driver, warnings: call.warnings };
+    } finally {
+      call.free();
     }
   }
 
@@ -178,11 +108,13 @@ export class Session<Default = undefined> {
     const now = Array.isArray(prompt) ? ([...prompt] as Prompt) : prompt;
     const run: SessionRun<T> = startRun((deliver) =>
       this.#exclusively(
-        (cache, check) =>
-          this.#generate(cache, now, params ?? {}, given, (step) => {
-            check();
-            return deliver(step);
-          }),
+        async () => {
+          const chosen = mergeOptions<T>(options(given, CALL_OPTIONS), this.#defaults);
+          const started = await this.#start(now, params ?? {}, chosen, (call, ids, driver) =>
+            call.generation(ids, driver),
+          );
+          return this.#generate(started, chosen, deliver).finally(() => started.generation.free());
+        },
         () => run.result,
       ),
     );
@@ -190,73 +122,65 @@ export class Session<Default = undefined> {
   }
 
   async #generate<T>(
-    cache: Cache,
-    prompt: Prompt,
-    input: ParamsInput,
-    given: SessionOptions<T> | undefined,
+    { generation, driver, warnings: early }: Started,
+    chosen: SessionDefaults<T>,
     deliver: Deliver<SessionStep<T>>,
   ): Promise<SessionResult<T>> {
-    const chosen = mergeOptions<T>(options(given, CALL_OPTIONS), this.#defaults);
-    if (flag("continue", chosen.continue) && !(isChat(prompt) && prompt.at(-1)?.role === "assistant")) {
-      throw invalid("prompt", "messages that end with the assistant's, to continue it", prompt);
-    }
-    const { model, tokenizer } = partsOf(this.#host);
-    const job = await prepare(this.#host, prompt, input, chosen);
-    const skipsForced = flag("fastForward", chosen.fastForward ?? true) && job.isConstrained;
-    let cachedTokens: number | undefined;
-    const shortcuts: Origin[] = [];
-    const loop = {
-      cache,
-      context: contextLength(model),
-      runAhead: runAheadOf(chosen),
-      draft: whole("draft", chosen.draft ?? 0),
-      forcedTokenizer: skipsForced ? new ForcedTokenizer(tokenizer, vocabularyOf(tokenizer)) : undefined,
-      signal: chosen.signal,
-      onStart(tokens: number) {
-        cachedTokens ??= tokens;
-      },
-      onShortcut: (origin: Origin) => shortcuts.push(origin),
+    const { signal } = chosen;
+    const check = () => {
+      this.#checkAlive();
+      // An abort waits for one more step while text is held back, so that a step can deliver it.
+      if (signal?.aborted && !generation.heldText) signal.throwIfAborted();
     };
-
-    const choices: Choice<T>[] = [];
-    const passesBefore = cache.passes.count;
-    let seed: bigint | null = null;
-    let ids: number[] = [];
-    for await (const sequence of sequences(job, loop)) {
-      seed = job.params.num_beams > 1 ? null : sequence.sampler.seed;
-      ids = sequence.sampler.prompt;
-      const [choice, wantsMore] = await deliverSequence(sequence, chosen.schema, (step) =>
-        deliver(Object.assign(step, { origin: shortcuts.pop() ?? "drawn" })),
-      );
-      choices.push(choice);
+    let warnings: Diagnostic[] | undefined;
+    const warn = () => {
+      warnings = [...early, ...generation.warnings];
+      report(warnings, chosen);
+      return warnings;
+    };
+    const replies = new Replies(chosen.schema);
+    for await (const action of driver.steps(generation, { runAhead: runAheadOf(chosen), afterPass: check })) {
+      this.#checkAlive();
+      if (!warnings) warn();
+      const step = replies.step(action, generation.seed);
+      const isCutOff = signal?.aborted && step.finishReason === null;
+      if (isCutOff) step.text += generation.heldText;
+      const wantsMore = await deliver(step);
+      if (isCutOff) signal.throwIfAborted();
       if (!wantsMore) break;
+      if (step.finishReason === null) check();
     }
-    const outputTokens = choices.reduce((sum, choice) => sum + choice.tokens.length, 0);
-    const forwardPasses = cache.passes.count - passesBefore;
-    const usage = { promptTokens: ids.length, cachedTokens: cachedTokens ?? 0, outputTokens, forwardPasses };
-    return storable({ ...(choices[0] as Choice<T>), choices, prompt: ids, seed, usage });
+    const choices: Choice<T>[] = [];
+    for (const [index, ending] of generation.stop().entries()) choices.push(await replies.choice(ending, index));
+    const { prompt, seed, usage } = generation;
+    return storable({ ...(choices[0] as Choice<T>), choices, prompt, seed, usage, warnings: warnings ?? warn() });
   }
 
-  /** The model's log-probability of each continuation of `prompt`, which it reads once. */
+  /**
+   * The model's log-probability of each continuation of `prompt`, which it reads once. After messages, each is scored
+   * as the whole reply, with its end.
+   */
   score(
     prompt: Prompt,
     continuations: ReadonlyArray<string | TokenIds>,
-    given?: Pick<SessionOptions, "chatTemplate" | "signal">,
+    given?: Pick<SessionOptions, "chatTemplate" | "continue" | "signal">,
   ): Promise<Score[]> {
-    return this.#exclusively(async (cache, check) => {
-      const { chatTemplate, signal } = mergeOptions(options(given, ["chatTemplate", "signal"]), this.#defaults);
-      const { tokenizer } = partsOf(this.#host);
-      const { params } = checked(this.#defaults.params, { vocabulary: vocabularyOf(tokenizer) });
-      const { ids, text } = await encode(this.#host, prompt, { variables: templateArguments(params, chatTemplate) });
-      const all = continuationIds(tokenizer, text, continuations);
-      for (const tokens of all) roomAfter(this.#host, ids.length, tokens.length);
-      const scores: Score[] = [];
-      for (const tokens of all) {
-        check();
-        signal?.throwIfAborted();
-        scores.push(await scored(cache, ids, tokens));
+    return this.#exclusively(async () => {
+      const merged = mergeOptions(options(given, ["chatTemplate", "continue", "signal"]), this.#defaults);
+      const chosen = { ...merged, schema: undefined };
+      const { generation, driver } = await this.#start(prompt, {}, chosen, (call, ids, driver) =>
+        call.scoring(ids, driver, continuations),
+      );
+      const afterPass = () => {
+        this.#checkAlive();
+        chosen.signal?.throwIfAborted();
+      };
+      try {
+        await driver.steps(generation, { runAhead: 1, afterPass }).next();
+        return generation.scores;
+      } finally {
+        generation.free();
       }
-      return scores;
     });
   }
 
@@ -264,8 +188,8 @@ export class Session<Default = undefined> {
   async dispose(): Promise<void> {
     this.#isDisposed = true;
     await this.#interrupt?.();
-    this.#cache?.dispose();
-    this.#cache = undefined;
+    this.#driver?.dispose();
+    this.#driver = undefined;
   }
 
   [Symbol.asyncDispose](): Promise<void> {

@@ -9,9 +9,6 @@ import { type Host, partsOf } from "./host.js";
 /** The variables of a template that hold a special token, such as `bos_token`. */
 export const isTokenVariable = (name: string): boolean => name.endsWith("_token");
 
-/** The format of calls that the conversation layer teaches a model whose own is unknown. */
-export const FALLBACK_FORMAT = "hermes";
-
 const MAX_COMPILED = 8;
 const compiledByTokenizer = new WeakMap<object, Map<string, Template>>();
 

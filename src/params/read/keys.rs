@@ -136,6 +136,22 @@ pub(crate) fn member<'a>(object: &'a Json, name: &str) -> Option<&'a Json> {
     object.members().iter().find(is_it).map(|entry| &entry.1)
 }
 
+/// The options of a session. Among its settings they would do nothing, so they are refused there.
+pub(crate) const SESSION_OPTIONS: [&str; 12] = [
+    "schema",
+    "signal",
+    "limits",
+    "grammars",
+    "constraint",
+    "processors",
+    "onWarning",
+    "chatTemplate",
+    "runAhead",
+    "continue",
+    "draft",
+    "fastForward",
+];
+
 /// Whether `key` is one of the space-separated `names`, ignoring letter case and word separators.
 pub(crate) fn is_listed(names: &str, key: &str) -> bool {
     names.split(' ').any(|name| same_key(name, key))

@@ -46,8 +46,8 @@ pub(crate) struct ReadOptions<'a> {
 /// The defaults that a session adds to each of its requests. A session builds the prompt itself.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct SessionDefaults<'a> {
-    /// The app's parameters, which lie between the model's config and the request.
-    pub params: Option<&'a [u8]>,
+    /// The app's parameters, which lie between the model's config and the request, lowest first.
+    pub layers: &'a [&'a [u8]],
     /// The chat template's format, for a request with tools that names none.
     pub tool_format: Option<&'a str>,
 }
@@ -105,7 +105,8 @@ fn run_stages(request: Result<Json>, options: &ReadOptions<'_>) -> Result<(Pendi
     let mut defaults = options
         .defaults
         .map(|json| read_defaults(json, "defaults").into_defaults(SetBy::Config, "defaults"));
-    if let Some(mut app) = session.params.map(|json| read_defaults(json, "params")) {
+    for json in session.layers {
+        let mut app = read_defaults(json, "params");
         defaults.into_iter().for_each(|config| app.inherit(config));
         app.apply_quirks();
         defaults = Some(app.into_defaults(SetBy::App, "the session's params"));

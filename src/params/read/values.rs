@@ -1,7 +1,7 @@
 //! Reads the keys of one JSON object into a [`PendingParams`], each field on its own.
 
 use super::entries::{Entries, Entry};
-use super::keys::{Key, classify};
+use super::keys::{Key, SESSION_OPTIONS, classify};
 use super::pending::{MAX_DIAGNOSTICS, PendingParams, SetBy};
 use crate::error::{Code, Diagnostic, Result};
 use crate::json::{self, Json, excerpt};
@@ -108,6 +108,14 @@ impl PendingParams {
                     Code::Unsupported,
                     format!("is no setting, and would not reach the model; {remedy}"),
                 ))
+            }
+            Key::Unknown | Key::NearMiss(_)
+                if context.builds_prompt
+                    && SESSION_OPTIONS.contains(&key)
+                    && *value != Json::Null =>
+            {
+                let rest = "is an option and no setting; give it among the options of the call";
+                Some(fault(Code::UnknownField, rest.into()))
             }
             Key::NearMiss(name) => Some(
                 fault(Code::UnknownField, "is not a known setting".into()).suggesting(Some(name)),

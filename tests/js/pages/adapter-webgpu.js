@@ -49,7 +49,7 @@ export async function theFirstTokenComesAtOnceAndNoPassIsWastedAtTheLimit() {
 export async function whatCannotRunAheadWaitsForEachToken() {
   const grammars = await Grammars.load(vocabularyOf(pipe.tokenizer));
   const { result, waits, maps } = await compared({ ...STORY, regex: "[0-9]{3}-(yes|no)" }, { grammars });
-  equal(waits, result.tokens.length);
+  equal(waits, result.steps.filter(({ origin }) => origin === "drawn").length);
   atMost(Math.max(...maps), 64);
   await compared({ ...STORY, typical_p: 0.9, max_new_tokens: 4 });
 }

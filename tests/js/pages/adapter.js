@@ -173,7 +173,7 @@ export async function aGrammarConstrainsTheAnswer() {
   const grammars = await Grammars.load(vocabularyOf(pipe.tokenizer));
   const { text, steps } = await run({ regex: "[0-9]{3}-(yes|no)", temperature: 1 }, { grammars });
   equal([/^\d{3}-(yes|no)$/.test(text), steps.at(-1).finishReason], [true, "stop"], text);
-  equal(await failure(() => run({ regex: "a" })), "missing_requirement");
+  equal((await run({ regex: "a" })).text, "a");
 }
 
 export async function everyExitDisposesEveryTensor() {

@@ -1,0 +1,31 @@
+//! Sessions: a chat, tools and typed output on a model that keeps its KV cache.
+//!
+//! `call.rs` holds the rules by which a session reads a call, and serves JavaScript's `Session`
+//! too. The other files are Rust's `Session`.
+
+mod call;
+#[cfg(feature = "session")]
+mod driver;
+#[cfg(feature = "session")]
+mod input;
+#[cfg(feature = "session")]
+mod model;
+#[cfg(feature = "session")]
+mod options;
+#[cfg(feature = "session")]
+mod run;
+#[cfg(feature = "session")]
+mod turns;
+#[cfg(feature = "session")]
+mod typed;
+
+#[cfg(all(target_arch = "wasm32", feature = "js"))]
+pub(crate) use call::{Call, CheckedCall, ModelFacts, without_second_bos};
+#[cfg(feature = "session")]
+pub use {
+    input::{Input, Message, Settings},
+    model::{Model, ModelInfo, Snapshot},
+    options::SessionOptions,
+    run::Run,
+    turns::Session,
+};
