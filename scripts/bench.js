@@ -2,7 +2,19 @@
 
 import { existsSync, mkdirSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { browser, CACHE, installPackage, pythonWithPeers, ROOT, run, smolLm2, vulkan, WITH_CANDLE } from "./tools.js";
+import {
+  browser,
+  CACHE,
+  hostModels,
+  installPackage,
+  llamaCppTools,
+  pythonWithPeers,
+  ROOT,
+  run,
+  smolLm2,
+  vulkan,
+  WITH_HOSTS,
+} from "./tools.js";
 
 const { prefix, python, env: pythonEnv } = pythonWithPeers();
 const libllama = readdirSync(join(prefix, "lib")).find((name) => /^libllama\.(so|dylib)$/.test(name)) ?? "libllama.so";
@@ -17,19 +29,14 @@ mkdirSync(join(CACHE, "rows"), { recursive: true });
 browser();
 vulkan();
 installPackage("tests/js");
-run("cargo", ["build", "--release", ...WITH_CANDLE]);
-const programs = process.env.CARGO_TARGET_DIR ?? join(ROOT, "examples/real-model/target");
+llamaCppTools();
+run("cargo", ["build", "--release", "--bins", "--examples", ...WITH_HOSTS]);
+const programs = process.env.CARGO_TARGET_DIR ?? join(ROOT, "hosts/target");
 if (!existsSync(env.LOGITWISE_GPT2_ROWS))
   run(python, ["benches/record_gpt2.py", env.LOGITWISE_GPT2_ROWS], { env: pythonEnv });
 
 console.log("## A real decode\n");
-const sampling = ["--temperature", "0.8", "--top_p", "0.95", "--seed", "1", "--max_new_tokens", "64"];
-run(join(programs, "release/generate"), [
-  ...sampling,
-  "--record",
-  env.LOGITWISE_ROWS,
-  "Write a short story about a lighthouse keeper.",
-]);
+run(join(programs, "release/examples/record-rows"), [env.LOGITWISE_ROWS]);
 
 // conda-forge's libllama needs the C++ runtime beside it.
 const peersEnv = { ...env, LD_LIBRARY_PATH: pythonEnv.LD_LIBRARY_PATH ?? "" };
@@ -45,5 +52,7 @@ console.log("\n## Grammars in wasm: µs a step along a JSON answer\n");
 run(process.execPath, ["benches/js/grammars.js", smolLm2()]);
 console.log("\n## A session\n");
 run(process.execPath, ["benches/js/session.js", smolLm2()]);
+console.log("\n## A session in llama.cpp\n");
+run(join(programs, "release/examples/beside-llama-cpp"), [join(hostModels(), "smollm2.gguf")]);
 console.log("\n## A prompt of 200 messages: ms\n");
 run(process.execPath, ["benches/js/prompts.js", smolLm2()]);

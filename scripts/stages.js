@@ -8,6 +8,7 @@ import {
   chatTemplates,
   HEAVY,
   installPackage,
+  llamaCppTools,
   nodeModules,
   ROOT,
   run,
@@ -98,7 +99,18 @@ function packedPackage() {
 /** Each feature by itself, the API's documentation, and the tests of wgpu 30. */
 function features() {
   linters();
-  for (const names of ["", "threads", "gpu", "gpu-wgpu30", "gpu,gpu-wgpu30", "grammar", "chat", "clap", "serde"]) {
+  for (const names of [
+    "",
+    "threads",
+    "gpu",
+    "gpu-wgpu30",
+    "gpu,gpu-wgpu30",
+    "grammar",
+    "chat",
+    "session",
+    "clap",
+    "serde",
+  ]) {
     clippy(["--no-default-features", "--features", names]);
   }
   for (const name of ["", "js", "js-grammar", "js-chat", "gpu-wgpu30"]) {
@@ -112,7 +124,8 @@ function features() {
 /** The examples and benchmarks that need a model runtime, and the fuzz target. */
 function workspaces() {
   linters();
-  clippy(["--all-targets", "--workspace", ...HEAVY]);
+  llamaCppTools();
+  clippy(["--all-targets", "--workspace", "--all-features", ...HEAVY]);
   // Nothing is linked, so libFuzzer need not be compiled.
   clippy(FUZZ, { CUSTOM_LIBFUZZER_PATH: join(TARGET, "libfuzzer.a") });
 }

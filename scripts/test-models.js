@@ -6,16 +6,21 @@ import {
   browser,
   CACHE,
   HEAVY,
+  hostModels,
   installPackage,
+  llamaCppTools,
   pythonWithPeers,
   ROOT,
   run,
   smolLm2,
   vulkan,
-  WITH_CANDLE,
+  WITH_HOSTS,
 } from "./tools.js";
 
-run("cargo", ["test", "--release", "--tests", ...WITH_CANDLE]);
+llamaCppTools();
+const hostEnv = { LOGITWISE_MODELS: hostModels(), MODEL: join(hostModels(), "smollm2.gguf") };
+// Each test uses every core, so they take turns.
+run("cargo", ["test", "--release", ...WITH_HOSTS, "--", "--test-threads=1", "--include-ignored"], { env: hostEnv });
 vulkan();
 run("cargo", ["test", ...HEAVY, "--package", "logitwise-burn"]);
 

@@ -163,6 +163,11 @@ export function vulkan() {
   }
 }
 
+/** Installs what llama-cpp-2 is built with. */
+export function llamaCppTools() {
+  if (!which("cmake") || !which("clang")) debianPackages(["cmake", "clang", "libclang-dev"], "the tests of llama.cpp");
+}
+
 /** Installs a folder's npm dependencies, without their install scripts. @param {string} folder @param {string[]} extra */
 export function nodeModules(folder, ...extra) {
   const flags = ["--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"];
@@ -185,8 +190,8 @@ export function installPackage(...folders) {
 }
 
 /** Cargo's arguments for the programs that need a model runtime. */
-export const HEAVY = ["--manifest-path", "examples/real-model/Cargo.toml"];
-export const WITH_CANDLE = [...HEAVY, "--workspace", "--exclude", "logitwise-burn"];
+export const HEAVY = ["--manifest-path", "hosts/Cargo.toml"];
+export const WITH_HOSTS = [...HEAVY, "--workspace", "--exclude", "logitwise-burn", "--features", "logitwise-chat/gguf"];
 
 /** A Python with PyTorch, transformers and llama.cpp. @returns {{ prefix: string, python: string, env: Record<string, string> }} */
 export function pythonWithPeers() {
@@ -228,6 +233,17 @@ export function smolLm2() {
     run(python, ["scripts/export_onnx.py", model], { env });
   }
   return model;
+}
+
+/** The folder of the models that the tests of `hosts/` run. */
+export function hostModels() {
+  const folder = join(CACHE, "models/hosts");
+  if (!existsSync(join(folder, "smollm2.gguf"))) {
+    const { python, env } = pythonWithPeers();
+    run(python, ["-m", "pip", "install", "--quiet", "gguf"], { env });
+    run(python, ["scripts/export_hosts.py", folder], { env });
+  }
+  return folder;
 }
 
 /** Renders public chat templates in Python's transformers, and returns the file that holds them and their prompts. */

@@ -1,11 +1,11 @@
 // Counts and times a session's passes on the model in the folder named, beside stock transformers.js.
 
+import { readFileSync } from "node:fs";
 import {
   DynamicCache,
   pipeline,
 } from "../../tests/js/node_modules/@huggingface/transformers/dist/transformers.node.mjs";
 import { Session } from "../../tests/js/node_modules/logitwise/dist/transformers/index.js";
-import { z } from "../../tests/js/node_modules/zod/index.js";
 
 const pipe = await pipeline("text-generation", process.argv[2], { dtype: "fp32", local_files_only: true });
 const ask = (/** @type {string} */ content) => [{ role: "user", content }];
@@ -62,48 +62,13 @@ for (const [name, run] of Object.entries({ Session: ours, "Stock, with its cache
   console.log(`| ${name} | ${run.fed} | ${(run.seconds / stock.seconds).toFixed(2)} | ${same} |`);
 }
 
-const word = z.string().max(30);
-const FLAGS = [
-  "Classify this review: 'The battery died after two days, and support never answered.'",
-  { sentiment: z.enum(["positive", "negative", "neutral"]), mentions_support: z.boolean(), is_urgent: z.boolean() },
-];
-const EVERYDAY = [
-  FLAGS,
-  ["Ada Lovelace, 36, lives in London.", { name: word, age: z.int().min(0).max(120), city: word }],
-  ["Book a table for four at 19:30 on 2026-03-14.", { date: z.iso.date(), party_size: z.int().min(1).max(20) }],
-  [
-    "A blue mug costs 12.50 euros.",
-    { product: word, price: z.number().min(0).max(999), currency: z.enum(["EUR", "USD"]) },
-  ],
-  ["What is the weather in Paris, in Celsius?", { location: word, unit: z.enum(["celsius", "fahrenheit"]) }],
-  ["Pancakes need flour, milk and eggs.", { dish: word, ingredients: z.array(word).min(1).max(4) }],
-  [
-    "Bug: the app crashes on login. It blocks everyone.",
-    { title: word, priority: z.enum(["low", "medium", "high"]), is_bug: z.boolean() },
-  ],
-  [
-    "Dune was written by Frank Herbert in 1965.",
-    { title: word, author: z.object({ first_name: word, last_name: word }), year: z.int().min(0).max(2100) },
-  ],
-  [
-    "Remind me to call Bob, and to buy milk.",
-    {
-      tasks: z
-        .array(z.object({ description: word, is_done: z.boolean() }))
-        .min(1)
-        .max(2),
-    },
-  ],
-  [
-    "Translate 'good morning' into German.",
-    { source_language: z.enum(["English", "German", "French"]), translation: word },
-  ],
-];
+const EVERYDAY = JSON.parse(readFileSync(new URL("../everyday-schemas.json", import.meta.url), "utf8"));
+const [FLAGS] = EVERYDAY;
 const extract = (cases, fastForward) => async () => {
   const [session, sum] = [new Session(pipe), { tokens: 0, passes: 0 }];
-  for (const [text, shape] of cases) {
-    const options = { schema: z.object(shape), fastForward };
-    const { usage } = await session.generate(ask(`Answer in JSON. ${text}`), {}, options).result;
+  for (const { text, schema } of cases) {
+    const { usage } = await session.generate(ask(`Answer in JSON. ${text}`), { json_schema: schema }, { fastForward })
+      .result;
     sum.tokens += usage.outputTokens;
     sum.passes += usage.forwardPasses;
   }

@@ -2,7 +2,7 @@
 
 export type Dialect = "default" | "openai" | "tokenspeed" | "sglang" | "vllm" | "huggingface" | "llama.cpp" | "tensorrt-llm" | "ollama" | "sillytavern" | "lm-studio" | "onnxruntime-genai" | "canonical";
 
-export type CoreErrorCode = "invalid_json" | "invalid_type" | "out_of_range" | "conflict" | "unknown_field" | "unsupported" | "no_effect" | "missing_requirement" | "limit_exceeded" | "wrong_length" | "invalid_logit" | "no_token_left" | "invalid_token" | "finished" | "invalid_tokenizer" | "invalid_grammar" | "invalid_template" | "forbidden_token" | "callback_failed" | "no_entropy" | "no_adapter" | "device_lost" | "invalid_buffer" | "gpu_failed" | "busy" | "freed";
+export type CoreErrorCode = "invalid_json" | "invalid_type" | "out_of_range" | "conflict" | "unknown_field" | "unsupported" | "no_effect" | "missing_requirement" | "limit_exceeded" | "wrong_length" | "invalid_logit" | "no_token_left" | "invalid_token" | "finished" | "invalid_tokenizer" | "invalid_grammar" | "invalid_template" | "forbidden_token" | "callback_failed" | "invalid_model" | "model_failed" | "no_entropy" | "no_adapter" | "device_lost" | "invalid_buffer" | "gpu_failed" | "busy" | "freed";
 
 /** A request, in its usual spelling. Aliases, other letter case and other engines' keys are read too. */
 export interface SamplingParams {

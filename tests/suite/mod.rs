@@ -18,6 +18,7 @@ pub(crate) mod expected;
 pub(crate) mod gate;
 #[cfg(all(feature = "grammar", not(target_arch = "wasm32")))]
 pub(crate) mod gbnf_forms;
+pub(crate) mod generation;
 #[cfg(feature = "gpu")]
 pub(crate) mod gpu;
 #[cfg(all(feature = "grammar", not(target_arch = "wasm32")))]
@@ -46,6 +47,8 @@ pub(crate) mod run_ahead;
 pub(crate) mod run_faults;
 pub(crate) mod rust_api;
 pub(crate) mod sampler;
+#[cfg(all(feature = "session", not(target_arch = "wasm32")))]
+pub(crate) mod session;
 pub(crate) mod speculation;
 pub(crate) mod stored_runs;
 pub(crate) mod strict;

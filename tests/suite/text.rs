@@ -1,5 +1,5 @@
 //! Vocabularies, streamed text and stop strings. The real tokenizers are compared with the
-//! `tokenizers` crate in `examples/real-model/tests`.
+//! `tokenizers` crate in `hosts/candle/tests`.
 
 use fastrand::Rng;
 use logitwise::{Code, FinishReason, Sampler, StopReason, Vocabulary};

@@ -154,6 +154,12 @@ fn tuning_table(llama: &LlamaCpp, wide: &[Vec<f32>], tokens: &[u32]) {
     }
 }
 
+/// SmolLM2's `tokenizer.json`.
+fn tokenizer_json() -> Vec<u8> {
+    let files = logitwise_candle::Files::new("HuggingFaceTB/SmolLM2-135M-Instruct").unwrap();
+    files.read("tokenizer.json").unwrap().into()
+}
+
 fn main() {
     println!("\n## Peers, {}", logitwise::simd_level());
     let (llama, wide) = (LlamaCpp::load(), rows(WIDE));

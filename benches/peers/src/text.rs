@@ -6,7 +6,6 @@ use llguidance::api::TopLevelGrammar;
 use llguidance::toktrie::{ApproximateTokEnv, TokEnv, TokRxInfo, TokTrie};
 use llguidance::{Matcher, ParserFactory};
 use logitwise::{Grammars, Sampler, SamplerOptions, Vocabulary};
-use logitwise_real_model::files::{self, DEFAULT_MODEL};
 use serde_json::json;
 use tokenizers::Tokenizer;
 
@@ -14,7 +13,7 @@ use crate::support::*;
 
 pub fn tokenizer_table() {
     if section("Loading SmolLM2's tokenizer.json: ms", &["logitwise", "tokenizers", "Gain"]) {
-        let file = files::read(DEFAULT_MODEL, "tokenizer.json").unwrap();
+        let file = crate::tokenizer_json();
         let ours = median(
             (0..15).map(|_| microseconds(|| Vocabulary::from_tokenizer_json(&file).unwrap())),
         );
@@ -31,7 +30,7 @@ pub fn grammar_table() {
     ) {
         return;
     }
-    let file = files::read(DEFAULT_MODEL, "tokenizer.json").unwrap();
+    let file = crate::tokenizer_json();
     let vocabulary = Vocabulary::from_tokenizer_json(&file).unwrap();
     let answer = r#"{"name": "Ada Lovelace", "born": 1815, "known_for": ["the first published program", "notes on the Analytical Engine"]}"#;
     let tokens =

@@ -1,7 +1,6 @@
 //! What a tool call costs, beside its schema alone.
 
 use logitwise::{Grammars, Sampler, SamplerOptions, Vocabulary};
-use logitwise_real_model::files::{self, DEFAULT_MODEL};
 use serde_json::{Value, json};
 use tokenizers::Tokenizer;
 
@@ -56,7 +55,7 @@ pub fn tool_table() {
     if !section("Tools", &titles) {
         return;
     }
-    let file = files::read(DEFAULT_MODEL, "tokenizer.json").unwrap();
+    let file = crate::tokenizer_json();
     let tokenizer = Tokenizer::from_bytes(&file).unwrap();
     let grammars = Grammars::new(&Vocabulary::from_tokenizer_json(&file).unwrap()).unwrap();
     let (options, rows) = (SamplerOptions::new(RECORDED).grammars(&grammars), rows(RECORDED));

@@ -3,14 +3,14 @@
 //! The expected tokens in `tests/expected` were drawn from the committed rows, and another
 //! machine's rounding gives slightly different ones. So write to a new folder.
 
+use std::error::Error;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-use logitwise::Vocabulary;
-use logitwise_real_model::decode::Prefilled;
-use logitwise_real_model::files::DEFAULT_MODEL;
-use logitwise_real_model::model::Model;
+use logitwise::{Model, Vocabulary};
+use logitwise_candle::Candle;
 use serde_json::{Value, json};
+
+const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 
 /// A title, a prompt, and the output so far.
 const SCENES: [(&str, &str, &str); 4] = [
@@ -38,27 +38,29 @@ fn tokens(vocabulary: &Vocabulary) -> Value {
     json!({ "special": special, "tokens": spelled.collect::<Vec<_>>() })
 }
 
-fn main() -> Result<()> {
-    let folder = PathBuf::from(std::env::args().nth(1).context("usage: record-fixtures FOLDER")?);
-    let mut model = Model::load(DEFAULT_MODEL, None)?;
+fn main() -> Result<(), Box<dyn Error>> {
+    let folder = PathBuf::from(std::env::args().nth(1).ok_or("usage: record-fixtures FOLDER")?);
+    let mut model = Candle::load(DEFAULT_MODEL)?;
+    let info = model.info()?;
     let (mut bytes, mut rows, mut texts) = (Vec::new(), Vec::new(), serde_json::Map::new());
     for (title, prompt_text, output_text) in SCENES {
         let (prompt, output) = (model.encode(prompt_text, true)?, model.encode(output_text, true)?);
         let history = [&prompt[..], &output].concat();
-        let logits = Prefilled::new(&mut model, &history)?.logits;
+        let mut logits = Vec::new();
+        model.forward(0, &history, 1, &mut logits)?;
         bytes.extend(logits.iter().flat_map(|logit| logit.to_le_bytes()));
         let mut ranked: Vec<u32> = (0..logits.len() as u32).collect();
         ranked.sort_by(|&a, &b| logits[b as usize].total_cmp(&logits[a as usize]));
         for &token in ranked[..NAMED].iter().chain(&history) {
             let text =
-                String::from_utf8_lossy(model.vocabulary.token_bytes(token).unwrap_or_default());
+                String::from_utf8_lossy(info.vocabulary.token_bytes(token).unwrap_or_default());
             texts.insert(token.to_string(), json!(text));
         }
         rows.push(json!({ "title": title, "prompt": prompt, "output": output }));
     }
-    let index = json!({ "model": DEFAULT_MODEL, "vocabSize": model.vocab_size(), "rows": rows, "texts": texts });
+    let index = json!({ "model": DEFAULT_MODEL, "vocabSize": info.vocab_size, "rows": rows, "texts": texts });
     std::fs::create_dir_all(&folder)?;
-    std::fs::write(folder.join("tokens.json"), format!("{}\n", tokens(&model.vocabulary)))?;
+    std::fs::write(folder.join("tokens.json"), format!("{}\n", tokens(&info.vocabulary)))?;
     std::fs::write(folder.join("rows.f32"), bytes)?;
     Ok(std::fs::write(folder.join("rows.json"), format!("{index}\n"))?)
 }

@@ -2,16 +2,17 @@
 
 use fastrand::Rng;
 use logitwise::{Params, Sampler, SamplerOptions, Vocabulary};
-use logitwise_real_model::files::{self, DEFAULT_MODEL};
+use logitwise_candle::Files;
 use tokenizers::Tokenizer;
 
+const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 /// Of these tokenizers, only this one puts a space between two special tokens.
 const BERT: &str = "google-bert/bert-base-uncased";
 
 #[test]
 fn streamed_text_equals_the_decode_of_the_same_ids() {
     for model in [DEFAULT_MODEL, "openai-community/gpt2", "google-t5/t5-small", BERT] {
-        let file = files::read(model, "tokenizer.json").unwrap();
+        let file = Files::new(model).unwrap().read("tokenizer.json").unwrap();
         let (vocabulary, oracle) = (
             Vocabulary::from_tokenizer_json(&file).unwrap(),
             Tokenizer::from_bytes(&file).unwrap(),
@@ -55,7 +56,7 @@ fn streamed_text_equals_the_decode_of_the_same_ids() {
 
 #[test]
 fn only_the_space_between_two_special_tokens_can_be_left_out() {
-    let file = files::read(BERT, "tokenizer.json").unwrap();
+    let file = Files::new(BERT).unwrap().read("tokenizer.json").unwrap();
     let vocabulary = Vocabulary::from_tokenizer_json(&file).unwrap();
     let params = Params::builder()
         .skip_special_tokens(false)

@@ -1,6 +1,7 @@
 //! What the tests share: short constructors, rows, and the backends.
 
 pub mod backend;
+pub mod fake_host;
 pub mod inputs;
 
 #[cfg(not(target_arch = "wasm32"))]
