@@ -10,6 +10,16 @@ declare module "@huggingface/transformers" {
     static from_pretrained(model: string, options?: object): Promise<Processor>;
     chat_template: string;
   }
+  export class RawImage {
+    constructor(data: Uint8Array, width: number, height: number, channels: 1 | 2 | 3 | 4);
+    static fromBlob(blob: Blob): Promise<RawImage>;
+    static fromCanvas(canvas: unknown): RawImage;
+    data: Uint8Array;
+    width: number;
+    height: number;
+    channels: 1 | 2 | 3 | 4;
+  }
+  export function cat(tensors: unknown[], axis: number): unknown;
   export function topk(tensor: unknown, k: number): Promise<unknown[]>;
   export const DynamicCache: new <T>(tensors: Record<string, T>) => Record<string, T>;
   export const Tensor: { new (type: string, data: unknown, dims: number[]): unknown; new (ortTensor: object): unknown };

@@ -8,10 +8,10 @@ import {
   hostModels,
   installPackage,
   llamaCppTools,
+  onnxModel,
   pythonWithPeers,
   ROOT,
   run,
-  smolLm2,
   vulkan,
   WITH_HOSTS,
 } from "./tools.js";
@@ -49,10 +49,10 @@ if (process.arch === "x64") run("cargo", ["bench", "--quiet", "--bench", "cpu", 
 run("cargo", ["bench", "--quiet", "--features", "gpu", "--bench", "gpu"], { env });
 run(process.execPath, ["benches/js/run.js"], { env });
 console.log("\n## Grammars in wasm: µs a step along a JSON answer\n");
-run(process.execPath, ["benches/js/grammars.js", smolLm2()]);
+run(process.execPath, ["benches/js/grammars.js", onnxModel("smollm2")]);
 console.log("\n## A session\n");
-run(process.execPath, ["benches/js/session.js", smolLm2()]);
+run(process.execPath, ["benches/js/session.js", onnxModel("smollm2")]);
 console.log("\n## A session in llama.cpp\n");
 run(join(programs, "release/examples/beside-llama-cpp"), [join(hostModels(), "smollm2.gguf")]);
 console.log("\n## A prompt of 200 messages: ms\n");
-run(process.execPath, ["benches/js/prompts.js", smolLm2()]);
+run(process.execPath, ["benches/js/prompts.js", onnxModel("smollm2")]);

@@ -1,6 +1,5 @@
 // `npm run test:models`: the slow tests, which download real models.
 
-import { existsSync } from "node:fs";
 import { join } from "node:path";
 import {
   browser,
@@ -9,10 +8,10 @@ import {
   hostModels,
   installPackage,
   llamaCppTools,
-  pythonWithPeers,
+  onnxModel,
   ROOT,
   run,
-  smolLm2,
+  seq2seqModels,
   vulkan,
   WITH_HOSTS,
 } from "./tools.js";
@@ -24,17 +23,19 @@ run("cargo", ["test", "--release", ...WITH_HOSTS, "--", "--test-threads=1", "--i
 vulkan();
 run("cargo", ["test", ...HEAVY, "--package", "logitwise-burn"]);
 
-const model = smolLm2();
-if (!existsSync(join(CACHE, "models/whisper-tiny/onnx"))) {
-  // optimum needs an older transformers, so it gets a folder of its own.
-  const [{ python, env }, folder] = [pythonWithPeers(), join(CACHE, "optimum")];
-  run(python, ["-m", "venv", "--system-site-packages", folder], { env });
-  run(join(folder, "bin/python"), ["-m", "pip", "install", "--quiet", "optimum-onnx"], { env });
-  run(join(folder, "bin/python"), ["scripts/export_seq2seq.py", join(CACHE, "models")], { env });
-}
+const model = onnxModel("smollm2");
+onnxModel("smolvlm");
+seq2seqModels();
 browser();
 installPackage("tests/js");
-const files = ["transformers.test.js", "model-kinds.test.js", "tools.test.js", "session-requests.test.js"];
+const files = [
+  "transformers.test.js",
+  "model-kinds.test.js",
+  "tools.test.js",
+  "session-requests.test.js",
+  "long-chats.test.js",
+  "media.test.js",
+];
 run(process.execPath, ["--test", "--test-concurrency=1", "--test-reporter=spec", ...files], {
   cwd: join(ROOT, "tests/js"),
   env: { LOGITWISE_MODEL: model, LOGITWISE_MODELS: join(CACHE, "models") },

@@ -225,14 +225,25 @@ export function pythonWithPeers() {
   return { prefix, python, env };
 }
 
-/** The folder of SmolLM2-135M-Instruct, exported for transformers.js. */
-export function smolLm2() {
-  const model = join(CACHE, "models/smollm2");
-  if (!existsSync(join(model, "onnx/model.onnx"))) {
+/** The folder of a model that is exported for transformers.js. @param {"smollm2" | "smolvlm"} name */
+export function onnxModel(name) {
+  const model = join(CACHE, "models", name);
+  if (!existsSync(join(model, "config.json"))) {
     const { python, env } = pythonWithPeers();
-    run(python, ["scripts/export_onnx.py", model], { env });
+    run(python, ["scripts/export_onnx.py", name, model], { env });
   }
   return model;
+}
+
+/** Exports the encoder-decoder models beside the others. */
+export function seq2seqModels() {
+  if (existsSync(join(CACHE, "models/flan-t5-small/scores.json"))) return;
+  // optimum needs an older transformers, so it gets a folder of its own.
+  const { python, env } = pythonWithPeers();
+  const folder = join(CACHE, "optimum");
+  run(python, ["-m", "venv", "--system-site-packages", folder], { env });
+  run(join(folder, "bin/python"), ["-m", "pip", "install", "--quiet", "optimum-onnx"], { env });
+  run(join(folder, "bin/python"), ["scripts/export_seq2seq.py", join(CACHE, "models")], { env });
 }
 
 /** The folder of the models that the tests of `hosts/` run. */

@@ -103,7 +103,8 @@ pub use select::TokenLogprob;
 pub use serde_json;
 #[cfg(feature = "session")]
 pub use session::{
-    Input, Message, Model, ModelInfo, Run, Session, SessionOptions, Settings, Snapshot,
+    Count, Input, Message, Model, ModelInfo, Overflow, Run, Session, SessionOptions, Settings,
+    Snapshot,
 };
 #[cfg(feature = "clap")]
 pub use validate::SamplingArgs;

@@ -1,5 +1,6 @@
 //! Turns a session's conversation into ids, with what its decoding loop must know about them.
 
+use super::overflow::{role_of, user_message, without_oldest};
 use super::{ChatTemplate, Request};
 use crate::error::{Code, Error, Result};
 use crate::json::{self, Json};
@@ -28,29 +29,93 @@ impl Request {
             variables: member("variables").members().to_vec(),
             add_generation_prompt: *member("add_generation_prompt") == Json::Bool(true),
             continue_final_message: *member("continue_final_message") == Json::Bool(true),
+            expansions: Vec::new(),
         })
     }
+
+    pub(super) fn with_messages(&self, messages: Vec<Json>) -> Self {
+        Self {
+            messages: Json::List(messages),
+            tools: self.tools.clone(),
+            variables: self.variables.clone(),
+            expansions: self.expansions.clone(),
+            ..*self
+        }
+    }
+}
+
+/// How a session wants a conversation encoded.
+#[derive(Clone, Copy)]
+pub(crate) struct Encoding {
+    /// The oldest turns are dropped if the prompt would have more tokens than this.
+    pub most_tokens: Option<usize>,
+    /// Find what the next turn will share. That doubles the work, and only a cache that cannot be
+    /// cut gains from it.
+    pub looks_ahead: bool,
+    /// Unless the model is the next to write, end where the user's next text would begin.
+    pub is_beginning: bool,
 }
 
 pub(crate) struct EncodedChat {
     pub ids: Vec<u32>,
     /// How many of `ids` the next turn's prompt will begin with, or 0 if that was not asked.
     pub shared_with_next_turn: usize,
+    pub dropped_messages: usize,
+    /// The indices of the images and sounds in the prompt, in order.
+    #[cfg(all(target_arch = "wasm32", feature = "js-chat"))]
+    pub media: Vec<usize>,
+}
+
+type Tokenize<'a> = &'a mut dyn FnMut(&str) -> Result<Vec<u32>>;
+
+fn common_length(a: &[u32], b: &[u32]) -> usize {
+    a.iter().zip(b).take_while(|(a, b)| a == b).count()
 }
 
 impl ChatTemplate {
-    /// `looks_ahead` doubles the work, and only a cache that cannot be cut gains from it.
     pub(crate) fn encode(
         &self,
-        request: &Request,
-        looks_ahead: bool,
-        tokenize: &mut dyn FnMut(&str) -> Result<Vec<u32>>,
+        mut request: Request,
+        how: Encoding,
+        tokenize: Tokenize<'_>,
     ) -> Result<EncodedChat> {
-        let mut encode = |is_next_turn| self.render(request, is_next_turn)?.encode(&mut *tokenize);
-        let ids = encode(false)?;
-        // A template that takes no further turn shares nothing with one.
-        let next = if looks_ahead { encode(true).unwrap_or_default() } else { Vec::new() };
-        let shared_with_next_turn = ids.iter().zip(&next).take_while(|(a, b)| a == b).count();
-        Ok(EncodedChat { ids, shared_with_next_turn })
+        let mut ids_of = |request: &Request, is_next_turn| {
+            self.render(request, is_next_turn)?.encode(&mut *tokenize)
+        };
+        let last_role = request.messages.items().last().map(role_of);
+        let awaits_user = how.is_beginning
+            && !request.continue_final_message
+            && matches!(last_role, Some("system" | "developer" | "assistant"));
+        let followed_by = |messages: &[Json], text| [messages, &[user_message(text)]].concat();
+        if awaits_user {
+            request.messages = Json::List(followed_by(request.messages.items(), "a"));
+        }
+
+        let mut ids = ids_of(&request, false)?;
+        let given = request.messages.items().len();
+        if let Some(most) = how.most_tokens.filter(|&most| ids.len() > most) {
+            request = without_oldest(&request, most, &mut |part| {
+                ids_of(part, false).map(|ids| ids.len())
+            })?;
+            ids = ids_of(&request, false)?;
+        }
+        let messages = request.messages.items();
+        let mut shared_with_next_turn = 0;
+        if awaits_user {
+            // A digit is tokenized unlike a letter, so what the two prompts share fits most texts.
+            let other = request.with_messages(followed_by(&messages[..messages.len() - 1], "1"));
+            ids.truncate(common_length(&ids, &ids_of(&other, false)?));
+        } else if how.looks_ahead {
+            // A template that takes no further turn shares nothing with one.
+            shared_with_next_turn =
+                common_length(&ids, &ids_of(&request, true).unwrap_or_default());
+        }
+        Ok(EncodedChat {
+            ids,
+            shared_with_next_turn,
+            dropped_messages: given - messages.len(),
+            #[cfg(all(target_arch = "wasm32", feature = "js-chat"))]
+            media: super::media::media_in(&request.messages).map(|part| part.1).collect(),
+        })
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::escape::Escaper;
+use super::media::{mark, media_part};
 use crate::error::{Code, Error, Result};
 use crate::json::{self, Json};
 use crate::reply::Call;
@@ -94,6 +95,8 @@ pub(super) struct Reader<'a> {
     pub thinking: Option<&'static Thinking>,
     /// The template writes the start marker for the model, so a reply has only the end marker.
     pub opens_thought: bool,
+    /// How many images and sounds the host has prepared.
+    pub media_count: usize,
 }
 
 impl Reader<'_> {
@@ -152,7 +155,12 @@ impl Reader<'_> {
                         Some("tool-result") => results.push(self.result(index, part)?),
                         // An approval is between the app and its user. Its outcome is a result.
                         Some("tool-approval-request" | "tool-approval-response") => {}
-                        _ => text += text_of_part(index, part)?,
+                        _ => match media_part(part)
+                            .filter(|part| role == Role::User && part.1 < self.media_count)
+                        {
+                            Some((kind, _)) => text += &mark(kind, self.escaper.separator),
+                            None => text += text_of_part(index, part)?,
+                        },
                     }
                 }
                 if role == Role::Tool && parts.iter().all(|part| part.get("text").is_none()) {
@@ -278,7 +286,8 @@ fn text_of_part(index: usize, part: &Json) -> Result<&str> {
         (Some("text" | "input_text" | "output_text" | "refusal"), Some(text)) => Ok(text),
         (Some(kind), _) if kind != "text" => {
             let kind = Json::text(kind).quoted();
-            let what = format!("has a part of the type {kind}, but this model takes only text");
+            let what =
+                format!("has a part of the type {kind}, but this model takes only text there");
             Err(fault(Code::Unsupported, index, &what))
         }
         _ => {

@@ -12,7 +12,10 @@ mod encoded;
 mod escape;
 mod fit;
 mod jinja;
+mod media;
 mod messages;
+#[cfg(any(feature = "session", all(target_arch = "wasm32", feature = "js-chat")))]
+mod overflow;
 mod probe;
 mod prompt;
 mod python;
@@ -22,6 +25,8 @@ mod write;
 use std::fmt::{self, Display};
 
 use continued::continued;
+#[cfg(any(feature = "session", all(target_arch = "wasm32", feature = "js-chat")))]
+pub(crate) use encoded::Encoding;
 use escape::{ControlTokens, Escaper};
 use fit::Fitter;
 use jinja::Jinja;
@@ -70,6 +75,8 @@ pub(crate) struct Request {
     pub variables: Vec<(String, Json)>,
     pub add_generation_prompt: bool,
     pub continue_final_message: bool,
+    /// What each image or sound grows to in the prompt. It is empty if the host takes none.
+    pub expansions: Vec<String>,
 }
 
 impl Request {
@@ -86,6 +93,7 @@ impl Request {
             variables: variables.map_or(&[][..], Json::members).to_vec(),
             add_generation_prompt: settings.add_generation_prompt,
             continue_final_message: settings.continue_final_message,
+            expansions: Vec::new(),
         })
     }
 }
@@ -171,6 +179,7 @@ impl ChatTemplate {
                 rendered = strict;
             }
         }
+        let rendered = self.expanded(rendered, &request.messages, &request.expansions)?;
         Ok(Prompt::new(&rendered, escaper.separator))
     }
 
@@ -183,7 +192,9 @@ impl ChatTemplate {
         let is_thinking_off =
             request.variables.contains(&("enable_thinking".into(), Json::Bool(false)));
         let opens_thought = self.abilities.opens_thought && !is_thinking_off;
-        let reader = Reader { escaper, thinking: self.abilities.thinking, opens_thought };
+        let media_count = request.expansions.len();
+        let reader =
+            Reader { escaper, thinking: self.abilities.thinking, opens_thought, media_count };
         let mut messages = reader.read(&request.messages)?;
         let tools: Vec<Json> = request.tools.iter().map(|tool| escaper.json(tool)).collect();
         let fitter = Fitter {
@@ -195,6 +206,7 @@ impl ChatTemplate {
                 tools: &tools,
                 variables: &escaper.members(&request.variables),
                 add_generation_prompt: request.add_generation_prompt,
+                media_separator: (media_count > 0).then_some(escaper.separator),
             },
             separator: escaper.separator,
         };

@@ -105,7 +105,8 @@ impl Prober<'_> {
     }
 
     fn with_tools(&self, shape: Shape, messages: &[Message]) -> String {
-        let setting = Setting { tools: &self.tools, add_generation_prompt: true, variables: &[] };
+        let setting =
+            Setting { tools: &self.tools, add_generation_prompt: true, ..Setting::default() };
         self.render(shape, messages, setting)
     }
 
@@ -113,7 +114,7 @@ impl Prober<'_> {
     fn thinking(&self, shape: Shape, with_thought: &str) -> Option<&'static Thinking> {
         let prompts = [true, false].map(|is_on| {
             let variables = &[("enable_thinking".to_owned(), Json::Bool(is_on))];
-            let setting = Setting { variables, add_generation_prompt: true, tools: &[] };
+            let setting = Setting { variables, add_generation_prompt: true, ..Setting::default() };
             self.render(shape, &[question()], setting)
         });
         THINKING.into_iter().find(|Thinking { start, end, .. }| {

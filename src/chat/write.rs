@@ -1,6 +1,7 @@
 //! Writes messages in the shape that one template reads, and renders them.
 
 use super::jinja::Jinja;
+use super::media::parts_of;
 use super::messages::{Message, Role, function_of, last_turn};
 use crate::error::Result;
 use crate::json::Json;
@@ -37,6 +38,8 @@ pub(super) struct Setting<'a> {
     pub tools: &'a [Json],
     pub variables: &'a [(String, Json)],
     pub add_generation_prompt: bool,
+    /// The character around the marks for images and audio, if the texts may hold any.
+    pub media_separator: Option<char>,
 }
 
 fn part(kind: &str, text: &str) -> Json {
@@ -54,8 +57,13 @@ fn call_json(call: &Call) -> Json {
 }
 
 impl Shape {
-    fn content(self, message: &Message, is_in_last_turn: bool) -> Json {
+    fn content(self, message: &Message, is_in_last_turn: bool, setting: Setting<'_>) -> Json {
         let text = format!("{}{}", message.thinking_block, message.text);
+        if let Some(parts) =
+            setting.media_separator.and_then(|separator| parts_of(&text, separator))
+        {
+            return Json::List(parts);
+        }
         let thought = &message.reasoning;
         let has_thought = !thought.is_empty() && message.thinking_block.is_empty();
         match (self.thought, &message.structured) {
@@ -76,10 +84,15 @@ impl Shape {
         }
     }
 
-    fn members(self, message: &Message, is_in_last_turn: bool) -> Vec<(String, Json)> {
+    fn members(
+        self,
+        message: &Message,
+        is_in_last_turn: bool,
+        setting: Setting<'_>,
+    ) -> Vec<(String, Json)> {
         let mut members = vec![
             ("role".to_owned(), Json::text(message.role.name())),
-            ("content".to_owned(), self.content(message, is_in_last_turn)),
+            ("content".to_owned(), self.content(message, is_in_last_turn, setting)),
         ];
         let mut add = |key: &str, value| members.push((key.to_owned(), value));
         if let ThoughtPlace::Key(key) = self.thought
@@ -107,12 +120,12 @@ impl Shape {
         setting: Setting<'_>,
     ) -> Result<String> {
         let last_turn = last_turn(messages);
-        let written = |(at, message)| self.members(message, at > last_turn);
+        let written = |(at, message)| self.members(message, at > last_turn, setting);
         let mut list: Vec<_> = messages.iter().enumerate().map(written).collect();
         let mut tools = Json::Null;
         if !setting.tools.is_empty() && self.has_tools_in_system {
             if messages.first().is_none_or(|first| first.role != Role::System) {
-                list.insert(0, self.members(&Message::new(Role::System, ""), false));
+                list.insert(0, self.members(&Message::new(Role::System, ""), false, setting));
             }
             let functions = Json::List(setting.tools.iter().map(function_of).cloned().collect());
             list[0]

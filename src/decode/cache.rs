@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 
 use crate::error::{Code, Diagnostic, Error, Result};
 
+/// Stands for a token that is not known. It equals no id of a prompt.
+pub(super) const UNKNOWN: u32 = u32::MAX;
+
 /// What a host's model and KV cache can do. The default is the least: one row from each pass, and
 /// a cache that can only grow or be cleared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,6 +73,15 @@ impl CacheRecord {
         self.before_kept_row.clear();
         // The slots stay on record until the host has been told to free them.
         self.snapshots.values_mut().for_each(|snapshot| snapshot.ids.clear());
+    }
+
+    /// Says that the cached tokens from `position` on are of no use, whatever their ids. A host
+    /// needs this where equal ids can stand for different things, as for two images.
+    pub fn forget_from(&mut self, position: usize) {
+        let snapshots = self.snapshots.values_mut().map(|snapshot| &mut snapshot.ids);
+        for ids in snapshots.chain([&mut self.ids, &mut self.before_kept_row]) {
+            ids.iter_mut().skip(position).for_each(|id| *id = UNKNOWN);
+        }
     }
 
     /// Whatever has made a row unusable may have got into the cache too.

@@ -1,12 +1,9 @@
 //! Lends the sampler to a host that draws tokens on its GPU, in place of feeding a row.
 
-use super::cache::CacheRecord;
+use super::cache::{CacheRecord, UNKNOWN};
 use super::{Answer, GeneratedStep, Generation, Job};
 use crate::error::Result;
 use crate::sampler::{Sampler, Step};
-
-/// Stands for a token that is not known. It equals no id of a prompt.
-const UNKNOWN: u32 = u32::MAX;
 
 /// A sampler is lent only while choices are being generated.
 const IS_LENT: &str = "the job that lent its sampler is still there";

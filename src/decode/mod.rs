@@ -161,8 +161,8 @@ impl Generation {
     /// # Errors
     ///
     /// Fails if the prompt is empty or has an unknown id.
-    pub fn prefill(sampler: &SamplerOptions) -> Result<Self> {
-        Self::of(Job::Prefill, sampler, GenerationOptions::default())
+    pub fn prefill(sampler: &SamplerOptions, options: GenerationOptions) -> Result<Self> {
+        Self::of(Job::Prefill, sampler, options)
     }
 
     fn of(job: Job, sampler: &SamplerOptions, options: GenerationOptions) -> Result<Self> {

@@ -110,6 +110,8 @@ pub struct Usage {
     pub output_tokens: usize,
     /// How often the model ran.
     pub forward_passes: usize,
+    /// The oldest messages that a session has left out, so that the prompt fits.
+    pub dropped_messages: usize,
 }
 
 /// The result of a generation. It dereferences to its first [`Choice`].

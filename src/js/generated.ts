@@ -309,7 +309,7 @@ export interface CanonicalParams {
 }
 
 /** @internal The options that a session refuses among its settings. */
-export const SESSION_OPTIONS = ["schema", "signal", "limits", "grammars", "constraint", "processors", "onWarning", "chatTemplate", "runAhead", "continue", "draft", "fastForward"];
+export const SESSION_OPTIONS = ["schema", "signal", "limits", "grammars", "constraint", "processors", "onWarning", "chatTemplate", "runAhead", "continue", "draft", "fastForward", "overflow", "onProgress"];
 
 /** @internal The limits of src/limits.rs. */
 export const LIMITS = {

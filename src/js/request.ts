@@ -118,7 +118,8 @@ export function allLimits(...parts: Array<Limits | undefined>): Limits | undefin
   return given.length > 1 ? (given as Limits) : given[0];
 }
 
-function limitsBytes(limits: unknown): Uint8Array {
+/** @internal */
+export function limitsBytes(limits: unknown): Uint8Array {
   try {
     return requestBytes("limits", limits);
   } catch (thrown) {

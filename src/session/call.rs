@@ -54,6 +54,15 @@ impl CheckedCall {
         self.chat_settings.get("tools").is_some_and(|tools| !tools.items().is_empty())
     }
 
+    /// The most tokens that a prompt may have if the reply is to fit too. A reply without a limit
+    /// of its own gets a quarter of the context.
+    pub fn most_prompt_tokens(&self) -> Option<usize> {
+        let context = self.params.max_total_tokens()?;
+        let reply =
+            self.params.max_new_tokens().filter(|&most| most < context).unwrap_or(context / 4);
+        Some(context.saturating_sub(reply.max(self.params.min_new_tokens()).max(1)))
+    }
+
     /// The tokens of which one must follow a scored text, so that it is the whole reply.
     pub fn reply_ends(&self) -> &[u32] {
         let is_on = |name| self.chat_settings.get(name) == Some(&Json::Bool(true));
@@ -90,11 +99,25 @@ impl Call<'_> {
         let template = model.templates[usize::from(params.is_on(Field::Tools))];
         let template = template.filter(|_| self.is_chat).unwrap_or_default();
         let is_thinking_off = variables.contains(&("enable_thinking".into(), Json::Bool(false)));
-        if is_thinking_off {
+        let continues = self.continues
+            || params.continue_final_message()
+            || variables.contains(&("continue_final_message".into(), Json::Bool(true)));
+        // These defaults follow from the request, which is therefore read again with them. A
+        // message that is continued may end inside what would have been one token.
+        let mut defaults = Vec::new();
+        defaults
+            .extend((continues && self.is_chat).then_some((Field::TokenHealing, Json::Bool(true))));
+        defaults.extend(is_thinking_off.then_some((Field::ThinkFirst, Json::Bool(false))));
+        if !defaults.is_empty() {
             // Where the template cannot turn thinking off, the sampler does.
-            let needs_budget = params.thinking_markers() && !template.contains("enable_thinking");
-            let budget = needs_budget.then(|| at_most(Field::ThinkingBudget, 0));
-            params = self.read(model, &[(Field::ThinkFirst, Json::Bool(false))], budget)?;
+            let needs_budget = is_thinking_off
+                && params.thinking_markers()
+                && !template.contains("enable_thinking");
+            params = self.read(
+                model,
+                &defaults,
+                needs_budget.then(|| at_most(Field::ThinkingBudget, 0)),
+            )?;
         }
         Ok(CheckedCall {
             warnings: unread_switches(&params, template, is_thinking_off).into_iter().collect(),

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::model::{Model, Snapshot};
+use super::options::OnProgress;
 use crate::decode::{Abilities, Action, CacheRecord, GeneratedStep, Generation, Row};
 use crate::error::{Code, Error, Result};
 
@@ -29,8 +30,12 @@ impl<M: Model> Driver<M> {
         Self { model, cache, vocab_size, snapshots, logits, kept_row }
     }
 
-    /// Runs `generation` up to its next step, or to its end.
-    pub fn next_step(&mut self, generation: &mut Generation) -> Result<Option<GeneratedStep>> {
+    /// Runs `generation` up to its next step, or to its end, which `on_progress` may bring about.
+    pub fn next_step(
+        &mut self,
+        generation: &mut Generation,
+        on_progress: Option<&OnProgress>,
+    ) -> Result<Option<GeneratedStep>> {
         loop {
             match generation.poll(&mut self.cache)? {
                 Action::Forward { keep, tokens, rows, keeps_row } => {
@@ -60,7 +65,11 @@ impl<M: Model> Driver<M> {
                     generation.feed(row, &mut self.cache)?;
                 }
                 Action::Encode(text) => generation.encoded(&self.model.encode(&text, false)?)?,
-                Action::Progress { .. } => {}
+                Action::Progress { fed, total } => {
+                    if on_progress.is_some_and(|report| report(fed, total).is_break()) {
+                        return generation.stop().map(|_| None);
+                    }
+                }
                 Action::Step(step) => return Ok(Some(step)),
                 Action::Done => return Ok(None),
                 Action::ExtendBeams { .. } | Action::Feed(Row::Beam(_)) => {

@@ -13,6 +13,8 @@ mod model;
 #[cfg(feature = "session")]
 mod options;
 #[cfg(feature = "session")]
+mod prepare;
+#[cfg(feature = "session")]
 mod run;
 #[cfg(feature = "session")]
 mod turns;
@@ -25,7 +27,7 @@ pub(crate) use call::{Call, CheckedCall, ModelFacts, without_second_bos};
 pub use {
     input::{Input, Message, Settings},
     model::{Model, ModelInfo, Snapshot},
-    options::SessionOptions,
+    options::{Overflow, SessionOptions},
     run::Run,
-    turns::Session,
+    turns::{Count, Session},
 };

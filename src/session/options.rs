@@ -1,6 +1,7 @@
 //! The options of a session and of its calls.
 
 use std::fmt;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -9,6 +10,20 @@ use super::input::Settings;
 use crate::constraint::Constraint;
 use crate::params::Dialect;
 use crate::sampler::Processor;
+
+/// What a session does with a chat that does not fit in the model's context.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Overflow {
+    /// The call fails with `limit_exceeded`.
+    #[default]
+    Error,
+    /// Whole turns are dropped from the front, until the prompt and the reply fit. The system
+    /// messages and the last turn stay.
+    DropOldest,
+}
+
+pub(super) type OnProgress = Arc<dyn Fn(usize, usize) -> ControlFlow<()> + Send + Sync>;
 
 /// What the app decides, beside a request's settings.
 ///
@@ -27,6 +42,8 @@ pub struct SessionOptions {
     pub(super) continues: Option<bool>,
     pub(super) draft: Option<usize>,
     pub(super) fast_forward: Option<bool>,
+    pub(super) overflow: Option<Overflow>,
+    pub(super) on_progress: Option<OnProgress>,
     pub(super) processors: Vec<Arc<dyn Processor>>,
     pub(super) constraint: Option<Arc<dyn Constraint>>,
 }
@@ -92,6 +109,20 @@ impl SessionOptions {
         Self { fast_forward: Some(is_on), ..self }
     }
 
+    /// What to do with a chat that does not fit in the context.
+    pub fn overflow(self, overflow: Overflow) -> Self {
+        Self { overflow: Some(overflow), ..self }
+    }
+
+    /// Is called after each chunk of a prompt, with the tokens that have been fed and all that will
+    /// be. `Break` stops the call there, and what was fed stays cached.
+    pub fn on_progress(
+        self,
+        report: impl Fn(usize, usize) -> ControlFlow<()> + Send + Sync + 'static,
+    ) -> Self {
+        Self { on_progress: Some(Arc::new(report)), ..self }
+    }
+
     /// Adds a logit processor, after those added before.
     pub fn processor(mut self, processor: impl Processor + 'static) -> Self {
         self.processors.push(Arc::new(processor));
@@ -116,6 +147,8 @@ impl SessionOptions {
             continues: own.continues.or(base.continues),
             draft: own.draft.or(base.draft),
             fast_forward: own.fast_forward.or(base.fast_forward),
+            overflow: own.overflow.or(base.overflow),
+            on_progress: own.on_progress.or(base.on_progress),
             processors: if own.processors.is_empty() { base.processors } else { own.processors },
             constraint: own.constraint.or(base.constraint),
         }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::driver::Driver;
 use super::model::Model;
+use super::options::OnProgress;
 use crate::decode::{GeneratedStep, Generation, Output};
 use crate::error::{Diagnostic, Error, Result};
 
@@ -17,6 +18,8 @@ pub struct Run<'s, M: Model> {
     generation: Generation,
     warnings: Vec<Diagnostic>,
     failure: Option<Error>,
+    pub(super) dropped_messages: usize,
+    pub(super) on_progress: Option<OnProgress>,
 }
 
 impl<'s, M: Model> Run<'s, M> {
@@ -29,7 +32,7 @@ impl<'s, M: Model> Run<'s, M> {
         let own = generation.warnings();
         warnings.retain(|warning| !own.contains(warning));
         warnings.extend_from_slice(own);
-        Self { driver, generation, warnings, failure: None }
+        Self { driver, generation, warnings, failure: None, dropped_messages: 0, on_progress: None }
     }
 
     /// The settings that do nothing.
@@ -54,7 +57,9 @@ impl<'s, M: Model> Run<'s, M> {
     ///
     /// Fails only if a constraint of the caller's does.
     pub fn stop(self) -> Result<Output> {
-        Ok(Output { warnings: self.warnings, ..self.generation.finish()? })
+        let mut output = Output { warnings: self.warnings, ..self.generation.finish()? };
+        output.usage.dropped_messages = self.dropped_messages;
+        Ok(output)
     }
 }
 
@@ -65,7 +70,7 @@ impl<M: Model> Iterator for Run<'_, M> {
         if self.failure.is_some() {
             return None;
         }
-        let step = self.driver.next_step(&mut self.generation);
+        let step = self.driver.next_step(&mut self.generation, self.on_progress.as_ref());
         step.inspect_err(|error| self.failure = Some(error.clone())).transpose()
     }
 }

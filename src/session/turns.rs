@@ -1,26 +1,30 @@
 //! Rust's `Session`, which turns each call into a generation.
 
-use std::collections::HashMap;
 use std::fmt;
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use super::call::{Call, CheckedCall, ModelFacts, without_second_bos};
 use super::driver::Driver;
-use super::input::{Form, Input, Settings};
-use super::model::{Model, ModelInfo};
+use super::input::{Input, Settings};
+use super::model::Model;
 use super::options::SessionOptions;
+use super::prepare::{Prepared, Preparer};
 use super::run::Run;
-use crate::chat::{ChatTemplate, Request};
-use crate::decode::{Candidate, Generation, GenerationOptions, Score};
+use crate::decode::{Candidate, Generation, Score, Usage};
 use crate::error::{Code, Error, Result};
-use crate::grammar::Grammars;
-use crate::json::{self, Json};
-use crate::sampler::SamplerOptions;
 
-/// An app that makes up a template for each call must not fill its memory with them.
-const MAX_TEMPLATES: usize = 8;
+/// The size of a prompt, from [`Session::count`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Count {
+    /// The prompt's tokens.
+    pub prompt_tokens: usize,
+    /// The tokens that the context has left for the reply, if its length is known.
+    pub room: Option<usize>,
+    /// The oldest messages that are left out, so that the prompt fits.
+    pub dropped_messages: usize,
+}
 
 /// A chat, tools and typed output on one model.
 ///
@@ -29,19 +33,8 @@ const MAX_TEMPLATES: usize = 8;
 /// error.
 pub struct Session<M: Model> {
     driver: Driver<M>,
-    info: ModelInfo,
+    preparer: Preparer,
     options: SessionOptions,
-    /// The templates that have been compiled, by source.
-    templates: HashMap<String, ChatTemplate>,
-    /// The grammar engine, from the first request that needs it.
-    grammars: Option<Grammars>,
-}
-
-/// A call that is valid, with its prompt encoded.
-struct Prepared {
-    call: CheckedCall,
-    sampler: SamplerOptions,
-    decoding: GenerationOptions,
 }
 
 impl<M: Model> Session<M> {
@@ -63,7 +56,7 @@ impl<M: Model> Session<M> {
         let info = model.info()?;
         crate::params::check_vocab_size(info.vocab_size)?;
         let driver = Driver::new(model, info.vocab_size);
-        Ok(Self { driver, info, options, templates: HashMap::new(), grammars: None })
+        Ok(Self { driver, preparer: Preparer::new(info), options })
     }
 
     /// The model.
@@ -102,15 +95,75 @@ impl<M: Model> Session<M> {
         options: &SessionOptions,
     ) -> Result<Run<'_, M>> {
         let options = options.over(&self.options);
-        let Prepared { call, mut sampler, decoding } =
-            self.prepare(prompt.into(), settings.into(), &options)?;
-        if call.needs_grammars() {
-            let grammars =
-                self.grammars.take().map_or_else(|| Grammars::new(&self.info.vocabulary), Ok)?;
-            sampler = sampler.grammars(self.grammars.insert(grammars));
+        let (prepared, generation) = self.start(prompt.into(), settings.into(), &options)?;
+        let mut run = Run::new(&mut self.driver, generation, prepared.call.warnings);
+        (run.dropped_messages, run.on_progress) = (prepared.dropped_messages, options.on_progress);
+        Ok(run)
+    }
+
+    fn start(
+        &mut self,
+        prompt: Input<'_>,
+        settings: Settings,
+        options: &SessionOptions,
+    ) -> Result<(Prepared, Generation)> {
+        let mut prepared =
+            self.preparer.prepare(&self.driver.model, prompt, settings, options, false)?;
+        if prepared.call.needs_grammars() {
+            prepared.sampler = prepared.sampler.grammars(self.preparer.grammars()?);
         }
-        let generation = Generation::new(&call.params, &sampler, decoding, &self.driver.cache)?;
-        Ok(Run::new(&mut self.driver, generation, call.warnings))
+        let Prepared { call, sampler, decoding, .. } = &prepared;
+        let generation = Generation::new(&call.params, sampler, *decoding, &self.driver.cache)?;
+        Ok((prepared, generation))
+    }
+
+    /// Counts the tokens of a prompt, without running the model.
+    ///
+    /// # Errors
+    ///
+    /// Fails with whatever error [`generate`](Self::generate) would.
+    pub fn count<'p>(
+        &mut self,
+        prompt: impl Into<Input<'p>>,
+        settings: impl Into<Settings>,
+    ) -> Result<Count> {
+        let (prepared, generation) =
+            self.start(prompt.into(), settings.into(), &self.options.clone())?;
+        let prompt_tokens = generation.prompt().len();
+        let room = prepared
+            .call
+            .params
+            .max_total_tokens()
+            .map(|total| total.saturating_sub(prompt_tokens));
+        Ok(Count { prompt_tokens, room, dropped_messages: prepared.dropped_messages })
+    }
+
+    /// Feeds the beginning of a later prompt now, such as the system message while the user types.
+    /// Give the settings that it will have, since tools are a part of the prompt.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`generate`](Self::generate) does, or if the model fails.
+    pub fn preload<'p>(
+        &mut self,
+        prompt: impl Into<Input<'p>>,
+        settings: impl Into<Settings>,
+    ) -> Result<Usage> {
+        let prepared = self.preparer.prepare(
+            &self.driver.model,
+            prompt.into(),
+            settings.into(),
+            &self.options,
+            true,
+        )?;
+        let dropped_messages = prepared.dropped_messages;
+        // A template may begin with the user's own text.
+        if prepared.sampler.prompt.is_empty() {
+            return Ok(Usage::default());
+        }
+        let mut generation = Generation::prefill(&prepared.sampler, prepared.decoding)?;
+        self.driver.next_step(&mut generation, self.options.on_progress.as_ref())?;
+        Ok(Usage { dropped_messages, ..generation.usage() })
     }
 
     /// Generates a `T`. A grammar holds the model to the type's JSON Schema.
@@ -159,132 +212,23 @@ impl<M: Model> Session<M> {
         options: &SessionOptions,
     ) -> Result<Vec<Score>> {
         let options = SessionOptions { schema: None, ..options.over(&self.options) };
-        let Prepared { call, sampler, decoding } =
-            self.prepare(prompt.into(), "{}".into(), &options)?;
-        let candidates = continuations.into_iter().collect();
+        let Prepared { call, sampler, decoding, .. } = self.preparer.prepare(
+            &self.driver.model,
+            prompt.into(),
+            "{}".into(),
+            &options,
+            false,
+        )?;
+        let candidates: Vec<_> = continuations.into_iter().collect();
+        let count = candidates.len();
         let mut generation =
             Generation::scoring(candidates, call.reply_ends(), &sampler, decoding)?;
-        self.driver.next_step(&mut generation)?;
+        self.driver.next_step(&mut generation, options.on_progress.as_ref())?;
+        if generation.scores().len() < count {
+            return Err(Error::new(Code::Finished, "on_progress has stopped the scoring"));
+        }
         Ok(generation.scores().to_vec())
     }
-
-    fn prepare(
-        &mut self,
-        Input(prompt): Input<'_>,
-        settings: Settings,
-        options: &SessionOptions,
-    ) -> Result<Prepared> {
-        let is_chat = matches!(prompt, Form::Messages(_));
-        // A prompt that is no chat needs the template only for the format of its calls.
-        let mut call = self.check(&settings, options, is_chat, is_chat)?;
-        if !is_chat && call.params.tool_format().is_some() {
-            call = self.check(&settings, options, is_chat, true)?;
-        }
-        call.warnings.extend(settings.warnings);
-        call.warnings.extend(options.params.iter().flat_map(|params| params.warnings.clone()));
-        let mut decoding = GenerationOptions {
-            draft: options.draft.unwrap_or(0),
-            fast_forward: options.fast_forward.unwrap_or(true),
-            ..GenerationOptions::default()
-        };
-        let ids = match prompt {
-            Form::Ids(ids) => ids.to_vec(),
-            Form::Text(text) => without_second_bos(
-                self.model().encode(text, true)?,
-                &self.model().encode("", true)?,
-            ),
-            Form::Messages(messages) => {
-                let source = self.compile(options, call.has_tools())?.ok_or_else(no_template)?;
-                let request = Request::of_session(&messages, &call.chat_settings)?;
-                let abilities = self.driver.cache.abilities;
-                let looks_ahead = abilities.can_copy && !abilities.can_cut;
-                let chat = self.templates[&source]
-                    .encode(&request, looks_ahead, &mut |text| self.model().encode(text, false))?;
-                decoding.shared_with_next_turn = chat.shared_with_next_turn;
-                chat.ids
-            }
-        };
-        let sampler = SamplerOptions {
-            prompt: ids,
-            request_id: options.request_id.clone(),
-            processors: options.processors.clone(),
-            constraint: options.constraint.clone(),
-            ..SamplerOptions::new(self.info.vocab_size).vocabulary(&self.info.vocabulary)
-        };
-        Ok(Prepared { call, sampler, decoding })
-    }
-
-    fn check(
-        &mut self,
-        settings: &Settings,
-        options: &SessionOptions,
-        is_chat: bool,
-        finds_format: bool,
-    ) -> Result<CheckedCall> {
-        let source = if finds_format { self.compile(options, true)? } else { None };
-        let model = ModelFacts {
-            vocabulary: &self.info.vocabulary,
-            generation_config: self.info.generation_config.as_bytes(),
-            context: self.driver.cache.abilities.context,
-            templates: [false, true].map(|has_tools| self.source(options, has_tools)),
-            tool_format: source.and_then(|source| self.templates[&source].tool_format()),
-        };
-        let as_json = |value: &dyn ToString| json::parse(&value.to_string());
-        let variables = as_json(&serde_json::Value::Object(options.variables.clone()))?;
-        let limits = Json::List(options.limits.iter().map(|limits| Json::text(limits)).collect())
-            .to_string();
-        let app = options.params.as_ref();
-        let layers = [
-            app.and_then(|app| app.inherited.as_ref()),
-            app.map(|app| &app.json),
-            settings.inherited.as_ref(),
-        ];
-        let layers: Vec<&[u8]> = layers.into_iter().flatten().map(String::as_bytes).collect();
-        let call = Call {
-            request: settings.json.as_bytes(),
-            layers: &layers,
-            dialect: options.dialect,
-            limits: Some(limits.as_bytes()),
-            schema: options.schema.as_ref().map(|schema| as_json(schema)).transpose()?,
-            variables: variables.members().to_vec(),
-            is_chat,
-            continues: options.continues.unwrap_or(false),
-        };
-        call.check(&model)
-    }
-
-    fn source<'a>(&'a self, options: &'a SessionOptions, has_tools: bool) -> Option<&'a str> {
-        let for_tools = self.info.tool_chat_template.as_ref().filter(|_| has_tools);
-        options
-            .chat_template
-            .as_ref()
-            .or(for_tools)
-            .or(self.info.chat_template.as_ref())
-            .map(String::as_str)
-    }
-
-    /// Compiles the template, if there is one, and returns its key in `templates`.
-    fn compile(&mut self, options: &SessionOptions, has_tools: bool) -> Result<Option<String>> {
-        let Some(source) = self.source(options, has_tools).map(str::to_owned) else {
-            return Ok(None);
-        };
-        if !self.templates.contains_key(&source) {
-            let tokens: Vec<_> =
-                self.info.special_tokens.iter().map(|(name, text)| (&**name, &**text)).collect();
-            let template = ChatTemplate::new(&source, &self.info.vocabulary, &tokens)?;
-            if self.templates.len() == MAX_TEMPLATES {
-                self.templates.clear();
-            }
-            self.templates.insert(source.clone(), template);
-        }
-        Ok(Some(source))
-    }
-}
-
-fn no_template() -> Error {
-    let message = "messages need a chat template, and this model has none. Give one with \
-        SessionOptions::chat_template. If it is no chat model, give it text";
-    Error::on(Code::MissingRequirement, "chat_template", message.into())
 }
 
 impl<M: Model> fmt::Debug for Session<M> {

@@ -66,6 +66,14 @@ impl CallHandle {
         self.call.chat_settings.to_string()
     }
 
+    pub fn most_prompt_tokens(&self) -> Option<usize> {
+        self.call.most_prompt_tokens()
+    }
+
+    pub fn max_total_tokens(&self) -> Option<usize> {
+        self.call.params.max_total_tokens()
+    }
+
     pub fn set_shared_with_next_turn(&mut self, length: usize) {
         self.decoding.shared_with_next_turn = length;
     }
@@ -86,6 +94,10 @@ impl CallHandle {
         Ok(GenerationHandle::new(generation, cache))
     }
 
+    pub fn prefill(&self, request: &Request, cache: &CacheHandle) -> Result<GenerationHandle> {
+        Ok(GenerationHandle::new(Generation::prefill(&request.options, self.decoding)?, cache))
+    }
+
     pub fn add_text(&mut self, text: String) {
         self.candidates.push(Candidate::Text(text));
     }
@@ -94,15 +106,17 @@ impl CallHandle {
         self.candidates.push(Candidate::Ids(ids));
     }
 
-    /// Scores the candidates that have been added.
-    pub fn score(&mut self, request: &Request, cache: &CacheHandle) -> Result<GenerationHandle> {
+    /// Scores the candidates that have been added. After an encoder, each is a whole reply.
+    pub fn score(
+        &mut self,
+        request: &Request,
+        cache: &CacheHandle,
+        has_encoder: bool,
+    ) -> Result<GenerationHandle> {
         let candidates = std::mem::take(&mut self.candidates);
-        let generation = Generation::scoring(
-            candidates,
-            self.call.reply_ends(),
-            &request.options,
-            self.decoding,
-        )?;
+        let ends =
+            if has_encoder { self.call.params.eos_token_id() } else { self.call.reply_ends() };
+        let generation = Generation::scoring(candidates, ends, &request.options, self.decoding)?;
         Ok(GenerationHandle::new(generation, cache))
     }
 }

@@ -3,8 +3,9 @@
 use js_sys::{Function, Uint32Array};
 use wasm_bindgen::prelude::*;
 
-use crate::chat::Request;
-use crate::{ChatTemplate, Code, Error, Result, json};
+use crate::chat::{Encoding, Request};
+use crate::json::{self, Json};
+use crate::{ChatTemplate, Code, Error, Result};
 
 #[wasm_bindgen]
 pub struct Template(ChatTemplate);
@@ -27,29 +28,52 @@ impl Template {
         self.0.tool_format().map(str::to_owned)
     }
 
-    /// `messages` and `settings` are JSON text. `tokenize` takes a string, and returns a `Uint32Array`.
+    pub fn placeholder(&self, kind: &str) -> Result<String> {
+        self.0.placeholder(kind)
+    }
+
+    /// `messages` and `settings` are JSON text, and so is `how`: see `ChatEncoding` in
+    /// `src/js/transformers/prompt.ts`. `tokenize` takes a string, and returns a `Uint32Array`.
     pub fn encode(
         &self,
         messages: &str,
         settings: &str,
-        looks_ahead: bool,
+        how: &str,
         tokenize: &Function,
     ) -> Result<Encoded> {
-        let request = Request::of_session(messages, &json::parse(settings)?)?;
-        let chat = self.0.encode(&request, looks_ahead, &mut |text| match tokenize
+        let how = json::parse(how)?;
+        let member = |name| how.get(name).unwrap_or(&Json::Null);
+        let expansions =
+            member("expansions").items().iter().filter_map(Json::as_str).map(str::to_owned);
+        let request = Request {
+            expansions: expansions.collect(),
+            ..Request::of_session(messages, &json::parse(settings)?)?
+        };
+        let how = Encoding {
+            most_tokens: if let Json::Integer(most) = member("mostTokens") {
+                Some(*most as usize)
+            } else {
+                None
+            },
+            looks_ahead: *member("looksAhead") == Json::Bool(true),
+            is_beginning: *member("isBeginning") == Json::Bool(true),
+        };
+        let chat = self.0.encode(request, how, &mut |text| match tokenize
             .call1(&JsValue::NULL, &text.into())
         {
             Ok(ids) => Ok(ids.unchecked_into::<Uint32Array>().to_vec()),
             Err(_) => Err(Error::new(Code::CallbackFailed, "the tokenizer failed on the prompt")),
         })?;
-        Ok(Encoded { ids: chat.ids, shared_with_next_turn: chat.shared_with_next_turn })
+        let (shared_with_next_turn, dropped_messages) =
+            (chat.shared_with_next_turn, chat.dropped_messages);
+        Ok(Encoded { ids: chat.ids, shared_with_next_turn, dropped_messages, media: chat.media })
     }
 }
 
 #[wasm_bindgen(getter_with_clone)]
 pub struct Encoded {
-    #[wasm_bindgen(readonly)]
     pub ids: Vec<u32>,
-    #[wasm_bindgen(readonly)]
     pub shared_with_next_turn: usize,
+    pub dropped_messages: usize,
+    pub media: Vec<usize>,
 }

@@ -45,6 +45,14 @@ impl CacheHandle {
         abilities.returns_rows &= has_all_rows;
     }
 
+    pub fn forget_from(&self, position: usize) {
+        self.0.borrow_mut().forget_from(position);
+    }
+
+    pub fn check_room(&self, length: usize) -> Result<()> {
+        self.0.borrow().check_room(length, 0)
+    }
+
     pub fn clear(&self) {
         self.0.borrow_mut().clear();
     }
@@ -255,7 +263,7 @@ impl GenerationHandle {
             output_tokens: usize,
             forward_passes: usize,
         }
-        let crate::Usage { prompt_tokens, cached_tokens, output_tokens, forward_passes } =
+        let crate::Usage { prompt_tokens, cached_tokens, output_tokens, forward_passes, .. } =
             self.generation.usage();
         to_js(&Usage { prompt_tokens, cached_tokens, output_tokens, forward_passes })
     }

@@ -2,12 +2,13 @@
 // folder of real exports, t5 and Whisper run too.
 
 import assert from "node:assert/strict";
-import { rmSync } from "node:fs";
+import { readFileSync, rmSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { after, test } from "node:test";
 import { pipeline } from "@huggingface/transformers";
 import { init, runtimeInfo } from "logitwise";
 import { logitsProcessor, Session } from "logitwise/transformers";
+import { z } from "zod";
 import { beamsKeepTheirCachesStraight } from "./pages/adapter.js";
 import { pipe, run, setUp, watching } from "./pages/host.js";
 import { randomTurns } from "./pages/turns.js";
@@ -74,6 +75,28 @@ test("generate runs an encoder-decoder model, with its choices and beams", async
   assert.ok(Math.abs(found.steps.at(-1).score - steps.reduce((sum, step) => sum + step.logprob, 0)) < 1e-3);
 });
 
+test("a session runs the encoder once for a prompt", async () => {
+  const host = await load("summarization", tiny.bart);
+  const encoder = host.model.sessions.model;
+  const encode = encoder.run.bind(encoder);
+  let encodings = 0;
+  encoder.run = (...inputs) => ++encodings && encode(...inputs);
+  const request = { num_beams: 1, max_new_tokens: 4 };
+  const fresh = [
+    (await run(request, { host, prompt: "One day" })).tokens,
+    (await run(request, { host, prompt: "The sea" })).tokens,
+  ];
+  encodings = 0;
+  const session = new Session(host);
+  const first = await session.generate("One day", request).result;
+  await session.score("One day", ["a", "b"]);
+  await session.count("The sea");
+  const again = await session.generate("One day", request).result;
+  assert.deepEqual([encodings, first.usage.cachedTokens, again.usage.cachedTokens], [1, 0, first.prompt.length]);
+  assert.deepEqual([again.tokens, (await session.generate("The sea", request).result).tokens], fresh);
+  await assert.rejects(session.count(Array(1025).fill(40)), { code: "limit_exceeded" });
+});
+
 test("a session ends at the context, and its memory is level over 200 turns", async () => {
   await setUp(dirname(tiny.Llama), basename(tiny.Llama));
   const tensors = [];
@@ -131,6 +154,18 @@ if (real) {
     assert.equal(alone[0], "Das Haus ist klein.");
     for (const params of [{}, { num_beams: 3 }])
       assert.equal((await run(params, { host: pipe, prompt: texts[0] })).text, alone[0]);
+  });
+
+  test("flan-t5 scores labels as Python's transformers does, and fills a schema", async (context) => {
+    const session = new Session(await load("text2text-generation", join(real, "flan-t5-small")));
+    const { prompt, scores } = JSON.parse(readFileSync(join(real, "flan-t5-small/scores.json"), "utf8"));
+    const found = await session.score(prompt, Object.keys(scores));
+    const errors = Object.values(scores).map((expected, at) => Math.abs(found[at].logprob - expected));
+    assert.ok(Math.max(...errors) < 1e-3, `${errors}`);
+    const schema = z.object({ sentiment: z.enum(["positive", "negative"]), is_urgent: z.boolean() });
+    const { object, text, usage } = await session.generate(prompt, {}, { schema }).result;
+    context.diagnostic(`scores within ${Math.max(...errors)}; ${text}`);
+    assert.deepEqual([object.sentiment, usage.cachedTokens], ["negative", usage.promptTokens]);
   });
 
   test("logitsProcessor on Whisper, with and without timestamps", async () => {

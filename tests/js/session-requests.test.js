@@ -96,6 +96,20 @@ test("the AI SDK's own settings and the provider's do not override each other", 
   await assert.rejects(call({ n: 2 }), { code: "unsupported", field: "n" });
 });
 
+test("a timeout ends a call of the AI SDK that is waiting behind another", async () => {
+  let finish;
+  const blocked = new Promise((resolve) => {
+    finish = resolve;
+  });
+  const model = languageModel(watching(pipe, () => blocked));
+  const first = generateText({ model, prompt: "Hi", maxOutputTokens: 1 });
+  const controller = new AbortController();
+  setTimeout(() => controller.abort(), 50);
+  await assert.rejects(generateText({ model, prompt: "Hi", abortSignal: controller.signal }), { name: "AbortError" });
+  finish();
+  assert.equal((await first).usage.outputTokens, 1);
+});
+
 test("an object that is made of several is closed as a whole", async () => {
   const Base = { type: "object", properties: { a: { type: "boolean" } }, required: ["a"] };
   const json = {

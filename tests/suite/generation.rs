@@ -184,7 +184,10 @@ fn random_turns(host: &mut FakeHost, seed: u64) {
         reply = Vec::new();
         match rng.u32(..8) {
             0 => score_turn(host, &prompt, rng),
-            1 => drop(host.next(&mut Generation::prefill(&options(&prompt)).unwrap()).unwrap()),
+            1 => drop(
+                host.next(&mut Generation::prefill(&options(&prompt), Default::default()).unwrap())
+                    .unwrap(),
+            ),
             _ => reply = generate_turn(host, &prompt, rng),
         }
         assert!(host.snapshot_count() <= 9);

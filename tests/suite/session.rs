@@ -2,10 +2,11 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
+use std::ops::ControlFlow;
 
 use logitwise::schemars::JsonSchema;
 use logitwise::{Abilities, Code, Error, FinishReason, Message, Model, ModelInfo, Params};
-use logitwise::{ParseOptions, Result, Session, SessionOptions, Vocabulary};
+use logitwise::{Overflow, ParseOptions, Result, Session, SessionOptions, Vocabulary};
 use serde::Deserialize;
 
 use crate::support::{Value, json};
@@ -298,6 +299,45 @@ fn after_any_error_or_a_dropped_run_the_next_turn_is_right() {
     assert_eq!((&*full.text, full.finish_reason), ("abc", Some(FinishReason::Length)));
     let mut bare = Session::new(Scripted { has_no_template: true, ..Scripted::default() }).unwrap();
     assert_eq!(bare.generate(&hello(), "{}").unwrap_err().code(), Code::MissingRequirement);
+}
+
+#[test]
+fn a_long_chat_drops_its_oldest_turns_and_stays_cached() {
+    let options = SessionOptions::new().overflow(Overflow::DropOldest).params(r#"{ "max_new_tokens": 20 }"#);
+    let mut session = Session::with_options(Scripted::default(), options).unwrap();
+    let mut messages = vec![Message::system("Be brief.")];
+    let mut added = 0;
+    for turn in 0..200 {
+        let question = format!("Question {turn}{}", "?".repeat(turn * 7 % 60));
+        added += question.len() + "user:assistant:Yes.".len() + 4;
+        messages.push(Message::user(&question));
+        let count = session.count(&messages, "{}").unwrap();
+        let output = session.generate(&messages, "{}").unwrap().finish().unwrap();
+        let (usage, text) = (output.usage, text_of(&output.prompt));
+        let start = format!("[begin]system:Be brief.[end][begin]user:Question {}", usage.dropped_messages / 2);
+        assert!(text.starts_with(&start) && text.contains(&question), "{text}");
+        assert_eq!((count.prompt_tokens, count.dropped_messages), (usage.prompt_tokens, usage.dropped_messages));
+        assert!(count.room.unwrap() >= 20);
+        messages.push(Message::assistant("Yes."));
+    }
+    assert!(session.model().fed.get() < 2 * added, "{} for {added}", session.model().fed.get());
+}
+
+#[test]
+fn what_was_preloaded_or_fed_before_a_stop_stays_cached() {
+    let mut session = session(&["Hi"]);
+    let mut messages = vec![Message::system("Be brief.")];
+    let loaded = session.preload(&messages, "{}").unwrap();
+    assert_eq!(text_of(&session.model().cache), "[begin]system:Be brief.[end][begin]user:");
+    messages.push(Message::user("a".repeat(600)));
+    let stop = SessionOptions::new().on_progress(|fed, total| {
+        assert_eq!((fed, total), (512, 612));
+        ControlFlow::Break(())
+    });
+    let stopped = session.generate_with(&messages, "{}", &stop).unwrap().finish().unwrap();
+    assert_eq!((stopped.finish_reason, stopped.usage.cached_tokens), (None, loaded.prompt_tokens));
+    let output = session.generate(&messages, "{}").unwrap().finish().unwrap();
+    assert_eq!((&*output.text, output.usage.cached_tokens), ("Hi", loaded.prompt_tokens + 512));
 }
 
 #[test]

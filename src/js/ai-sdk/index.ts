@@ -42,27 +42,21 @@ function warningOf({ field, message }: Diagnostic, call: CallOptions): Warning {
 export function languageModel(host: Host, defaults?: SessionDefaults<unknown>): LanguageModel {
   const session = new Session(host, defaults);
   const { model } = partsOf(host);
-  let queue: Promise<unknown> = Promise.resolve();
 
-  /** Queues a call behind the earlier ones, because a session runs one generation at a time. */
-  function enqueue<T>(
+  async function begin<T>(
     call: CallOptions,
     use: (run: SessionRun<unknown>, warnings: Warning[]) => Promise<T>,
   ): Promise<T> {
-    const result = queue.then(async () => {
-      await init();
-      const warnings: Warning[] = [];
-      const run = session.generate(call.prompt, requestOf(call), {
-        signal: call.abortSignal,
-        onWarning(warning) {
-          warnings.push(warningOf(warning, call));
-          defaults?.onWarning?.(warning);
-        },
-      });
-      return use(run, warnings);
+    await init();
+    const warnings: Warning[] = [];
+    const run = session.generate(call.prompt, requestOf(call), {
+      signal: call.abortSignal,
+      onWarning(warning) {
+        warnings.push(warningOf(warning, call));
+        defaults?.onWarning?.(warning);
+      },
     });
-    queue = result.catch(() => {});
-    return result;
+    return use(run, warnings);
   }
 
   return {
@@ -72,7 +66,7 @@ export function languageModel(host: Host, defaults?: SessionDefaults<unknown>): 
     supportedUrls: {},
 
     doGenerate: (call) =>
-      enqueue(call, async (run, warnings) => {
+      begin(call, async (run, warnings) => {
         const result = await run.result;
         return { content: contentOf(result), ...endingOf(result), warnings };
       }),
@@ -83,7 +77,7 @@ export function languageModel(host: Host, defaults?: SessionDefaults<unknown>): 
       const stream = new ReadableStream<StreamPart>({
         start(controller) {
           const send = (part: StreamPart) => controller.enqueue(part);
-          enqueue({ ...call, abortSignal }, (run, warnings) => streamRun(run, warnings, send))
+          begin({ ...call, abortSignal }, (run, warnings) => streamRun(run, warnings, send))
             .catch((error) => {
               abortSignal.throwIfAborted();
               send({ type: "error", error });

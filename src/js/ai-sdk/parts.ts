@@ -25,7 +25,7 @@ export function endingOf({ finishReason, toolCalls, usage, seed }: SessionResult
       inputTokens: { total, noCache: total - cacheRead, cacheRead, cacheWrite: undefined },
       outputTokens: { total: outputTokens, text: undefined, reasoning: undefined },
     },
-    providerMetadata: { logitwise: { seed: seed?.toString() ?? null, forwardPasses } },
+    providerMetadata: { logitwise: { seed, forwardPasses } },
   };
 }
 

@@ -1,19 +1,27 @@
 // Has the core check one call of a session, loads what the call needs, and encodes its prompt. A bad call so costs
 // no forward pass.
 
-import { flag, list, optionalWhole, type TokenIds, tokenIds } from "../arguments.js";
 import { type Diagnostic, inWasm } from "../errors.js";
-import { SESSION_OPTIONS } from "../generated.js";
 import { Grammars } from "../grammar.js";
-import { type AnyOptions, APP_PARAMS, type ParamsInput, withRequest } from "../request.js";
+import { type AnyOptions, APP_PARAMS, withRequest } from "../request.js";
+import type { Vocabulary } from "../vocabulary.js";
 import { CallHandle, type GenerationHandle, type Request } from "../wasm/core.js";
+import { Braces } from "./braces.js";
 import type { Driver } from "./driver.js";
 import { Generation } from "./generation.js";
-import { contextLength, type Host, partsOf, samplerOptions, vocabularyOf } from "./host.js";
-import { type EncodedPrompt, encodeChat, encodeTextOrIds, isChat, jsonText } from "./prompt.js";
-import type { SessionDefaults } from "./session-options.js";
+import { configured, contextLength, decoderStart, type Host, partsOf, samplerOptions, vocabularyOf } from "./host.js";
+import { type Medium, mediumOf, PromptMedia } from "./media.js";
+import { type EncodedPrompt, encodeChat, encodeTextOrIds, jsonText, type PromptCopy } from "./prompt.js";
+import type { ChosenOptions } from "./session-options.js";
 import { compiledTemplate, isTokenVariable, templateSource } from "./template.js";
 import { jsonSchemaOf } from "./typed.js";
+
+/** A call as it was when it was made. */
+export interface CallInput<T = unknown> {
+  prompt: PromptCopy;
+  request: Uint8Array;
+  options: ChosenOptions<T>;
+}
 
 /** What the core needs to check a call, beside a sampler's options. */
 interface CallFacts {
@@ -26,55 +34,97 @@ interface CallFacts {
   continues: boolean;
 }
 
-const grammarsByTokenizer = new WeakMap<object, Promise<Grammars>>();
+const grammarsByVocabulary = new WeakMap<Vocabulary, Promise<Grammars>>();
 
-function sharedGrammars(tokenizer: object): Promise<Grammars> {
-  const grammars = grammarsByTokenizer.get(tokenizer) ?? Grammars.load(vocabularyOf(tokenizer));
-  grammarsByTokenizer.set(tokenizer, grammars);
-  grammars.catch(() => grammarsByTokenizer.delete(tokenizer));
+function sharedGrammars(vocabulary: Vocabulary): Promise<Grammars> {
+  const grammars = grammarsByVocabulary.get(vocabulary) ?? Grammars.load(vocabulary);
+  grammarsByVocabulary.set(vocabulary, grammars);
+  grammars.catch(() => grammarsByVocabulary.delete(vocabulary));
   return grammars;
 }
 
-/** The core refuses an option among the settings by its name, but a schema or a signal need not be JSON. */
-function withPlainOptions(input: ParamsInput): ParamsInput {
-  const misplaced = SESSION_OPTIONS.filter((name) => (input as Record<string, unknown>)[name] !== undefined);
-  return misplaced.length === 0 ? input : Object.fromEntries(misplaced.map((name) => [name, true]));
+async function check(host: Host, { prompt, request, options }: CallInput): Promise<CallHandle> {
+  const { chatTemplate = {} } = options;
+  const isVariable = (name: string) => name !== "chat_template" && !isTokenVariable(name);
+  const facts: CallFacts = {
+    template: templateSource(host, chatTemplate, false),
+    toolTemplate: templateSource(host, chatTemplate, true),
+    schema: options.schema === undefined ? undefined : jsonSchemaOf(options.schema),
+    variables: Object.fromEntries(Object.entries(chatTemplate).filter(([name]) => isVariable(name))),
+    isChat: "messages" in prompt,
+    continues: options.continue,
+  };
+  const make = (inner: Request) =>
+    new CallHandle(inner, jsonText("options", facts), contextLength(partsOf(host).model));
+  const read = () =>
+    inWasm(() => withRequest(request, { ...samplerOptions(host, options), [APP_PARAMS]: options.params }, make));
+  if (facts.toolTemplate === undefined) return read();
+  if (!facts.isChat) {
+    // A prompt that is no chat needs the template only for the format of its calls.
+    const call = read();
+    if (!call.has_tool_format()) return call;
+    call.free();
+  }
+  facts.toolFormat = (await compiledTemplate(host, chatTemplate, true)).tool_format();
+  return read();
 }
 
-/** A call that is valid. It must be freed. */
+/** A call that is valid, with its prompt encoded. It must be freed. */
 export class Call {
+  /** Is set by `generation`, if the grammar needs braces that the model lacks. */
+  braces: Braces | undefined;
+
   private constructor(
     private readonly host: Host,
+    private readonly driver: Driver,
     private readonly inner: CallHandle,
-    private readonly sampler: AnyOptions,
-    private readonly given: SessionDefaults<unknown>,
+    private readonly options: ChosenOptions,
+    /** For a model with an encoder, this is the encoder's input. */
+    readonly prompt: EncodedPrompt,
+    /** The media of all the messages, also of those that were dropped. */
+    readonly media: Medium[],
   ) {}
 
-  static async check(host: Host, prompt: unknown, input: ParamsInput, given: SessionDefaults<unknown>): Promise<Call> {
-    const { chatTemplate = {} } = given;
-    const isVariable = (name: string) => name !== "chat_template" && !isTokenVariable(name);
-    const facts: CallFacts = {
-      template: templateSource(host, chatTemplate, false),
-      toolTemplate: templateSource(host, chatTemplate, true),
-      schema: given.schema === undefined ? undefined : jsonSchemaOf(given.schema),
-      variables: Object.fromEntries(Object.entries(chatTemplate).filter(([name]) => isVariable(name))),
-      isChat: isChat(prompt),
-      continues: flag("continue", given.continue),
-    };
-    const sampler = samplerOptions(host, given);
-    const check = () => {
-      const make = (request: Request) =>
-        new CallHandle(request, jsonText("options", facts), contextLength(partsOf(host).model));
-      return inWasm(() => withRequest(withPlainOptions(input), { ...sampler, [APP_PARAMS]: given.params }, make));
-    };
-    if (!facts.isChat || facts.toolTemplate === undefined) {
-      // A prompt that is no chat needs the template only for the format of its calls.
-      const inner = check();
-      if (!inner.has_tool_format() || facts.toolTemplate === undefined) return new Call(host, inner, sampler, given);
+  /**
+   * @param known Media that need not be processed again.
+   * @param isBeginning Whether the prompt is only the beginning of a later one.
+   */
+  static async of(host: Host, driver: Driver, input: CallInput, known: Medium[], isBeginning: boolean): Promise<Call> {
+    const { prompt, options } = input;
+    const { model, tokenizer } = partsOf(host);
+    const inner = await check(host, input);
+    try {
+      const media: Medium[] = [];
+      let encoded: EncodedPrompt;
+      if ("messages" in prompt) {
+        const template = await compiledTemplate(host, options.chatTemplate, inner.has_tools());
+        for (const source of prompt.media) {
+          const placeholder = inWasm(() => template.placeholder(source.kind));
+          media.push(await mediumOf(host, source, placeholder, [...known, ...media]));
+        }
+        encoded = encodeChat(template, tokenizer, prompt.messages, inner.chat_settings(), {
+          mostTokens: options.overflow === "drop_oldest" ? inner.most_prompt_tokens() : undefined,
+          looksAhead: !model.config.is_encoder_decoder && !driver.record.can_cut(),
+          isBeginning,
+          expansions: media.map((medium) => medium.expansion),
+        });
+        inner.set_shared_with_next_turn(encoded.sharedWithNextTurn);
+      } else {
+        encoded = encodeTextOrIds(tokenizer, prompt);
+      }
+      const call = new Call(host, driver, inner, options, encoded, media);
+      if (call.#limitsSource) inWasm(() => driver.record.check_room(encoded.ids.length));
+      return call;
+    } catch (error) {
       inner.free();
+      throw error;
     }
-    facts.toolFormat = (await compiledTemplate(host, chatTemplate, true)).tool_format();
-    return new Call(host, check(), sampler, given);
+  }
+
+  /** T5's positions are relative, so its encoder takes a prompt of any length. */
+  get #limitsSource(): boolean {
+    const { model } = partsOf(this.host);
+    return Boolean(model.config.is_encoder_decoder && configured(model, "max_position_embeddings"));
   }
 
   /** What the generation will not warn of. */
@@ -82,33 +132,54 @@ export class Call {
     return JSON.parse(this.inner.warnings());
   }
 
-  async encode(prompt: unknown, looksAhead: boolean): Promise<EncodedPrompt> {
-    const { tokenizer } = partsOf(this.host);
-    if (!isChat(prompt)) return encodeTextOrIds(tokenizer, prompt);
-    const template = await compiledTemplate(this.host, this.given.chatTemplate, this.inner.has_tools());
-    const encoded = encodeChat(template, tokenizer, prompt, this.inner.chat_settings(), looksAhead);
-    this.inner.set_shared_with_next_turn(encoded.sharedWithNextTurn);
-    return encoded;
+  /** The tokens that the context has left after a prompt of `length`, or null if it has no limit. */
+  room(length: number): number | null {
+    const { model } = partsOf(this.host);
+    const encoderContext = this.#limitsSource ? contextLength(model) : undefined;
+    const context = model.config.is_encoder_decoder ? encoderContext : this.inner.max_total_tokens();
+    return context === undefined ? null : Math.max(0, context - length);
   }
 
-  #start(prompt: number[], driver: Driver, start: (request: Request) => GenerationHandle): Generation {
-    const options = { ...this.sampler, defaults: undefined, prompt, vocabSize: driver.passes.vocabSize };
+  /** The media that are in the prompt, in their places. */
+  promptMedia(): PromptMedia {
+    const { ids, media } = this.prompt;
+    return new PromptMedia(
+      partsOf(this.host).model,
+      ids,
+      media.map((index) => this.media[index] as Medium),
+    );
+  }
+
+  #start(start: (request: Request) => GenerationHandle, more?: AnyOptions): Generation {
+    const first = decoderStart(partsOf(this.host).model);
+    const prompt = first === undefined ? this.prompt.ids : [first];
+    const { vocabSize } = this.driver.passes;
+    const options = { ...samplerOptions(this.host, this.options), defaults: undefined, prompt, vocabSize, ...more };
     return new Generation(inWasm(() => withRequest({}, options, start)));
   }
 
-  async generation(prompt: number[], driver: Driver): Promise<Generation> {
-    const draft = optionalWhole("draft", this.given.draft);
-    const fastForward = flag("fastForward", this.given.fastForward ?? true);
-    if (this.inner.needs_grammars()) this.sampler.grammars ??= await sharedGrammars(this.host.tokenizer);
-    return this.#start(prompt, driver, (request) => this.inner.generate(request, driver.record, draft, fastForward));
+  async generation(): Promise<Generation> {
+    const { draft, fastForward, grammars } = this.options;
+    let more: AnyOptions | undefined;
+    if (this.inner.needs_grammars() && !grammars) {
+      this.braces = Braces.of(this.host);
+      const vocabulary = this.braces?.vocabulary ?? vocabularyOf(this.host.tokenizer);
+      more = { vocabulary, grammars: await sharedGrammars(vocabulary) };
+    }
+    return this.#start((request) => this.inner.generate(request, this.driver.record, draft, fastForward), more);
   }
 
-  scoring(prompt: number[], driver: Driver, continuations: ReadonlyArray<string | TokenIds>): Generation {
-    for (const [index, one] of Array.from(list("continuations", continuations, "texts or lists of ids")).entries()) {
+  prefill(): Generation {
+    return this.#start((request) => this.inner.prefill(request, this.driver.record));
+  }
+
+  scoring(continuations: Array<string | Uint32Array>): Generation {
+    for (const one of continuations) {
       if (typeof one === "string") this.inner.add_text(one);
-      else this.inner.add_ids(tokenIds(`continuations[${index}]`, one, false));
+      else this.inner.add_ids(one);
     }
-    return this.#start(prompt, driver, (request) => this.inner.score(request, driver.record));
+    const hasEncoder = Boolean(partsOf(this.host).model.config.is_encoder_decoder);
+    return this.#start((request) => this.inner.score(request, this.driver.record, hasEncoder));
   }
 
   free(): void {

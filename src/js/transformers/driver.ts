@@ -3,11 +3,14 @@
 import { LogitwiseError } from "../errors.js";
 import { CacheHandle } from "../wasm/core.js";
 import { stepsAhead } from "./ahead.js";
+import type { Braces } from "./braces.js";
 import type { Action, FeedAction, Generation, StepAction } from "./generation.js";
 import { contextLength, type Host, type HostTensor, partsOf, type Tokenizer } from "./host.js";
-import { int64, Passes } from "./passes.js";
+import type { PromptMedia } from "./media.js";
+import { Passes } from "./passes.js";
 import type { Past } from "./past.js";
 import type { Rows } from "./rows.js";
+import { int64 } from "./tensors.js";
 import { runtimeGpu } from "./webgpu.js";
 
 export interface Driving {
@@ -15,6 +18,8 @@ export interface Driving {
   runAhead: number;
   /** Is called after each forward pass, and may throw to end the generation there. */
   afterPass(): void;
+  onProgress?: ((progress: { fed: number; total: number }) => void) | undefined;
+  braces?: Braces | undefined;
 }
 
 /** Yields to the event loop. onnxruntime's wasm backend never does, so no abort could arrive otherwise. */
@@ -45,9 +50,22 @@ export class Driver {
     this.record = new CacheHandle(!passes.isRecurrent, passes.tokensPerPass, contextLength(model));
   }
 
-  /** `source` is the encoder's input, for a model that has one. */
-  static async of(host: Host, source?: number[]): Promise<Driver> {
-    return new Driver(host, await Passes.of(partsOf(host).model, source));
+  static async of(host: Host): Promise<Driver> {
+    return new Driver(host, await Passes.of(partsOf(host).model));
+  }
+
+  /** Sets the encoder's input. Returns whether it is the last one, since nothing that is cached serves another. */
+  setSource(source: number[]): boolean {
+    const isSame = this.passes.setSource(source);
+    if (!isSame) this.record.clear();
+    return isSame;
+  }
+
+  /** Two images have the same ids, so the record must be told where one has changed. */
+  setMedia(media: PromptMedia): void {
+    const change = this.passes.media.firstChange(media);
+    if (change !== undefined) this.record.forget_from(change);
+    this.passes.media = media;
   }
 
   /** Runs `generation` to its end, and yields its steps. */
@@ -58,9 +76,12 @@ export class Driver {
         yield action;
       } else if (action.kind === "feed") {
         const rows = (action.row === null ? this.#keptRow : this.#rows) as Rows;
-        if (rows.isOnDevice && action.device !== "none")
+        if (rows.isOnDevice && action.device !== "none" && !driving.braces) {
           yield* this.#drawOnDevice(generation, rows, action, ahead, driving);
-        else generation.feed(await rows.read(action.row ?? -1), rows.dtype);
+        } else {
+          const row = await rows.read(action.row ?? -1);
+          generation.feed(driving.braces?.extended(row) ?? row, rows.dtype);
+        }
       } else {
         await this.#perform(generation, action, driving);
       }
@@ -68,13 +89,15 @@ export class Driver {
   }
 
   async #perform(generation: Generation, action: Action, driving: Driving): Promise<void> {
+    const { braces } = driving;
+    const fed = (tokens: number[]) => braces?.forModel(tokens) ?? tokens;
     switch (action.kind) {
       case "forward":
-        await this.#forward(action.keep, int64(action.tokens, [1, action.tokens.length]), action.rows);
+        await this.#forward(action.keep, int64(fed(action.tokens), [1, action.tokens.length]), action.rows);
         if (action.keepsRow) await this.#keepRow();
         break;
       case "extendBeams":
-        await this.#forward(action.keep, int64(action.tokens, [action.tokens.length, 1]), 1, action.parents);
+        await this.#forward(action.keep, int64(fed(action.tokens), [action.tokens.length, 1]), 1, action.parents);
         break;
       case "save":
         this.#release(action.slot);
@@ -85,8 +108,13 @@ export class Driver {
         return generation.confirm();
       case "release":
         return this.#release(action.slot);
-      case "encode":
-        return generation.encoded(this.#tokenizer.encode(action.text, { add_special_tokens: false }));
+      case "encode": {
+        const ids = this.#tokenizer.encode(action.text, { add_special_tokens: false });
+        return generation.encoded(braces?.restored(ids, action.text) ?? ids);
+      }
+      case "progress":
+        driving.onProgress?.({ fed: action.fed, total: action.total });
+        return driving.afterPass();
       default:
         return;
     }

@@ -57,6 +57,8 @@ export interface Usage {
   /** The output tokens of all choices together. */
   outputTokens: number;
   forwardPasses: number;
+  /** The oldest messages that were left out, under `overflow: "drop_oldest"`. */
+  droppedMessages: number;
 }
 
 export interface Score {
@@ -113,15 +115,15 @@ export class Generation {
     return JSON.parse(this.#handle.read((inner) => inner.warnings()));
   }
 
-  get seed(): bigint | null {
-    return this.#handle.read((inner) => inner.seed()) ?? null;
+  get seed(): string | null {
+    return this.#handle.read((inner) => inner.seed())?.toString() ?? null;
   }
 
   get prompt(): number[] {
     return Array.from(this.#handle.read((inner) => inner.prompt()));
   }
 
-  get usage(): Usage {
+  get usage(): Omit<Usage, "droppedMessages"> {
     return this.#handle.read((inner) => inner.usage());
   }
 

@@ -10,6 +10,8 @@ import { Vocabulary } from "../vocabulary.js";
 export interface Host {
   model: object;
   tokenizer: object;
+  /** The processor of a model that takes images or audio. */
+  processor?: object | null | undefined;
 }
 
 export interface AdapterOptions
@@ -77,13 +79,19 @@ export interface Model {
   _update_model_kwargs_for_generation(step: object): ModelInputs;
   _prepare_encoder_decoder_kwargs_for_generation(call: object): Promise<ModelInputs>;
   main_input_name?: string;
-  get_rope_index?: unknown;
+  get_rope_index?(ids: HostTensor, imageGrids: unknown): [HostTensor];
+  _encode_input(session: string, inputs: object, output: string): Promise<HostTensor>;
+  encode_image(inputs: object): Promise<HostTensor>;
+  encode_audio(inputs: object): Promise<HostTensor>;
+  /** Gemma 3n and 4 encode an image with this. */
+  _encode_vision?(inputs: object): Promise<{ image_features: HostTensor }>;
 }
 
 export interface Tokenizer {
   _tokenizerJSON?: { added_tokens?: Array<{ content: string; special?: boolean }> };
   _tokenizerConfig?: object;
   bos_token_id?: number | null;
+  unk_token_id?: number | null;
   pad_token_id?: number | null;
   eos_token_id?: number | null;
   encode(text: string, options: { add_special_tokens: boolean }): number[];

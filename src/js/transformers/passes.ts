@@ -1,24 +1,20 @@
 // Runs a model's forward passes on top of a KV cache, and hides the differences between model architectures.
 
-import { DynamicCache, Tensor } from "@huggingface/transformers";
+import { DynamicCache } from "@huggingface/transformers";
 import type { HostTensor, Model, ModelInputs } from "./host.js";
+import { PromptMedia } from "./media.js";
 import { Past, reordered } from "./past.js";
 import { Rows } from "./rows.js";
+import { int64, ones } from "./tensors.js";
 import { DeviceBuffers } from "./webgpu.js";
-
-export function int64(values: readonly number[], dims: number[]): HostTensor {
-  return new Tensor("int64", BigInt64Array.from(values, BigInt), dims) as HostTensor;
-}
-
-function ones(rows: number, length: number): HostTensor {
-  return new Tensor("int64", new BigInt64Array(rows * length).fill(1n), [rows, length]) as HostTensor;
-}
 
 export class Passes {
   readonly #model: Model;
   /** The encoder's input, if the model has an encoder, and its output from the first pass on. */
-  readonly source: number[] | undefined;
+  #source: number[] | undefined;
   #encoded: HostTensor | undefined;
+  /** The images and the audio of the latest prompt. */
+  media: PromptMedia;
   /** The buffers are undefined unless logits can stay on a WebGPU device. */
   readonly buffers: DeviceBuffers | undefined;
   /** Maps each KV tensor that has an entry for each token to its sequence axis. */
@@ -30,13 +26,14 @@ export class Passes {
   /** The most tokens that one pass is given. A graph that returns a row for each token gets fewer. */
   readonly tokensPerPass: number;
 
-  private constructor(model: Model, buffers: DeviceBuffers | undefined, source: number[] | undefined) {
+  private constructor(model: Model, buffers: DeviceBuffers | undefined) {
     this.#model = model;
     this.buffers = buffers;
-    this.source = source;
+    this.media = new PromptMedia(model, [], []);
+    const hasEncoder = model.config.is_encoder_decoder;
     const session = model.sessions?.decoder_model_merged ?? model.sessions?.model;
     const inputs = session?.inputMetadata?.filter(({ name }) => name.startsWith("past")) ?? [];
-    for (const { name, shape } of source ? [] : inputs) {
+    for (const { name, shape } of hasEncoder ? [] : inputs) {
       const axis = shape.findIndex((extent, at) => at > 0 && /seq|past|len/i.test(String(extent)));
       if (name.startsWith("past_key_values")) this.axes.set(name, axis > 0 ? axis : shape.length - 2);
     }
@@ -45,12 +42,21 @@ export class Passes {
     const width = logits?.shape.at(-1);
     this.vocabSize = typeof width === "number" && width > 0 ? width : undefined;
     const returnsOneRow = session?.inputNames.includes("num_logits_to_keep") || logits?.shape[1] === 1;
-    this.tokensPerPass = returnsOneRow ? 512 : 256;
+    // The decoder behind an encoder is often exported to take one token after its cache.
+    this.tokensPerPass = hasEncoder ? 1 : returnsOneRow ? 512 : 256;
   }
 
-  /** `source` is the encoder's input, for a model that has one. */
-  static async of(model: Model, source?: number[]): Promise<Passes> {
-    return new Passes(model, source ? undefined : await DeviceBuffers.of(model), source);
+  static async of(model: Model): Promise<Passes> {
+    return new Passes(model, model.config.is_encoder_decoder ? undefined : await DeviceBuffers.of(model));
+  }
+
+  /** Sets the encoder's input. Returns whether its output for that is there already. */
+  setSource(source: number[]): boolean {
+    if (this.#encoded && `${source}` === `${this.#source}`) return true;
+    this.#encoded?.dispose();
+    this.#encoded = undefined;
+    this.#source = source;
+    return false;
   }
 
   async #encode(source: number[]): Promise<HostTensor | undefined> {
@@ -65,7 +71,7 @@ export class Passes {
     const [sequences = 1, length = 1] = ids.dims;
     const start = past?.length ?? 0;
     const mask = ones(sequences, start + length);
-    if (this.source) this.#encoded ??= await this.#encode(this.source);
+    if (this.#source) this.#encoded ??= await this.#encode(this.#source);
     const encoded = this.#encoded;
     const shared = {
       num_logits_to_keep: int64([rows], []),
@@ -80,10 +86,17 @@ export class Passes {
         attention_mask: ones(sequences, encoded.dims[1] as number),
       };
     }
-    const inputs: ModelInputs = { ...shared, input_ids: ids, attention_mask: mask };
-    // Qwen's three positions are equal for text. transformers.js would get them wrong after a cache.
+    const inputs: ModelInputs = {
+      ...shared,
+      input_ids: ids,
+      attention_mask: mask,
+      ...(await this.media.embeddings(ids, start)),
+    };
+    // transformers.js would get Qwen's three positions wrong after a cache.
     if (this.#model.get_rope_index) {
-      const positions = Array.from({ length: 3 * sequences * length }, (_, at) => start + (at % length));
+      const positions = Array.from({ length: 3 * sequences * length }, (_, at) =>
+        this.media.position(Math.floor(at / (sequences * length)), start + (at % length)),
+      );
       inputs.position_ids = int64(positions, [3, sequences, length]);
     }
     return this.#model.prepare_inputs_for_generation(null, inputs, {});

@@ -6,7 +6,9 @@ import { temporary } from "../handle.js";
 import type { ToolCall } from "../sampler.js";
 import type { Template } from "../wasm/chat.js";
 import { without_second_bos } from "../wasm/core.js";
-import type { Tokenizer } from "./host.js";
+import { type Host, partsOf, type Tokenizer } from "./host.js";
+import { takes } from "./media.js";
+import { kindOf, type MediaSource, type Part, partFault, sourceOf } from "./media-parts.js";
 
 export interface Message {
   role: string;
@@ -25,14 +27,25 @@ export interface Message {
 
 export type Prompt = string | readonly Message[] | TokenIds;
 
+/** A prompt as it was when its call was made. `messages` is JSON text, whose parts name `media` by index. */
+export type PromptCopy = { messages: string; media: MediaSource[] } | { text: string } | { ids: number[] };
+
 export interface EncodedPrompt {
   ids: number[];
   /** Counts the ids that the next turn's prompt will begin with, where that was asked for. */
   sharedWithNextTurn: number;
+  droppedMessages: number;
+  /** The indices of the media that are in the prompt. */
+  media: number[];
 }
 
-export function isChat(prompt: unknown): prompt is Message[] {
-  return Array.isArray(prompt) && typeof prompt[0] === "object";
+/** `Encoding` in `src/chat/encoded.rs` explains these. */
+export interface ChatEncoding {
+  mostTokens: number | undefined;
+  looksAhead: boolean;
+  isBeginning: boolean;
+  /** What each medium grows to in the prompt. */
+  expansions: string[];
 }
 
 /** Writes the values that `JSON.stringify` would lose or refuse. */
@@ -54,36 +67,58 @@ export function jsonText(name: string, value: unknown): string {
   }
 }
 
-/**
- * @param settings The JSON text that the core has made of the call.
- * @param looksAhead Whether to find what the next turn will share, which a cache that cannot be cut needs.
- */
+function copyChat(host: Host, messages: Message[]): PromptCopy {
+  const media: MediaSource[] = [];
+  const copyPart = (part: Part, message: number) => {
+    const kind = kindOf(part);
+    if (!kind) return part;
+    // The conversation layer refuses a part that has no index.
+    if (!takes(partsOf(host).model, kind)) return { type: part.type };
+    if (!host.processor)
+      throw partFault(message, `${kind} data, which needs a host of { model, tokenizer, processor }`);
+    return { type: kind, index: media.push(sourceOf(part, kind, message)) - 1 };
+  };
+  const copies = messages.map((message, index) => {
+    const hasParts = message?.role === "user" && Array.isArray(message.content);
+    return hasParts
+      ? { ...message, content: (message.content as Part[]).map((part) => copyPart(part, index)) }
+      : message;
+  });
+  return { messages: jsonText("prompt", copies), media };
+}
+
+export function copyPrompt(host: Host, prompt: unknown): PromptCopy {
+  if (typeof prompt === "string") return { text: prompt };
+  if (Array.isArray(prompt) && typeof prompt[0] === "object") return copyChat(host, prompt);
+  if (ArrayBuffer.isView(prompt) || Array.isArray(prompt)) return { ids: Array.from(tokenIds("prompt", prompt)) };
+  throw invalid("prompt", "a string, an array of messages or token ids", prompt);
+}
+
+/** @param settings The JSON text that the core has made of the call. */
 export function encodeChat(
   template: Template,
   tokenizer: Tokenizer,
-  messages: Message[],
+  messages: string,
   settings: string,
-  looksAhead: boolean,
+  how: ChatEncoding,
 ): EncodedPrompt {
-  const json = jsonText("prompt", messages);
   const tokenize = (text: string) =>
     inCallback("the tokenizer", () => Uint32Array.from(tokenizer.encode(text, { add_special_tokens: false })));
   return temporary(
-    inWasm(() => template.encode(json, settings, looksAhead, tokenize)),
-    (chat) => ({ ids: Array.from(chat.ids), sharedWithNextTurn: chat.shared_with_next_turn }),
+    inWasm(() => template.encode(messages, settings, JSON.stringify(how), tokenize)),
+    (chat) => ({
+      ids: Array.from(chat.ids),
+      sharedWithNextTurn: chat.shared_with_next_turn,
+      droppedMessages: chat.dropped_messages,
+      media: Array.from(chat.media),
+    }),
   );
 }
 
-export function encodeTextOrIds(tokenizer: Tokenizer, prompt: unknown): EncodedPrompt {
-  let ids: Uint32Array;
-  if (typeof prompt === "string") {
-    const encode = (text: string) => Uint32Array.from(tokenizer.encode(text, { add_special_tokens: true }));
-    ids = without_second_bos(encode(prompt), encode(""));
-  } else if (ArrayBuffer.isView(prompt) || Array.isArray(prompt)) {
-    ids = tokenIds("prompt", prompt);
-  } else {
-    throw invalid("prompt", "a string, an array of messages or token ids", prompt);
-  }
-  if (ids.length === 0) throw invalid("prompt", "at least one message or token long", prompt, "out_of_range");
-  return { ids: Array.from(ids), sharedWithNextTurn: 0 };
+export function encodeTextOrIds(tokenizer: Tokenizer, prompt: { text: string } | { ids: number[] }): EncodedPrompt {
+  const encode = (text: string) => Uint32Array.from(tokenizer.encode(text, { add_special_tokens: true }));
+  const ids = "ids" in prompt ? prompt.ids : Array.from(without_second_bos(encode(prompt.text), encode("")));
+  if (ids.length === 0)
+    throw invalid("prompt", "at least one message or token long", Object.values(prompt)[0], "out_of_range");
+  return { ids, sharedWithNextTurn: 0, droppedMessages: 0, media: [] };
 }

@@ -10,8 +10,8 @@ import { type DeepPartial, objectOf, type Schema } from "./typed.js";
 export interface SessionStep<T = undefined> extends Step {
   /** Which of the request's `n` choices, or which of its beams by rank, this step belongs to. */
   choiceIndex: number;
-  /** The seed that replays this generation. Null with beams. */
-  seed: bigint | null;
+  /** The seed that replays this generation, in digits. Null with beams. */
+  seed: string | null;
   /** A beam's score, on its last step. */
   score: number | null;
   /** This choice's reply so far. */
@@ -24,13 +24,13 @@ export interface SessionStep<T = undefined> extends Step {
 }
 
 export interface Choice<T = undefined> extends Reply {
-  /** Under `schema`, the validated answer. There is none after a `break`, or beside calls. */
+  /** Under `schema`, the validated answer. There is none after a `break` or `stop`, or beside calls. */
   object: T;
   /** The reply with its thought and its calls, ready to append to the chat. */
   message: Message & { role: "assistant"; content: string };
   /** With any stop token. */
   tokens: number[];
-  /** Null after a `break`. */
+  /** Null after a `break` or `stop`. */
   finishReason: FinishReason | null;
   /** The stop string or the stop token's id, when one ended the reply. */
   stopReason: string | number | null;
@@ -45,20 +45,11 @@ export interface SessionResult<T = undefined> extends Choice<T> {
   choices: Choice<T>[];
   /** The ids that the model was given, of which the first `usage.cachedTokens` were in its cache. */
   prompt: number[];
-  /** The seed that replays this generation. Null with beams. */
-  seed: bigint | null;
+  /** The seed that replays this generation, in digits. Null with beams. */
+  seed: string | null;
   usage: Usage;
   /** The settings that did nothing. */
   warnings: Diagnostic[];
-}
-
-function toJSON(this: { seed: bigint | null }): object {
-  return { ...this, toJSON: undefined, seed: this.seed?.toString() ?? null };
-}
-
-/** Lets `JSON.stringify` take an object whose seed is a bigint. */
-export function storable<T extends { seed: bigint | null }>(value: T): T {
-  return Object.defineProperty(value, "toJSON", { value: toJSON });
 }
 
 /** Appends `parts` to a reply. JavaScript engines join strings without copying, so all steps share one text. */
@@ -86,14 +77,14 @@ export class Replies<T> {
 
   constructor(private readonly schema: Schema<T> | undefined) {}
 
-  step(action: StepAction, seed: bigint | null): SessionStep<T> {
+  step(action: StepAction, seed: string | null): SessionStep<T> {
     const { choiceIndex, origin, score, text, reasoning } = action;
     const { token, logprob, topLogprobs } = action.step;
     const reply = extended(this.#replies[choiceIndex], action);
     this.#replies[choiceIndex] = reply;
     this.#logprobs[choiceIndex] ??= [];
     if (logprob !== null) this.#logprobs[choiceIndex].push({ token, logprob, topLogprobs });
-    const step = storable({ ...action.step, choiceIndex, seed, score, reply, delta: { text, reasoning }, origin });
+    const step = { ...action.step, choiceIndex, seed, score, reply, delta: { text, reasoning }, origin };
     return this.schema ? Object.defineProperty(step, "partial", PARTIAL) : step;
   }
 

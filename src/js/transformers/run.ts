@@ -1,8 +1,15 @@
 // Runs a generation whether or not anyone reads its steps.
 
+import type { Turn } from "./queue.js";
+
+/** The reason with which `stop` interrupts a run. */
+export const STOPPED = Symbol("stopped");
+
 /** Iterate it for the steps, await `result`, or both. Leaving a loop early ends it there. */
 export interface Run<Step, Result> extends AsyncIterable<Step> {
   readonly result: Promise<Result>;
+  /** Ends the run as a Stop button does. `result` resolves with what there is. */
+  stop(): void;
 }
 
 /** Hands a step to the reader, and resolves to false if the reader has left its loop. */
@@ -12,7 +19,9 @@ export type Deliver<Step> = (step: Step) => Promise<boolean>;
  * Starts `work`. While a loop reads the steps, `work` waits for it, so that a `break` wastes no
  * pass; but not once `result` is wanted, which that loop might be waiting for.
  */
-export function startRun<Step, Result>(work: (deliver: Deliver<Step>) => Promise<Result>): Run<Step, Result> {
+export function startRun<Step, Result>(
+  work: (deliver: Deliver<Step>, turn: Turn) => Promise<Result>,
+): Run<Step, Result> {
   const unread: Step[] = [];
   let reader: "none" | "waiting" | "busy" | "left" = "none";
   let isWanted = false;
@@ -24,12 +33,19 @@ export function startRun<Step, Result>(work: (deliver: Deliver<Step>) => Promise
     waiters = [];
   };
 
-  const result = work(async (step) => {
+  const hurry = () => {
+    isWanted = true;
+    notify();
+  };
+  const interrupt = new AbortController();
+
+  const deliver: Deliver<Step> = async (step) => {
     unread.push(step);
     notify();
     while (!isWanted && (reader === "busy" || (reader === "waiting" && unread.length > 0))) await change();
     return reader !== "left";
-  });
+  };
+  const result = work(deliver, { interrupt, hurry });
   const over = result.then(
     () => {},
     () => {},
@@ -60,9 +76,9 @@ export function startRun<Step, Result>(work: (deliver: Deliver<Step>) => Promise
   return {
     [Symbol.asyncIterator]: () => iterator,
     get result() {
-      isWanted = true;
-      notify();
+      hurry();
       return result;
     },
+    stop: () => interrupt.abort(STOPPED),
   };
 }

@@ -1,13 +1,16 @@
 // Defines the options of a session and of its calls, and merges the two.
 
-import { whole } from "../arguments.js";
+import { flag, optionalWhole, whole } from "../arguments.js";
 import { invalid } from "../errors.js";
-import { allLimits, type ParamsInput } from "../request.js";
+import { SESSION_OPTIONS } from "../generated.js";
+import { allLimits, type Limits, limitsBytes, type ParamsInput } from "../request.js";
+import { requestBytes } from "../stringify.js";
 import { ADAPTER_OPTIONS, type AdapterOptions } from "./host.js";
+import { jsonText } from "./prompt.js";
 import type { Schema } from "./typed.js";
 
 export interface SessionOptions<T = undefined> extends AdapterOptions {
-  /** Ends the generation between two steps, by throwing the signal's reason. */
+  /** Ends the call, or its wait for earlier ones, by throwing the signal's reason. */
   signal?: AbortSignal | undefined;
   /** More variables for the chat template, such as `documents`, or a `chat_template` to use in its place. */
   chatTemplate?: object | undefined;
@@ -21,6 +24,10 @@ export interface SessionOptions<T = undefined> extends AdapterOptions {
   draft?: number | undefined;
   /** `false` spends a pass on each token that the grammar has decided. */
   fastForward?: boolean | undefined;
+  /** What to do with a chat that does not fit in the context. The default is `"error"`. */
+  overflow?: "error" | "drop_oldest" | undefined;
+  /** Is called after each chunk of a prompt. Tokens that were cached count in neither number. */
+  onProgress?: ((progress: { fed: number; total: number }) => void) | undefined;
 }
 
 /** The options of every call of a session, unless the call gives its own. Both sets of `limits` hold. */
@@ -38,22 +45,49 @@ export const CALL_OPTIONS = [
   "continue",
   "draft",
   "fastForward",
+  "overflow",
+  "onProgress",
 ] as const;
 
-export function runAheadOf(given: SessionOptions<unknown>): number {
-  const runAhead = whole("runAhead", given.runAhead ?? 8);
-  if (runAhead < 1) throw invalid("runAhead", "at least 1", runAhead, "out_of_range");
-  return runAhead;
+/** A call's options, checked and copied, so that a later change to them does nothing. */
+export interface ChosenOptions<T = unknown> extends SessionDefaults<T> {
+  runAhead: number;
+  fastForward: boolean;
+  continue: boolean;
+}
+
+/** The bytes of a request. The core refuses an option among the settings by its name, but an option need not be JSON. */
+export function copyRequest(input: ParamsInput): Uint8Array {
+  const misplaced = SESSION_OPTIONS.filter((name) => (input as Record<string, unknown>)[name] !== undefined);
+  return requestBytes(
+    "params",
+    misplaced.length > 0 ? Object.fromEntries(misplaced.map((name) => [name, true])) : input,
+  ).slice();
 }
 
 /** Merges a call's options over the session's. Both sets of limits and both signals stay in force. */
-export function mergeOptions<T>(own: SessionOptions<T>, defaults: SessionDefaults<unknown>): SessionDefaults<T> {
+export function chooseOptions<T>(own: SessionOptions<T>, defaults: SessionDefaults<unknown>): ChosenOptions<T> {
   const given = Object.fromEntries(Object.entries(own).filter(([, value]) => value !== undefined));
+  const merged = { ...defaults, ...given } as SessionDefaults<T>;
+  const { overflow = "error", onProgress, processors } = merged;
+  const runAhead = whole("runAhead", merged.runAhead ?? 8);
+  if (runAhead < 1) throw invalid("runAhead", "at least 1", runAhead, "out_of_range");
+  if (overflow !== "error" && overflow !== "drop_oldest") {
+    throw invalid("overflow", '"error" or "drop_oldest"', overflow, "out_of_range");
+  }
+  if (onProgress !== undefined && typeof onProgress !== "function")
+    throw invalid("onProgress", "a function", onProgress);
+  const limits = allLimits(defaults.limits, own.limits);
   return {
-    ...(defaults as SessionDefaults<T>),
-    ...given,
-    limits: allLimits(defaults.limits, own.limits),
-    chatTemplate: { ...defaults.chatTemplate, ...own.chatTemplate },
+    ...merged,
+    runAhead,
+    draft: optionalWhole("draft", merged.draft),
+    fastForward: flag("fastForward", merged.fastForward ?? true),
+    continue: flag("continue", merged.continue),
+    params: merged.params && copyRequest(merged.params),
+    limits: limits && (limitsBytes(limits).slice() as Limits),
+    processors: Array.isArray(processors) ? [...processors] : processors,
+    chatTemplate: JSON.parse(jsonText("chatTemplate", { ...defaults.chatTemplate, ...own.chatTemplate })),
     ...(own.signal && defaults.signal && { signal: AbortSignal.any([own.signal, defaults.signal]) }),
   };
 }

@@ -1,195 +1,213 @@
 // Defines `Session`, which keeps a KV cache between the turns of a conversation.
 
-import { options, type TokenIds } from "../arguments.js";
-import { type Diagnostic, LogitwiseError } from "../errors.js";
+import { list, options, type TokenIds, tokenIds } from "../arguments.js";
+import { LogitwiseError } from "../errors.js";
 import { init } from "../init.js";
 import type { ParamsInput } from "../request.js";
-import { Call } from "./call.js";
+import { Call, type CallInput } from "./call.js";
 import { Driver } from "./driver.js";
-import type { Generation, Score } from "./generation.js";
-import { decoderStart, type Host, partsOf, report } from "./host.js";
-import type { Prompt } from "./prompt.js";
-import { type Choice, Replies, type SessionResult, type SessionStep, storable } from "./replies.js";
-import { type Deliver, type Run, startRun } from "./run.js";
+import type { Generation, Score, Usage } from "./generation.js";
+import { decoderStart, type Host, partsOf } from "./host.js";
+import type { Medium } from "./media.js";
+import { copyPrompt, type Prompt } from "./prompt.js";
+import { Queue, type Turn } from "./queue.js";
+import type { SessionResult, SessionStep } from "./replies.js";
+import { type Run, STOPPED, startRun } from "./run.js";
 import {
   CALL_OPTIONS,
-  mergeOptions,
-  runAheadOf,
+  chooseOptions,
+  copyRequest,
   type SessionDefaults,
   type SessionOptions,
 } from "./session-options.js";
+import { emptyResult, type Running, stream } from "./stream.js";
 
 export type SessionRun<T = undefined> = Run<SessionStep<T>, SessionResult<T>>;
 
-/** A generation that is ready to run. */
-interface Started {
-  generation: Generation;
-  driver: Driver;
-  /** What the generation will not warn of. */
-  warnings: Diagnostic[];
+export interface Count {
+  promptTokens: number;
+  /** The tokens that the context has left, or null if it has no limit. */
+  room: number | null;
+  /** The oldest messages that are left out, under `overflow: "drop_oldest"`. */
+  droppedMessages: number;
 }
+
+const SCORE_OPTIONS = ["chatTemplate", "continue", "overflow", "onProgress", "signal"] as const;
+
+const disposed = () => new LogitwiseError("freed", "this Session has been disposed");
 
 /**
  * A conversation with one model. It keeps a KV cache, and feeds the model only what follows the
- * longest beginning of a prompt that is in it.
+ * longest beginning of a prompt that is in it. Calls that overlap take turns.
  */
 export class Session<Default = undefined> {
   readonly #host: Host;
+  readonly #hasEncoder: boolean;
   readonly #defaults: SessionDefaults<Default>;
-  /** The first token of the decoder, if the model has an encoder too. */
-  readonly #decoderStart: number | undefined;
-  #driver: Driver | undefined;
-  /** Ends the work that is under way, and resolves once it is over. */
-  #interrupt: (() => Promise<unknown>) | undefined;
+  readonly #queue = new Queue();
+  #driver: Promise<Driver> | undefined;
+  /** The images and the audio of the latest call. */
+  #media: Medium[] = [];
   #isDisposed = false;
 
   /**
-   * @param host A text-generation pipeline, or `{ model, tokenizer }`.
+   * @param host A text-generation pipeline, or `{ model, tokenizer }`, with a `processor` for images and audio.
    * @param defaults The options and the `params` of every call. A call cannot loosen their `limits`.
    */
   constructor(host: Host, defaults?: SessionDefaults<Default>) {
-    this.#decoderStart = decoderStart(partsOf(host).model);
+    this.#hasEncoder = decoderStart(partsOf(host).model) !== undefined;
     this.#host = host;
     this.#defaults = { ...options(defaults, [...CALL_OPTIONS, "params"]) };
   }
 
-  #checkAlive(): void {
-    if (this.#isDisposed) throw new LogitwiseError("freed", "this Session has been disposed");
+  /** Copies a call, because the caller may change its messages or settings before its turn comes. */
+  #copy<T>(prompt: Prompt, params: ParamsInput | null | undefined, given: SessionOptions<T> | undefined): CallInput<T> {
+    if (this.#isDisposed) throw disposed();
+    const chosen = chooseOptions<T>(options(given, CALL_OPTIONS), this.#defaults);
+    return { prompt: copyPrompt(this.#host, prompt), request: copyRequest(params ?? {}), options: chosen };
   }
 
-  /** Gives `work` sole use of the KV cache. `dispose` calls `hurry` so that the work stops waiting for its reader. */
-  async #exclusively<T>(work: () => Promise<T>, hurry?: () => unknown): Promise<T> {
-    this.#checkAlive();
-    if (this.#interrupt) {
-      throw new LogitwiseError("busy", "this Session is generating; await that result or abort it first");
-    }
-    const result = init().then(work);
-    this.#interrupt = () => Promise.allSettled([result, hurry?.()]);
+  /** Checks a call and encodes its prompt, for `use`. */
+  async #withCall<R>(
+    input: CallInput,
+    isBeginning: boolean,
+    use: (call: Call, driver: Driver) => Promise<R>,
+  ): Promise<R> {
+    await init();
+    if (this.#isDisposed) throw disposed();
+    this.#driver ??= Driver.of(this.#host).catch((error) => {
+      this.#driver = undefined;
+      throw error;
+    });
+    const driver = await this.#driver;
+    const known = [...this.#media, ...driver.passes.media.placed.map(({ medium }) => medium)];
+    const call = await Call.of(this.#host, driver, input, known, isBeginning);
+    this.#media = call.media;
+    return use(call, driver).finally(() => call.free());
+  }
+
+  /** Gives `work` the generation that `start` makes of the call, with the model to itself. */
+  async #withModel<R>(
+    call: Call,
+    driver: Driver,
+    turn: Turn,
+    generation: Generation,
+    work: (running: Running) => Promise<R>,
+  ): Promise<R> {
     try {
-      return await result;
+      const { ids, droppedMessages } = call.prompt;
+      driver.setMedia(call.promptMedia());
+      const isEncoded = this.#hasEncoder && driver.setSource(ids);
+      const ofEncoder = this.#hasEncoder && { promptTokens: ids.length, cachedTokens: isEncoded ? ids.length : 0 };
+      const account = () => ({
+        prompt: this.#hasEncoder ? ids : generation.prompt,
+        usage: { ...generation.usage, ...ofEncoder, droppedMessages },
+      });
+      return await work({ call, driver, generation, interrupt: turn.interrupt.signal, account });
     } finally {
-      this.#interrupt = undefined;
+      generation.free();
     }
   }
 
-  /** An encoder's output serves one prompt, and so does all that the decoder has cached. */
-  async #driverFor(source: number[] | undefined): Promise<Driver> {
-    if (this.#driver && `${this.#driver.passes.source}` === `${source}`) return this.#driver;
-    this.#driver?.dispose();
-    this.#driver = undefined;
-    this.#driver = await Driver.of(this.#host, source);
-    return this.#driver;
-  }
-
-  /** Checks a call, encodes its prompt, and has `start` make its generation. */
-  async #start(
-    prompt: Prompt,
-    input: ParamsInput,
-    chosen: SessionDefaults<unknown>,
-    start: (call: Call, ids: number[], driver: Driver) => Generation | Promise<Generation>,
-  ): Promise<Started> {
-    const call = await Call.check(this.#host, prompt, input, chosen);
-    try {
-      const first = this.#decoderStart;
-      const looksAhead = first === undefined && !(await this.#driverFor(undefined)).record.can_cut();
-      const { ids } = await call.encode(prompt, looksAhead);
-      const driver = await this.#driverFor(first === undefined ? undefined : ids);
-      chosen.signal?.throwIfAborted();
-      const generation = await start(call, first === undefined ? ids : [first], driver);
-      return { generation, driver, warnings: call.warnings };
-    } finally {
-      call.free();
-    }
+  /** Runs a generation that has no steps, once its turn has come. */
+  #runSilently<R>(
+    input: CallInput,
+    isBeginning: boolean,
+    start: (call: Call) => Generation | undefined,
+    read: (running?: Running) => R,
+  ): Promise<R> {
+    const turn = { interrupt: new AbortController() };
+    const work = async (running: Running) => {
+      const afterPass = () => running.interrupt.throwIfAborted();
+      afterPass();
+      await running.driver.steps(running.generation, { ...input.options, afterPass }).next();
+      return read(running);
+    };
+    return this.#queue.run(turn, input.options.signal, () =>
+      this.#withCall(input, isBeginning, async (call, driver) => {
+        const generation = start(call);
+        return generation ? this.#withModel(call, driver, turn, generation, work) : read();
+      }),
+    );
   }
 
   /** Starts to generate after text, messages or ids. Any error comes from the steps and from `result`. */
   generate<T = Default>(prompt: Prompt, params?: ParamsInput | null, given?: SessionOptions<T>): SessionRun<T> {
-    // The prompt is copied because the caller may add to its messages during the generation.
-    const now = Array.isArray(prompt) ? ([...prompt] as Prompt) : prompt;
-    const run: SessionRun<T> = startRun((deliver) =>
-      this.#exclusively(
-        async () => {
-          const chosen = mergeOptions<T>(options(given, CALL_OPTIONS), this.#defaults);
-          const started = await this.#start(now, params ?? {}, chosen, (call, ids, driver) =>
-            call.generation(ids, driver),
-          );
-          return this.#generate(started, chosen, deliver).finally(() => started.generation.free());
-        },
-        () => run.result,
-      ),
-    );
-    return run;
-  }
-
-  async #generate<T>(
-    { generation, driver, warnings: early }: Started,
-    chosen: SessionDefaults<T>,
-    deliver: Deliver<SessionStep<T>>,
-  ): Promise<SessionResult<T>> {
-    const { signal } = chosen;
-    const check = () => {
-      this.#checkAlive();
-      // An abort waits for one more step while text is held back, so that a step can deliver it.
-      if (signal?.aborted && !generation.heldText) signal.throwIfAborted();
-    };
-    let warnings: Diagnostic[] | undefined;
-    const warn = () => {
-      warnings = [...early, ...generation.warnings];
-      report(warnings, chosen);
-      return warnings;
-    };
-    const replies = new Replies(chosen.schema);
-    for await (const action of driver.steps(generation, { runAhead: runAheadOf(chosen), afterPass: check })) {
-      this.#checkAlive();
-      if (!warnings) warn();
-      const step = replies.step(action, generation.seed);
-      const isCutOff = signal?.aborted && step.finishReason === null;
-      if (isCutOff) step.text += generation.heldText;
-      const wantsMore = await deliver(step);
-      if (isCutOff) signal.throwIfAborted();
-      if (!wantsMore) break;
-      if (step.finishReason === null) check();
-    }
-    const choices: Choice<T>[] = [];
-    for (const [index, ending] of generation.stop().entries()) choices.push(await replies.choice(ending, index));
-    const { prompt, seed, usage } = generation;
-    return storable({ ...(choices[0] as Choice<T>), choices, prompt, seed, usage, warnings: warnings ?? warn() });
+    return startRun(async (deliver, turn) => {
+      const input = this.#copy(prompt, params, given);
+      const work = () =>
+        this.#withCall(input, false, async (call, driver) =>
+          this.#withModel(call, driver, turn, await call.generation(), (running) =>
+            stream(running, input.options, deliver),
+          ),
+        );
+      return this.#queue.run(turn, input.options.signal, work).catch((thrown) => {
+        if (thrown === STOPPED) return emptyResult<T>();
+        throw thrown;
+      });
+    });
   }
 
   /**
    * The model's log-probability of each continuation of `prompt`, which it reads once. After messages, each is scored
    * as the whole reply, with its end.
    */
-  score(
+  async score(
     prompt: Prompt,
     continuations: ReadonlyArray<string | TokenIds>,
-    given?: Pick<SessionOptions, "chatTemplate" | "continue" | "signal">,
+    given?: Pick<SessionOptions, (typeof SCORE_OPTIONS)[number]>,
   ): Promise<Score[]> {
-    return this.#exclusively(async () => {
-      const merged = mergeOptions(options(given, ["chatTemplate", "continue", "signal"]), this.#defaults);
-      const chosen = { ...merged, schema: undefined };
-      const { generation, driver } = await this.#start(prompt, {}, chosen, (call, ids, driver) =>
-        call.scoring(ids, driver, continuations),
-      );
-      const afterPass = () => {
-        this.#checkAlive();
-        chosen.signal?.throwIfAborted();
-      };
-      try {
-        await driver.steps(generation, { runAhead: 1, afterPass }).next();
-        return generation.scores;
-      } finally {
-        generation.free();
-      }
+    const input = this.#copy(prompt, {}, options(given, SCORE_OPTIONS));
+    input.options.schema = undefined;
+    const copies = Array.from(list("continuations", continuations, "texts or lists of ids"), (one, index) =>
+      typeof one === "string" ? one : tokenIds(`continuations[${index}]`, one, false).slice(),
+    );
+    return this.#runSilently(
+      input,
+      false,
+      (call) => call.scoring(copies),
+      (running) => running?.generation.scores ?? [],
+    );
+  }
+
+  /**
+   * Feeds the beginning of a later prompt now, such as the system message while the user types. Give it the settings
+   * that the prompt will have, since tools are a part of it.
+   */
+  async preload<T = Default>(prompt: Prompt, params?: ParamsInput | null, given?: SessionOptions<T>): Promise<Usage> {
+    // A template may begin with the user's own text, and then nothing can be fed yet.
+    const start = (call: Call) => (call.prompt.ids.length > 0 ? call.prefill() : undefined);
+    const usage = await this.#runSilently(
+      this.#copy(prompt, params, given),
+      true,
+      start,
+      (running) => running?.account().usage,
+    );
+    return usage ?? (await emptyResult()).usage;
+  }
+
+  /** Counts a prompt's tokens. It fails as `generate` would before its first pass, and waits for no other call. */
+  async count<T = Default>(prompt: Prompt, params?: ParamsInput | null, given?: SessionOptions<T>): Promise<Count> {
+    const input = this.#copy(prompt, params, given);
+    input.options.signal?.throwIfAborted();
+    return this.#withCall(input, false, async (call) => {
+      const { ids, droppedMessages } = call.prompt;
+      call.promptMedia();
+      const generation = await call.generation();
+      const promptTokens = this.#hasEncoder ? ids.length : generation.prompt.length;
+      generation.free();
+      return { promptTokens, room: call.room(promptTokens), droppedMessages };
     });
   }
 
-  /** Ends any generation, which then fails with `freed`, and frees every tensor. The model stays. */
+  /** Ends every call, which then fails with `freed`, and frees every tensor. The model stays. */
   async dispose(): Promise<void> {
     this.#isDisposed = true;
-    await this.#interrupt?.();
-    this.#driver?.dispose();
+    await this.#queue.interruptAll(disposed());
+    const driver = this.#driver;
     this.#driver = undefined;
+    this.#media = [];
+    (await driver)?.dispose();
   }
 
   [Symbol.asyncDispose](): Promise<void> {

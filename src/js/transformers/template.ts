@@ -36,7 +36,7 @@ export async function loadChatTemplate(model: string, options?: object): Promise
  * @param own The option `chatTemplate`, whose `chat_template` is a source or a name.
  */
 export function templateSource(host: Host, own: object | undefined, hasTools: boolean): string | undefined {
-  const { processor } = host as { processor?: { chat_template?: string } };
+  const { processor } = host as { processor?: { chat_template?: string } | null };
   const found = partsOf(host).tokenizer.chat_template ?? processor?.chat_template;
   const named = typeof found === "string" ? { default: found } : (found ?? {});
   const { chat_template: given } = (own ?? {}) as { chat_template?: string | null };

@@ -137,7 +137,7 @@ pub(crate) fn member<'a>(object: &'a Json, name: &str) -> Option<&'a Json> {
 }
 
 /// The options of a session. Among its settings they would do nothing, so they are refused there.
-pub(crate) const SESSION_OPTIONS: [&str; 12] = [
+pub(crate) const SESSION_OPTIONS: [&str; 14] = [
     "schema",
     "signal",
     "limits",
@@ -150,6 +150,8 @@ pub(crate) const SESSION_OPTIONS: [&str; 12] = [
     "continue",
     "draft",
     "fastForward",
+    "overflow",
+    "onProgress",
 ];
 
 /// Whether `key` is one of the space-separated `names`, ignoring letter case and word separators.

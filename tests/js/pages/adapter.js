@@ -106,7 +106,10 @@ export async function aStopButtonWorksOnEitherSideOfTheSpread() {
 export async function theLastMessageCanBeContinued() {
   const begun = [...CHAT, { role: "assistant", content: "One day" }];
   const whole = pipe.tokenizer.apply_chat_template(begun, { tokenize: false });
-  const { tokens } = await run({}, { prompt: whole.slice(0, whole.lastIndexOf("One day") + "One day".length) });
+  const { tokens } = await run(
+    { token_healing: true },
+    { prompt: whole.slice(0, whole.lastIndexOf("One day") + "One day".length) },
+  );
   differ((await run({}, { prompt: begun })).tokens, tokens);
   equal((await run({ continue_final_message: true }, { prompt: begun })).tokens, tokens);
   equal((await run({}, { prompt: begun, chatTemplate: { continue_final_message: true } })).tokens, tokens);
@@ -116,7 +119,7 @@ export async function oneStoredSeedReplaysAllChoices() {
   const request = { n: 2, temperature: 2, max_new_tokens: 4 };
   const { steps, tokens } = await run(request);
   const seeds = new Set(JSON.parse(JSON.stringify(steps)).map((step) => step.seed));
-  equal([seeds.size, typeof steps[0].seed], [1, "bigint"]);
+  equal([seeds.size, typeof steps[0].seed], [1, "string"]);
   equal((await run({ ...request, seed: [...seeds][0] })).tokens, tokens);
 }
 

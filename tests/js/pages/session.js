@@ -43,6 +43,7 @@ export async function aTurnFeedsOnlyWhatIsNew() {
     cachedTokens: prompt.length - unread,
     outputTokens: 8,
     forwardPasses: 8,
+    droppedMessages: 0,
   });
 
   const again = await session.generate(prompt, { ...SHORT, temperature: 2, n: 2, seed: 1 }).result;
@@ -151,12 +152,73 @@ export async function afterAnyErrorTheNextTurnIsRight() {
     equal(await failure(() => session.generate(...call).result), code);
     equal((await session.generate(CHAT, SHORT).result).tokens, expected, code);
   }
-  const first = session.generate(CHAT, SHORT);
+}
+
+export async function overlappingCallsTakeTurns() {
+  const session = new Session(pipe);
+  const expected = (await run(SHORT)).tokens;
+  // Regenerate: an abort, and the same call at once.
+  const controller = new AbortController();
+  const first = session.generate(CHAT, { ignore_eos: true }, { signal: controller.signal });
+  await first[Symbol.asyncIterator]().next();
+  controller.abort();
+  const second = session.generate(CHAT, SHORT);
+  const scores = await Promise.all(["a", "b", "a"].map((label) => session.score(CHAT, [label])));
   equal(
-    [await failure(() => session.generate(CHAT).result), await failure(() => session.score(CHAT, ["a"]))],
-    ["busy", "busy"],
+    [await failure(() => first.result), (await second.result).tokens, scores[0]],
+    ["AbortError", expected, scores[2]],
   );
-  equal((await first.result).tokens, expected);
+
+  // A call from inside another's loop does not wait for that loop.
+  for await (const _ of session.generate(CHAT, { max_new_tokens: 2 }))
+    equal(await session.score(CHAT, ["a"]), scores[0]);
+
+  // An abort or a stop ends a wait, while the call before it goes on.
+  const long = session.generate(CHAT, { max_new_tokens: 300, ignore_eos: true });
+  const [aborted, stopped] = [
+    session.generate(CHAT, SHORT, { signal: AbortSignal.timeout(1) }),
+    session.generate(CHAT),
+  ];
+  stopped.stop();
+  equal([await failure(() => aborted.result), (await stopped.result).tokens], ["TimeoutError", []]);
+  long.stop();
+  equal((await long.result).finishReason, null);
+}
+
+export async function stopKeepsTheReplyWithTheTextThatWasHeld() {
+  const { text, steps } = await run({});
+  const generation = new Session(pipe).generate(CHAT, { stop: `${text}, and so on` });
+  let count = 0;
+  for await (const _ of generation) if (++count === 3) generation.stop();
+  const { message, finishReason } = await generation.result;
+  equal(
+    [count, message.content, finishReason],
+    [
+      3,
+      steps
+        .slice(0, 3)
+        .map((step) => step.text)
+        .join(""),
+      null,
+    ],
+  );
+}
+
+export async function aCallIsReadWhenItIsMadeAndItsResultIsPlainData() {
+  const { text, steps } = await run({ logprobs: 2 });
+  const stop = text.slice(5, 9);
+  const [messages, params] = [structuredClone(CHAT), { stop: [stop], logprobs: 2, colour: 1 }];
+  const options = { limits: { max_new_tokens: { max: 12 } }, onWarning() {} };
+  const generation = new Session(pipe).generate(messages, params, options);
+  messages[0].content = "Something else";
+  params.stop.pop();
+  options.limits.max_new_tokens.max = 1;
+  const result = await generation.result;
+  const logprobs = steps
+    .slice(0, result.tokens.length)
+    .map(({ token, logprob, topLogprobs }) => ({ token, logprob, topLogprobs }));
+  equal([result.stopReason, result.logprobs, result.warnings.map(({ field }) => field)], [stop, logprobs, ["colour"]]);
+  equal(JSON.parse(JSON.stringify({ ...result })).seed, structuredClone(result).seed);
 }
 
 export async function aBreakEndsTheRunThere() {

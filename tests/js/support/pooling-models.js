@@ -4,7 +4,7 @@
 import { FLOAT, Graph, INT64 } from "./onnx.js";
 import { WIDTH, writeModel } from "./tiny-model.js";
 
-const HIDDEN = 16;
+export const HIDDEN = 16;
 const IDS = ["batch_size", "sequence_length"];
 const BOOL = 9;
 
@@ -49,28 +49,36 @@ export function writeBloom() {
   return writeModel(config, { model: head(graph, sum(graph, unfolded, 1)) });
 }
 
-function embedder(name) {
+export function embedder(name) {
   const graph = new Graph();
   graph.apply("Identity", [embed(graph)], { output: [graph.output(name, FLOAT, [...IDS, HIDDEN])] });
   return graph.encode();
 }
 
-/** It has three positions for each token, and a recurrent state, which cannot be cut. */
-export function writeQwen35() {
+/** A decoder that takes embeddings. Qwen's has three positions for each token, and a recurrent state. */
+export function mixer({ isQwen = false } = {}) {
   const graph = new Graph();
-  const positions = graph.apply("Cast", [graph.input("position_ids", INT64, [3, ...IDS])], { to: FLOAT });
-  const angles = graph.apply("Unsqueeze", [sum(graph, positions, 0), graph.integers([2])]);
+  const positions = graph.apply("Cast", [graph.input("position_ids", INT64, isQwen ? [3, ...IDS] : IDS)], {
+    to: FLOAT,
+  });
+  const angles = graph.apply("Unsqueeze", [isQwen ? sum(graph, positions, 0) : positions, graph.integers([2])]);
   const embeddings = graph.input("inputs_embeds", FLOAT, [...IDS, HIDDEN]);
   // Positions for fewer sequences would otherwise be broadcast.
   const rows = graph.apply("Concat", [embeddings, angles], { axis: 2 });
   const entries = graph.apply("Cos", [graph.apply("MatMul", [rows, graph.weights([HIDDEN + 1, HIDDEN], 1)])]);
   const keys = remember(graph, 0, oneHead, withHead(graph, entries));
+  const pooled = sum(graph, sum(graph, keys, 2), 1);
+  if (!isQwen) return head(graph, pooled);
   const [state] = ["recurrent", "conv"].map((kind) => {
     const past = graph.input(`past_${kind}.1`, FLOAT, ["batch_size", HIDDEN]);
     const output = [graph.output(`present_${kind}.1`, FLOAT, ["batch_size", HIDDEN])];
     return graph.apply("Add", [past, sum(graph, embeddings, 1)], { output });
   });
-  const pooled = graph.apply("Add", [sum(graph, sum(graph, keys, 2), 1), state]);
+  return head(graph, graph.apply("Add", [pooled, state]));
+}
+
+/** Its cache cannot be cut. */
+export function writeQwen35() {
   const text_config = { model_type: "qwen3_5_text", layer_types: ["full_attention", "linear_attention"] };
   const config = {
     model_type: "qwen3_5",
@@ -78,7 +86,7 @@ export function writeQwen35() {
     text_config,
     vision_config: { spatial_merge_size: 2 },
   };
-  return writeModel(config, { embed_tokens: embedder("inputs_embeds"), decoder_model_merged: head(graph, pooled) });
+  return writeModel(config, { embed_tokens: embedder("inputs_embeds"), decoder_model_merged: mixer({ isQwen: true }) });
 }
 
 /** An encoder and a decoder, with four beams in its config, as bart-large-cnn has. */

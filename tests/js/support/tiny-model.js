@@ -67,7 +67,7 @@ function llama({ keepsLastLogits }) {
 }
 
 /** With `keepsLastLogits`, the graph has the input `num_logits_to_keep`. */
-export function writeTinyModel({ keepsLastLogits = false } = {}) {
+export function writeTinyModel({ keepsLastLogits = false, generation } = {}) {
   const config = {
     model_type: "llama",
     num_hidden_layers: LAYERS,
@@ -75,7 +75,7 @@ export function writeTinyModel({ keepsLastLogits = false } = {}) {
     num_key_value_heads: 1,
     hidden_size: HIDDEN,
   };
-  return writeModel(config, { model: llama({ keepsLastLogits }) });
+  return writeModel(config, { model: llama({ keepsLastLogits }) }, generation);
 }
 
 /** Writes a model with the tiny tokenizer to a new folder. */

@@ -1,0 +1,78 @@
+// Runs a generation for its reader, until it ends, is stopped or is aborted, and gathers its result.
+
+import type { Diagnostic } from "../errors.js";
+import type { Call } from "./call.js";
+import type { Driver } from "./driver.js";
+import type { Generation, Usage } from "./generation.js";
+import { report } from "./host.js";
+import { type Choice, Replies, type SessionResult, type SessionStep } from "./replies.js";
+import { type Deliver, STOPPED } from "./run.js";
+import type { ChosenOptions } from "./session-options.js";
+
+/** A generation that has its turn. */
+export interface Running {
+  call: Call;
+  driver: Driver;
+  generation: Generation;
+  /** Is aborted by the caller's signal, by `stop` and by `dispose`. */
+  interrupt: AbortSignal;
+  /** The prompt and the usage so far, as the caller sees them. */
+  account(): { prompt: number[]; usage: Usage };
+}
+
+/** The result of a run that was stopped before its turn. */
+export async function emptyResult<T>(): Promise<SessionResult<T>> {
+  const ending = {
+    text: "",
+    reasoning: "",
+    calls: null,
+    tokens: [],
+    finishReason: null,
+    stopReason: null,
+    score: null,
+  };
+  const choice = await new Replies<T>(undefined).choice(ending, 0);
+  const usage = { promptTokens: 0, cachedTokens: 0, outputTokens: 0, forwardPasses: 0, droppedMessages: 0 };
+  return { ...choice, choices: [choice], prompt: [], seed: null, usage, warnings: [] };
+}
+
+export async function stream<T>(
+  { call, driver, generation, interrupt, account }: Running,
+  options: ChosenOptions<T>,
+  deliver: Deliver<SessionStep<T>>,
+): Promise<SessionResult<T>> {
+  const isAbortedByCaller = () => interrupt.aborted && interrupt.reason === options.signal?.reason;
+  // An abort waits for one more step while text is held back, so that a step can deliver it.
+  const check = () => (isAbortedByCaller() && generation.heldText ? undefined : interrupt.throwIfAborted());
+  let warnings: Diagnostic[] | undefined;
+  const warn = () => {
+    warnings = [...call.warnings, ...generation.warnings];
+    report(warnings, options);
+    return warnings;
+  };
+  const replies = new Replies(options.schema);
+  try {
+    check();
+    const { runAhead, onProgress } = options;
+    for await (const action of driver.steps(generation, {
+      runAhead,
+      onProgress,
+      braces: call.braces,
+      afterPass: check,
+    })) {
+      if (!warnings) warn();
+      const step = replies.step(action, generation.seed);
+      const isCutOff = isAbortedByCaller() && step.finishReason === null;
+      if (isCutOff) step.text += generation.heldText;
+      const wantsMore = await deliver(step);
+      if (isCutOff) interrupt.throwIfAborted();
+      if (!wantsMore) break;
+      if (step.finishReason === null || interrupt.reason === STOPPED) check();
+    }
+  } catch (thrown) {
+    if (thrown !== STOPPED) throw thrown;
+  }
+  const choices: Choice<T>[] = [];
+  for (const [index, ending] of generation.stop().entries()) choices.push(await replies.choice(ending, index));
+  return { ...(choices[0] as Choice<T>), choices, ...account(), seed: generation.seed, warnings: warnings ?? warn() };
+}
