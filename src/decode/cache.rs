@@ -91,18 +91,19 @@ impl CacheRecord {
         }
     }
 
-    /// Fails if the context has no room for `needed` tokens after a prompt of `length`.
+    /// Fails if the model's context has no room for `needed` tokens after a prompt of `length`.
     pub(crate) fn check_room(&self, length: usize, needed: usize) -> Result<()> {
-        let too_small = |context: &usize| length.saturating_add(needed) > *context;
-        let Some(context) = self.abilities.context.filter(too_small) else { return Ok(()) };
-        let room =
-            if needed > 0 { format!(" and needs room for {needed} more") } else { "".into() };
-        let message = format!(
-            "prompt has {length} tokens{room}, but the model's context is limited to {context}"
-        );
-        let most = context.saturating_sub(needed) as f64;
-        Err(Diagnostic::new(Code::LimitExceeded, "prompt", message)
-            .bounded([None, Some(most)])
-            .into())
+        check_room(self.abilities.context, length, needed)
     }
+}
+
+pub(super) fn check_room(context: Option<usize>, length: usize, needed: usize) -> Result<()> {
+    let Some(context) = context.filter(|&context| length.saturating_add(needed) > context) else {
+        return Ok(());
+    };
+    let room = if needed > 0 { format!(" and needs room for {needed} more") } else { "".into() };
+    let message =
+        format!("prompt has {length} tokens{room}, but the context is limited to {context}");
+    let most = context.saturating_sub(needed) as f64;
+    Err(Diagnostic::new(Code::LimitExceeded, "prompt", message).bounded([None, Some(most)]).into())
 }

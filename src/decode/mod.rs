@@ -131,7 +131,7 @@ impl Generation {
         cache: &CacheRecord,
     ) -> Result<Self> {
         let mut generation = Self::of(Job::Done, sampler, options)?;
-        cache.check_room(sampler.prompt.len(), params.min_new_tokens().max(1))?;
+        check_length_limits(params, sampler.prompt.len(), cache)?;
         if sampler.vocab_size > 0 {
             generation.start(params, sampler)?;
         } else {
@@ -190,13 +190,11 @@ impl Generation {
         let (job, prompt, warnings);
         if params.is_on(Field::NumBeams) {
             let search = BeamSearch::new(params, options)?;
-            check_length_limit(search.root())?;
             (prompt, warnings) = (search.prompt().to_vec(), search.warnings().to_vec());
             job = Job::Beams(Box::new(Beams::new(search)));
         } else {
             let samplers = Sampler::choices(params, options)?;
             let first = &samplers[0];
-            check_length_limit(first)?;
             (prompt, warnings) = (first.prompt().to_vec(), first.warnings().to_vec());
             self.seed = Some(first.seed());
             job = Job::Choices(Box::new(Choices::new(samplers, self.options)));
@@ -392,18 +390,18 @@ fn check_without_size(params: &Params, options: &SamplerOptions) -> Result<()> {
     Error::check(faults)
 }
 
-/// Fails if the prompt alone has reached a length limit, unless no token was asked for.
-fn check_length_limit(sampler: &Sampler) -> Result<()> {
-    let params = sampler.params();
-    if sampler.finish_reason().is_none() || params.max_new_tokens() == Some(0) {
+/// Fails if a prompt of `length` leaves no room for the reply.
+fn check_length_limits(params: &Params, length: usize, cache: &CacheRecord) -> Result<()> {
+    let context = [cache.abilities.context, params.max_total_tokens()].into_iter().flatten().min();
+    cache::check_room(context, length, params.min_new_tokens().max(1))?;
+    // `max_new_tokens` overrides `max_length`.
+    let Some(most) =
+        params.max_length().filter(|&most| most <= length && params.max_new_tokens().is_none())
+    else {
         return Ok(());
-    }
-    let length = sampler.prompt().len();
-    let bound = match params.max_total_tokens().filter(|&total| total <= length) {
-        Some(total) => format!("prompt and output together are limited to {total}"),
-        None => format!("max_length is {}; give max_new_tokens", params.max_length().unwrap_or(0)),
     };
-    let message = format!("prompt has {length} tokens, but {bound}");
+    let message =
+        format!("prompt has {length} tokens, but max_length is {most}; give max_new_tokens");
     Err(Error::on(Code::LimitExceeded, "prompt", message))
 }
 

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { AutoModelForImageTextToText, AutoProcessor, RawImage, UltravoxModel } from "@huggingface/transformers";
+import { AutoModelForImageTextToText, AutoProcessor, cat, RawImage, UltravoxModel } from "@huggingface/transformers";
 import { generateText } from "ai";
 import { languageModel } from "logitwise/ai-sdk";
 import { Session } from "logitwise/transformers";
@@ -45,9 +45,19 @@ const tone = (pitch) => Float32Array.from({ length: 16_000 }, (_, at) => Math.si
 const ask = (part, text = "What colour is the circle?") => ({ role: "user", content: [part, { type: "text", text }] });
 const GREEDY = { max_new_tokens: 8, do_sample: false, repetition_penalty: 1 };
 
+/** Qwen's processor takes one image, so the inputs for several are joined here. */
+async function severalImages(processor, text, images) {
+  const each = await Promise.all(images.map((image) => processor.image_processor(image)));
+  const lengths = each.map(({ pixel_values }) => pixel_values.dims[0] / 4);
+  const joined = (name) => cat(each.map((inputs) => inputs[name]), 0);
+  const expanded = text.replaceAll("<|image_pad|>", (pad) => pad.repeat(lengths.shift()));
+  return { ...processor.tokenizer(expanded), pixel_values: joined("pixel_values"), image_grid_thw: joined("image_grid_thw") };
+}
+
 async function stock({ model, processor }, name, messages, content) {
   const text = processor.apply_chat_template(messages, { add_generation_prompt: true });
-  const inputs = await (name === "Llava" ? processor(content, text) : processor(text, content));
+  const ordered = name === "Llava" ? [content, text] : [text, content];
+  const inputs = await (Array.isArray(content) ? severalImages(processor, text, content) : processor(...ordered));
   const [ids] = (await model.generate({ ...inputs, ...GREEDY })).tolist();
   const length = inputs.input_ids.dims[1];
   return { prompt: ids.slice(0, length).map(Number), tokens: ids.slice(length).map(Number) };

@@ -303,7 +303,8 @@ fn after_any_error_or_a_dropped_run_the_next_turn_is_right() {
 
 #[test]
 fn a_long_chat_drops_its_oldest_turns_and_stays_cached() {
-    let options = SessionOptions::new().overflow(Overflow::DropOldest).params(r#"{ "max_new_tokens": 20 }"#);
+    let options =
+        SessionOptions::new().overflow(Overflow::DropOldest).params(r#"{ "max_new_tokens": 20 }"#);
     let mut session = Session::with_options(Scripted::default(), options).unwrap();
     let mut messages = vec![Message::system("Be brief.")];
     let mut added = 0;
@@ -314,9 +315,15 @@ fn a_long_chat_drops_its_oldest_turns_and_stays_cached() {
         let count = session.count(&messages, "{}").unwrap();
         let output = session.generate(&messages, "{}").unwrap().finish().unwrap();
         let (usage, text) = (output.usage, text_of(&output.prompt));
-        let start = format!("[begin]system:Be brief.[end][begin]user:Question {}", usage.dropped_messages / 2);
+        let start = format!(
+            "[begin]system:Be brief.[end][begin]user:Question {}",
+            usage.dropped_messages / 2
+        );
         assert!(text.starts_with(&start) && text.contains(&question), "{text}");
-        assert_eq!((count.prompt_tokens, count.dropped_messages), (usage.prompt_tokens, usage.dropped_messages));
+        assert_eq!(
+            (count.prompt_tokens, count.dropped_messages),
+            (usage.prompt_tokens, usage.dropped_messages)
+        );
         assert!(count.room.unwrap() >= 20);
         messages.push(Message::assistant("Yes."));
     }
