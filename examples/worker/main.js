@@ -31,7 +31,11 @@ stop.onclick = () => worker.postMessage({ stop: true });
 worker.onmessage = ({ data: { progress, text, result, error } }) => {
   if (progress) showState(true, `Read ${progress.fed} of ${progress.total} tokens`);
   if (text) reply.append(text);
-  if (error) showState(false, error);
+  if (error) {
+    // A message that has failed would make every later turn fail too.
+    if (messages.at(-1).role === "user") messages.pop();
+    showState(false, error);
+  }
   if (result) {
     // After Stop, the result also has any text that was being held back.
     reply.textContent = result.text;

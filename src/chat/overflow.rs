@@ -37,7 +37,14 @@ fn turns(messages: &[Json]) -> Vec<Range<usize>> {
         messages.iter().enumerate().filter(|(_, message)| !is_instruction(message))
     {
         let is_user = role_of(message) == "user";
-        starts.extend((is_user && is_answered).then_some(index));
+        // The user may write while a call is waiting for its result.
+        let mut later = messages[index..].iter().map(role_of);
+        let interrupts = is_user
+            && matches!(
+                later.find(|role| !["user", "system", "developer"].contains(role)),
+                Some("tool" | "function" | "ipython")
+            );
+        starts.extend((is_user && is_answered && !interrupts).then_some(index));
         is_answered = !is_user;
     }
     let ends = starts[1..].iter().copied().chain([messages.len()]);

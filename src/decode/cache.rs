@@ -92,12 +92,12 @@ impl CacheRecord {
     }
 
     /// Fails if the model's context has no room for `needed` tokens after a prompt of `length`.
-    pub(crate) fn check_room(&self, length: usize, needed: usize) -> Result<()> {
+    pub(super) fn check_room(&self, length: usize, needed: usize) -> Result<()> {
         check_room(self.abilities.context, length, needed)
     }
 }
 
-pub(super) fn check_room(context: Option<usize>, length: usize, needed: usize) -> Result<()> {
+pub(crate) fn check_room(context: Option<usize>, length: usize, needed: usize) -> Result<()> {
     let Some(context) = context.filter(|&context| length.saturating_add(needed) > context) else {
         return Ok(());
     };

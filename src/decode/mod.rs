@@ -20,6 +20,7 @@ use std::fmt;
 
 pub use action::{Action, Row};
 use beams::Beams;
+pub(crate) use cache::check_room;
 pub use cache::{Abilities, CacheRecord};
 use choices::Choices;
 #[cfg(all(target_arch = "wasm32", feature = "js"))]
@@ -393,7 +394,7 @@ fn check_without_size(params: &Params, options: &SamplerOptions) -> Result<()> {
 /// Fails if a prompt of `length` leaves no room for the reply.
 fn check_length_limits(params: &Params, length: usize, cache: &CacheRecord) -> Result<()> {
     let context = [cache.abilities.context, params.max_total_tokens()].into_iter().flatten().min();
-    cache::check_room(context, length, params.min_new_tokens().max(1))?;
+    check_room(context, length, params.min_new_tokens().max(1))?;
     // `max_new_tokens` overrides `max_length`.
     let Some(most) =
         params.max_length().filter(|&most| most <= length && params.max_new_tokens().is_none())

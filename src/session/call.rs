@@ -57,10 +57,16 @@ impl CheckedCall {
     /// The most tokens that a prompt may have if the reply is to fit too. A reply without a limit
     /// of its own gets a quarter of the context.
     pub fn most_prompt_tokens(&self) -> Option<usize> {
-        let context = self.params.max_total_tokens()?;
+        let own = self.params.max_length().filter(|_| self.params.max_new_tokens().is_none());
+        let context = own.into_iter().chain(self.params.max_total_tokens()).min()?;
         let reply =
             self.params.max_new_tokens().filter(|&most| most < context).unwrap_or(context / 4);
         Some(context.saturating_sub(reply.max(self.params.min_new_tokens()).max(1)))
+    }
+
+    /// Fails if the app's limits or the context leave no room for a prompt of `length`.
+    pub fn check_prompt(&self, length: usize) -> Result<()> {
+        crate::decode::check_room(self.params.max_total_tokens(), length, 0)
     }
 
     /// The tokens of which one must follow a scored text, so that it is the whole reply.
@@ -105,8 +111,10 @@ impl Call<'_> {
         // These defaults follow from the request, which is therefore read again with them. A
         // message that is continued may end inside what would have been one token.
         let mut defaults = Vec::new();
-        defaults
-            .extend((continues && self.is_chat).then_some((Field::TokenHealing, Json::Bool(true))));
+        defaults.extend(
+            (continues && self.is_chat && can_heal(&params))
+                .then_some((Field::TokenHealing, Json::Bool(true))),
+        );
         defaults.extend(is_thinking_off.then_some((Field::ThinkFirst, Json::Bool(false))));
         if !defaults.is_empty() {
             // Where the template cannot turn thinking off, the sampler does.
@@ -224,6 +232,17 @@ impl Call<'_> {
             ("needs_final_reply", Json::Bool(self.continues)),
         ])
     }
+}
+
+/// Healing draws the prompt's last token again. That takes a step, and fails if the token is banned.
+fn can_heal(params: &Params) -> bool {
+    let restrictions = [Field::AllowedTokenIds, Field::ForcedBosTokenId, Field::NoRepeatNgramSize];
+    // In a model's own config, these ban only tokens that no message ends with.
+    let bans =
+        [Field::SuppressTokens, Field::BeginSuppressTokens, Field::BadWordsIds, Field::LogitBias];
+    let bans = bans.into_iter().filter(|&field| *params.set_by(field) != SetBy::Config);
+    params.max_new_tokens().is_none_or(|most| most > 1)
+        && !bans.chain(restrictions).any(|field| params.is_on(field))
 }
 
 /// A typed answer's schema lies among the defaults, where another grammar would replace it.

@@ -80,6 +80,9 @@ impl Preparer {
                 chat.ids
             }
         };
+        if is_beginning {
+            call.check_prompt(ids.len())?;
+        }
         let sampler = SamplerOptions {
             prompt: ids,
             request_id: options.request_id.clone(),

@@ -127,8 +127,22 @@ impl<M: Model> Session<M> {
         prompt: impl Into<Input<'p>>,
         settings: impl Into<Settings>,
     ) -> Result<Count> {
+        self.count_with(prompt, settings, &SessionOptions::new())
+    }
+
+    /// Like [`count`](Self::count), with options for this call.
+    ///
+    /// # Errors
+    ///
+    /// Fails with whatever error [`generate_with`](Self::generate_with) would.
+    pub fn count_with<'p>(
+        &mut self,
+        prompt: impl Into<Input<'p>>,
+        settings: impl Into<Settings>,
+        options: &SessionOptions,
+    ) -> Result<Count> {
         let (prepared, generation) =
-            self.start(prompt.into(), settings.into(), &self.options.clone())?;
+            self.start(prompt.into(), settings.into(), &options.over(&self.options))?;
         let prompt_tokens = generation.prompt().len();
         let room = prepared
             .call
@@ -149,11 +163,26 @@ impl<M: Model> Session<M> {
         prompt: impl Into<Input<'p>>,
         settings: impl Into<Settings>,
     ) -> Result<Usage> {
+        self.preload_with(prompt, settings, &SessionOptions::new())
+    }
+
+    /// Like [`preload`](Self::preload), with options for this call.
+    ///
+    /// # Errors
+    ///
+    /// Fails as `preload` does.
+    pub fn preload_with<'p>(
+        &mut self,
+        prompt: impl Into<Input<'p>>,
+        settings: impl Into<Settings>,
+        options: &SessionOptions,
+    ) -> Result<Usage> {
+        let options = options.over(&self.options);
         let prepared = self.preparer.prepare(
             &self.driver.model,
             prompt.into(),
             settings.into(),
-            &self.options,
+            &options,
             true,
         )?;
         let dropped_messages = prepared.dropped_messages;
@@ -162,7 +191,7 @@ impl<M: Model> Session<M> {
             return Ok(Usage::default());
         }
         let mut generation = Generation::prefill(&prepared.sampler, prepared.decoding)?;
-        self.driver.next_step(&mut generation, self.options.on_progress.as_ref())?;
+        self.driver.next_step(&mut generation, options.on_progress.as_ref())?;
         Ok(Usage { dropped_messages, ..generation.usage() })
     }
 
@@ -219,6 +248,7 @@ impl<M: Model> Session<M> {
             &options,
             false,
         )?;
+        call.check_prompt(sampler.prompt.len())?;
         let candidates: Vec<_> = continuations.into_iter().collect();
         let count = candidates.len();
         let mut generation =

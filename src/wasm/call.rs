@@ -70,6 +70,10 @@ impl CallHandle {
         self.call.most_prompt_tokens()
     }
 
+    pub fn check_prompt(&self, length: usize) -> Result<()> {
+        self.call.check_prompt(length)
+    }
+
     pub fn max_total_tokens(&self) -> Option<usize> {
         self.call.params.max_total_tokens()
     }

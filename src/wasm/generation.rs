@@ -49,10 +49,6 @@ impl CacheHandle {
         self.0.borrow_mut().forget_from(position);
     }
 
-    pub fn check_room(&self, length: usize) -> Result<()> {
-        self.0.borrow().check_room(length, 0)
-    }
-
     pub fn clear(&self) {
         self.0.borrow_mut().clear();
     }

@@ -80,6 +80,17 @@ test("a call stays with its results, and a last turn that is too long is an erro
   await assert.rejects(session.count(messages, {}, { overflow: "drop" }), { code: "out_of_range", field: "overflow" });
 });
 
+test("dropping heeds max_length and a call that is waiting, and a limit bounds every kind of call", async () => {
+  const session = new Session(pipe, { overflow: "drop_oldest" });
+  const call = { role: "assistant", toolCalls: [{ id: "c", name: "f", arguments: {} }] };
+  const first = [user("a b ".repeat(120)), call, user("Hurry."), { role: "tool", tool_call_id: "c", content: "Done" }];
+  const messages = [...first, { role: "assistant", content: "Yes." }, user("Thanks.")];
+  assert.equal((await session.count(messages, { max_length: 200 })).droppedMessages, 5);
+  const limited = new Session(pipe, { limits: { max_total_tokens: { max: 9 } } });
+  await assert.rejects(limited.preload(Array(10).fill(40)), { code: "limit_exceeded" });
+  await assert.rejects(limited.score(Array(10).fill(40), ["a"]), { code: "limit_exceeded" });
+});
+
 test("a long prompt is read in chunks, and an abort keeps what was fed", async (context) => {
   const length = folder === tiny ? 1000 : 6000;
   const text = Array.from({ length }, (_, at) => `On day ${at} the sea was ${["calm", "grey", "wild"][at % 3]}.`).join(

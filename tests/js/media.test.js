@@ -49,9 +49,17 @@ const GREEDY = { max_new_tokens: 8, do_sample: false, repetition_penalty: 1 };
 async function severalImages(processor, text, images) {
   const each = await Promise.all(images.map((image) => processor.image_processor(image)));
   const lengths = each.map(({ pixel_values }) => pixel_values.dims[0] / 4);
-  const joined = (name) => cat(each.map((inputs) => inputs[name]), 0);
+  const joined = (name) =>
+    cat(
+      each.map((inputs) => inputs[name]),
+      0,
+    );
   const expanded = text.replaceAll("<|image_pad|>", (pad) => pad.repeat(lengths.shift()));
-  return { ...processor.tokenizer(expanded), pixel_values: joined("pixel_values"), image_grid_thw: joined("image_grid_thw") };
+  return {
+    ...processor.tokenizer(expanded),
+    pixel_values: joined("pixel_values"),
+    image_grid_thw: joined("image_grid_thw"),
+  };
 }
 
 async function stock({ model, processor }, name, messages, content) {

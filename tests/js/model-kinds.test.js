@@ -95,6 +95,7 @@ test("a session runs the encoder once for a prompt", async () => {
   assert.deepEqual([encodings, first.usage.cachedTokens, again.usage.cachedTokens], [1, 0, first.prompt.length]);
   assert.deepEqual([again.tokens, (await session.generate("The sea", request).result).tokens], fresh);
   await assert.rejects(session.count(Array(1025).fill(40)), { code: "limit_exceeded" });
+  await assert.rejects(session.count([99_999]), { code: "invalid_token" });
 });
 
 test("a session ends at the context, and its memory is level over 200 turns", async () => {

@@ -2,6 +2,7 @@
 
 use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::token::LlamaToken;
+use llama_cpp_2::token_type::LlamaTokenAttr;
 use logitwise::serde_json::{Map, Value};
 use logitwise::{Code, Error, ModelInfo, Result, Vocabulary};
 
@@ -40,7 +41,7 @@ pub fn info(model: &LlamaModel) -> Result<ModelInfo> {
         vocab.tokens().filter(|&token| test(token)).map(|token| token.0 as u32).collect()
     };
     let piece = |token| vocab.token_to_piece(token, true, None);
-    let special = ids_where(&|token| vocab.is_control(token));
+    let special = ids_where(&|token| vocab.attr(token).intersects(LlamaTokenAttr::Control | LlamaTokenAttr::Unknown));
     let mut info = ModelInfo::new(Vocabulary::from_tokens(vocab.tokens().map(piece), &special)?);
 
     let mut config = Map::new();

@@ -1,7 +1,7 @@
 // Has the core check one call of a session, loads what the call needs, and encodes its prompt. A bad call so costs
 // no forward pass.
 
-import { type Diagnostic, inWasm } from "../errors.js";
+import { type Diagnostic, inWasm, LogitwiseError } from "../errors.js";
 import { Grammars } from "../grammar.js";
 import { type AnyOptions, APP_PARAMS, withRequest } from "../request.js";
 import type { Vocabulary } from "../vocabulary.js";
@@ -9,7 +9,7 @@ import { CallHandle, type GenerationHandle, type Request } from "../wasm/core.js
 import { Braces } from "./braces.js";
 import type { Driver } from "./driver.js";
 import { Generation } from "./generation.js";
-import { configured, contextLength, decoderStart, type Host, partsOf, samplerOptions, vocabularyOf } from "./host.js";
+import { decoderStart, type Host, hardContext, partsOf, samplerOptions, vocabularyOf } from "./host.js";
 import { type Medium, mediumOf, PromptMedia } from "./media.js";
 import { type EncodedPrompt, encodeChat, encodeTextOrIds, jsonText, type PromptCopy } from "./prompt.js";
 import type { ChosenOptions } from "./session-options.js";
@@ -21,6 +21,8 @@ export interface CallInput<T = unknown> {
   prompt: PromptCopy;
   request: Uint8Array;
   options: ChosenOptions<T>;
+  /** Whether the prompt is only the beginning of a later one. */
+  isBeginning?: boolean;
 }
 
 /** What the core needs to check a call, beside a sampler's options. */
@@ -54,8 +56,7 @@ async function check(host: Host, { prompt, request, options }: CallInput): Promi
     isChat: "messages" in prompt,
     continues: options.continue,
   };
-  const make = (inner: Request) =>
-    new CallHandle(inner, jsonText("options", facts), contextLength(partsOf(host).model));
+  const make = (inner: Request) => new CallHandle(inner, jsonText("options", facts), hardContext(partsOf(host).model));
   const read = () =>
     inWasm(() => withRequest(request, { ...samplerOptions(host, options), [APP_PARAMS]: options.params }, make));
   if (facts.toolTemplate === undefined) return read();
@@ -67,6 +68,16 @@ async function check(host: Host, { prompt, request, options }: CallInput): Promi
   }
   facts.toolFormat = (await compiledTemplate(host, chatTemplate, true)).tool_format();
   return read();
+}
+
+/** The core sees only the decoder's prompt, so the encoder's is checked here. */
+function checkSource(host: Host, call: CallHandle, ids: number[]): void {
+  inWasm(() => call.check_prompt(ids.length));
+  const { size } = vocabularyOf(host.tokenizer);
+  const index = ids.findIndex((id) => id >= size);
+  if (index < 0) return;
+  const message = `prompt[${index}] is ${ids[index]}, but ids run from 0 to ${size - 1}`;
+  throw new LogitwiseError("invalid_token", message, { field: "prompt" });
 }
 
 /** A call that is valid, with its prompt encoded. It must be freed. */
@@ -85,12 +96,15 @@ export class Call {
     readonly media: Medium[],
   ) {}
 
-  /**
-   * @param known Media that need not be processed again.
-   * @param isBeginning Whether the prompt is only the beginning of a later one.
-   */
-  static async of(host: Host, driver: Driver, input: CallInput, known: Medium[], isBeginning: boolean): Promise<Call> {
-    const { prompt, options } = input;
+  /** @param known Media that need not be processed again. */
+  static async of(
+    host: Host,
+    driver: Driver,
+    input: CallInput,
+    known: Medium[],
+    interrupt: AbortSignal,
+  ): Promise<Call> {
+    const { prompt, options, isBeginning = false } = input;
     const { model, tokenizer } = partsOf(host);
     const inner = await check(host, input);
     try {
@@ -99,6 +113,7 @@ export class Call {
       if ("messages" in prompt) {
         const template = await compiledTemplate(host, options.chatTemplate, inner.has_tools());
         for (const source of prompt.media) {
+          interrupt.throwIfAborted();
           const placeholder = inWasm(() => template.placeholder(source.kind));
           media.push(await mediumOf(host, source, placeholder, [...known, ...media]));
         }
@@ -112,19 +127,12 @@ export class Call {
       } else {
         encoded = encodeTextOrIds(tokenizer, prompt);
       }
-      const call = new Call(host, driver, inner, options, encoded, media);
-      if (call.#limitsSource) inWasm(() => driver.record.check_room(encoded.ids.length));
-      return call;
+      if (model.config.is_encoder_decoder) checkSource(host, inner, encoded.ids);
+      return new Call(host, driver, inner, options, encoded, media);
     } catch (error) {
       inner.free();
       throw error;
     }
-  }
-
-  /** T5's positions are relative, so its encoder takes a prompt of any length. */
-  get #limitsSource(): boolean {
-    const { model } = partsOf(this.host);
-    return Boolean(model.config.is_encoder_decoder && configured(model, "max_position_embeddings"));
   }
 
   /** What the generation will not warn of. */
@@ -134,9 +142,7 @@ export class Call {
 
   /** The tokens that the context has left after a prompt of `length`, or null if it has no limit. */
   room(length: number): number | null {
-    const { model } = partsOf(this.host);
-    const encoderContext = this.#limitsSource ? contextLength(model) : undefined;
-    const context = model.config.is_encoder_decoder ? encoderContext : this.inner.max_total_tokens();
+    const context = this.inner.max_total_tokens();
     return context === undefined ? null : Math.max(0, context - length);
   }
 
@@ -170,10 +176,12 @@ export class Call {
   }
 
   prefill(): Generation {
+    inWasm(() => this.inner.check_prompt(this.prompt.ids.length));
     return this.#start((request) => this.inner.prefill(request, this.driver.record));
   }
 
   scoring(continuations: Array<string | Uint32Array>): Generation {
+    inWasm(() => this.inner.check_prompt(this.prompt.ids.length));
     for (const one of continuations) {
       if (typeof one === "string") this.inner.add_text(one);
       else this.inner.add_ids(one);

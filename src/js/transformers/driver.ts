@@ -5,7 +5,7 @@ import { CacheHandle } from "../wasm/core.js";
 import { stepsAhead } from "./ahead.js";
 import type { Braces } from "./braces.js";
 import type { Action, FeedAction, Generation, StepAction } from "./generation.js";
-import { contextLength, type Host, type HostTensor, partsOf, type Tokenizer } from "./host.js";
+import { type Host, type HostTensor, hardContext, partsOf, type Tokenizer } from "./host.js";
 import type { PromptMedia } from "./media.js";
 import { Passes } from "./passes.js";
 import type { Past } from "./past.js";
@@ -47,7 +47,7 @@ export class Driver {
     const { model, tokenizer } = partsOf(host);
     this.passes = passes;
     this.#tokenizer = tokenizer;
-    this.record = new CacheHandle(!passes.isRecurrent, passes.tokensPerPass, contextLength(model));
+    this.record = new CacheHandle(!passes.isRecurrent, passes.tokensPerPass, hardContext(model));
   }
 
   static async of(host: Host): Promise<Driver> {

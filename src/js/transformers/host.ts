@@ -139,6 +139,12 @@ export function contextLength(model: Model): number | undefined {
   return CONTEXT_KEYS.map((key) => configured(model, key)).find((length) => typeof length === "number");
 }
 
+/** A session's bound on a prompt and its reply. T5 has none, because its positions are relative. */
+export function hardContext(model: Model): number | undefined {
+  const isRelative = model.config.is_encoder_decoder && !configured(model, "max_position_embeddings");
+  return isRelative ? undefined : contextLength(model);
+}
+
 /** Builds a sampler's options for this model, except for the prompt and `vocabSize`. */
 export function samplerOptions(host: Host, given: AdapterOptions): Omit<SamplerOptions, "vocabSize"> {
   const { model, tokenizer } = partsOf(host);

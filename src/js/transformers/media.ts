@@ -121,13 +121,14 @@ export class PromptMedia {
     }
   }
 
-  /** The first position of a medium that `next` does not have in the same place. */
+  /** The first position at which this prompt or `next` has a medium that the other has not. */
   firstChange(next: PromptMedia): number | undefined {
-    const changed = this.placed.find(({ medium, positions }, index) => {
-      return medium !== next.placed[index]?.medium || positions[0] !== next.placed[index].positions[0];
-    });
-    const added = next.placed[this.placed.length];
-    return (changed ?? added)?.positions[0];
+    for (let index = 0; index < Math.max(this.placed.length, next.placed.length); index++) {
+      const [own, other] = [this, next].map(({ placed }) => placed[index]);
+      const starts = [own, other].map((one) => one?.positions[0] ?? Number.POSITIVE_INFINITY);
+      if (own?.medium !== other?.medium || starts[0] !== starts[1]) return Math.min(...starts);
+    }
+    return undefined;
   }
 
   /** The position of the token at `index` on one of the three axes. */

@@ -4,6 +4,8 @@
 export interface Turn {
   /** Is aborted to end the call early. Its reason says why. */
   interrupt: AbortController;
+  /** The caller's own signal, which interrupts the call. */
+  signal?: AbortSignal | undefined;
   /** Makes the call stop waiting for whoever reads its steps. */
   hurry?(): void;
 }
@@ -13,9 +15,9 @@ export class Queue {
   /** Resolves once every call so far is over. */
   #over: Promise<unknown> = Promise.resolve();
 
-  /** Runs `work` after all earlier calls. `signal` interrupts the turn, which ends its wait at once. */
-  async run<T>(turn: Turn, signal: AbortSignal | undefined, work: () => Promise<T>): Promise<T> {
-    const { interrupt } = turn;
+  /** Runs `work` after all earlier calls. An interrupt ends its wait at once. */
+  async run<T>(turn: Turn, work: () => Promise<T>): Promise<T> {
+    const { interrupt, signal } = turn;
     const abort = () => interrupt.abort(signal?.reason);
     signal?.throwIfAborted();
     signal?.addEventListener("abort", abort);

@@ -45,7 +45,8 @@ export function startRun<Step, Result>(
     while (!isWanted && (reader === "busy" || (reader === "waiting" && unread.length > 0))) await change();
     return reader !== "left";
   };
-  const result = work(deliver, { interrupt, hurry });
+  const turn: Turn = { interrupt, hurry };
+  const result = work(deliver, turn);
   const over = result.then(
     () => {},
     () => {},
@@ -62,6 +63,9 @@ export function startRun<Step, Result>(
         notify();
         while (unread.length === 0 && !isOver) await change();
         if (unread.length === 0) return void (await result);
+        // A run that has got ahead of its reader must not make that read on after a stop or an abort.
+        if (interrupt.signal.reason === STOPPED) return void (await result);
+        if (unread.length > 1) turn.signal?.throwIfAborted();
         reader = "busy";
         yield unread.shift() as Step;
       }

@@ -45,8 +45,10 @@ export class Session<Default = undefined> {
   readonly #hasEncoder: boolean;
   readonly #defaults: SessionDefaults<Default>;
   readonly #queue = new Queue();
+  /** Counting needs no model, so it does not wait for the other calls. */
+  readonly #counts = new Queue();
   #driver: Promise<Driver> | undefined;
-  /** The images and the audio of the latest call. */
+  /** The images and the audio of the latest call that had any. */
   #media: Medium[] = [];
   #isDisposed = false;
 
@@ -67,23 +69,26 @@ export class Session<Default = undefined> {
     return { prompt: copyPrompt(this.#host, prompt), request: copyRequest(params ?? {}), options: chosen };
   }
 
-  /** Checks a call and encodes its prompt, for `use`. */
-  async #withCall<R>(
+  /** Once its turn in `queue` has come, checks a call and encodes its prompt, for `use`. */
+  #withCall<R>(
+    queue: Queue,
+    turn: Turn,
     input: CallInput,
-    isBeginning: boolean,
     use: (call: Call, driver: Driver) => Promise<R>,
   ): Promise<R> {
-    await init();
-    if (this.#isDisposed) throw disposed();
-    this.#driver ??= Driver.of(this.#host).catch((error) => {
-      this.#driver = undefined;
-      throw error;
+    turn.signal = input.options.signal;
+    return queue.run(turn, async () => {
+      await init();
+      this.#driver ??= Driver.of(this.#host).catch((error) => {
+        this.#driver = undefined;
+        throw error;
+      });
+      const driver = await this.#driver;
+      const known = [...this.#media, ...driver.passes.media.placed.map(({ medium }) => medium)];
+      const call = await Call.of(this.#host, driver, input, known, turn.interrupt.signal);
+      if (call.media.length > 0) this.#media = call.media;
+      return use(call, driver).finally(() => call.free());
     });
-    const driver = await this.#driver;
-    const known = [...this.#media, ...driver.passes.media.placed.map(({ medium }) => medium)];
-    const call = await Call.of(this.#host, driver, input, known, isBeginning);
-    this.#media = call.media;
-    return use(call, driver).finally(() => call.free());
   }
 
   /** Gives `work` the generation that `start` makes of the call, with the model to itself. */
@@ -112,7 +117,6 @@ export class Session<Default = undefined> {
   /** Runs a generation that has no steps, once its turn has come. */
   #runSilently<R>(
     input: CallInput,
-    isBeginning: boolean,
     start: (call: Call) => Generation | undefined,
     read: (running?: Running) => R,
   ): Promise<R> {
@@ -123,28 +127,21 @@ export class Session<Default = undefined> {
       await running.driver.steps(running.generation, { ...input.options, afterPass }).next();
       return read(running);
     };
-    return this.#queue.run(turn, input.options.signal, () =>
-      this.#withCall(input, isBeginning, async (call, driver) => {
-        const generation = start(call);
-        return generation ? this.#withModel(call, driver, turn, generation, work) : read();
-      }),
-    );
+    return this.#withCall(this.#queue, turn, input, async (call, driver) => {
+      const generation = start(call);
+      return generation ? this.#withModel(call, driver, turn, generation, work) : read();
+    });
   }
 
   /** Starts to generate after text, messages or ids. Any error comes from the steps and from `result`. */
   generate<T = Default>(prompt: Prompt, params?: ParamsInput | null, given?: SessionOptions<T>): SessionRun<T> {
     return startRun(async (deliver, turn) => {
       const input = this.#copy(prompt, params, given);
-      const work = () =>
-        this.#withCall(input, false, async (call, driver) =>
-          this.#withModel(call, driver, turn, await call.generation(), (running) =>
-            stream(running, input.options, deliver),
-          ),
-        );
-      return this.#queue.run(turn, input.options.signal, work).catch((thrown) => {
-        if (thrown === STOPPED) return emptyResult<T>();
-        throw thrown;
-      });
+      const work = (running: Running) => stream(running, input.options, deliver);
+      const outcome = await this.#withCall(this.#queue, turn, input, async (call, driver) =>
+        this.#withModel(call, driver, turn, await call.generation(), work),
+      ).catch((thrown) => (thrown === STOPPED ? emptyResult<T> : Promise.reject(thrown)));
+      return outcome();
     });
   }
 
@@ -164,7 +161,6 @@ export class Session<Default = undefined> {
     );
     return this.#runSilently(
       input,
-      false,
       (call) => call.scoring(copies),
       (running) => running?.generation.scores ?? [],
     );
@@ -178,8 +174,7 @@ export class Session<Default = undefined> {
     // A template may begin with the user's own text, and then nothing can be fed yet.
     const start = (call: Call) => (call.prompt.ids.length > 0 ? call.prefill() : undefined);
     const usage = await this.#runSilently(
-      this.#copy(prompt, params, given),
-      true,
+      { ...this.#copy(prompt, params, given), isBeginning: true },
       start,
       (running) => running?.account().usage,
     );
@@ -189,8 +184,7 @@ export class Session<Default = undefined> {
   /** Counts a prompt's tokens. It fails as `generate` would before its first pass, and waits for no other call. */
   async count<T = Default>(prompt: Prompt, params?: ParamsInput | null, given?: SessionOptions<T>): Promise<Count> {
     const input = this.#copy(prompt, params, given);
-    input.options.signal?.throwIfAborted();
-    return this.#withCall(input, false, async (call) => {
+    return this.#withCall(this.#counts, { interrupt: new AbortController() }, input, async (call) => {
       const { ids, droppedMessages } = call.prompt;
       call.promptMedia();
       const generation = await call.generation();
@@ -203,7 +197,7 @@ export class Session<Default = undefined> {
   /** Ends every call, which then fails with `freed`, and frees every tensor. The model stays. */
   async dispose(): Promise<void> {
     this.#isDisposed = true;
-    await this.#queue.interruptAll(disposed());
+    await Promise.all([this.#queue, this.#counts].map((queue) => queue.interruptAll(disposed())));
     const driver = this.#driver;
     this.#driver = undefined;
     this.#media = [];

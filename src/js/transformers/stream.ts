@@ -20,7 +20,10 @@ export interface Running {
   account(): { prompt: number[]; usage: Usage };
 }
 
-/** The result of a run that was stopped before its turn. */
+/** A generation that is over. Its result is made apart from it, since validating an object runs the caller's code. */
+export type Outcome<T> = () => Promise<SessionResult<T>>;
+
+/** The result of a run that was stopped before it began. */
 export async function emptyResult<T>(): Promise<SessionResult<T>> {
   const ending = {
     text: "",
@@ -40,18 +43,21 @@ export async function stream<T>(
   { call, driver, generation, interrupt, account }: Running,
   options: ChosenOptions<T>,
   deliver: Deliver<SessionStep<T>>,
-): Promise<SessionResult<T>> {
+): Promise<Outcome<T>> {
   const isAbortedByCaller = () => interrupt.aborted && interrupt.reason === options.signal?.reason;
   // An abort waits for one more step while text is held back, so that a step can deliver it.
   const check = () => (isAbortedByCaller() && generation.heldText ? undefined : interrupt.throwIfAborted());
-  let warnings: Diagnostic[] | undefined;
+  let warnings: Diagnostic[] = [];
+  // Where a graph does not declare its width, the sampler's own warnings come only after the first pass.
   const warn = () => {
+    const reported = warnings.length;
     warnings = [...call.warnings, ...generation.warnings];
-    report(warnings, options);
-    return warnings;
+    report(warnings.slice(reported), options);
   };
+  let isFirstStep = true;
   const replies = new Replies(options.schema);
   try {
+    warn();
     check();
     const { runAhead, onProgress } = options;
     for await (const action of driver.steps(generation, {
@@ -60,7 +66,8 @@ export async function stream<T>(
       braces: call.braces,
       afterPass: check,
     })) {
-      if (!warnings) warn();
+      if (isFirstStep) warn();
+      isFirstStep = false;
       const step = replies.step(action, generation.seed);
       const isCutOff = isAbortedByCaller() && step.finishReason === null;
       if (isCutOff) step.text += generation.heldText;
@@ -72,7 +79,12 @@ export async function stream<T>(
   } catch (thrown) {
     if (thrown !== STOPPED) throw thrown;
   }
-  const choices: Choice<T>[] = [];
-  for (const [index, ending] of generation.stop().entries()) choices.push(await replies.choice(ending, index));
-  return { ...(choices[0] as Choice<T>), choices, ...account(), seed: generation.seed, warnings: warnings ?? warn() };
+  warn();
+  const endings = generation.stop();
+  const rest = { ...account(), seed: generation.seed, warnings };
+  return async () => {
+    const choices: Choice<T>[] = [];
+    for (const [index, ending] of endings.entries()) choices.push(await replies.choice(ending, index));
+    return { ...(choices[0] as Choice<T>), choices, ...rest };
+  };
 }

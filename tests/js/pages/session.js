@@ -261,3 +261,34 @@ export async function theGuardsWorkInASession() {
   const { text, finishReason } = await session.generate("One day", { ...SHORT, ...request }).result;
   equal([/^(ababab|bababa)$/.test(text), finishReason], [true, "repetition"]);
 }
+
+export async function aRunThatIsAheadOfItsReaderStillEndsAtOnce() {
+  const session = new Session(pipe);
+  for (const ending of ["stop", "abort"]) {
+    const controller = new AbortController();
+    const generation = session.generate(CHAT, SHORT, { signal: controller.signal });
+    await generation.result;
+    let count = 0;
+    const thrown = await failure(async () => {
+      for await (const _ of generation) if (++count === 2) ending === "stop" ? generation.stop() : controller.abort();
+    });
+    equal([count, thrown], [2, ending === "stop" ? "no error" : "AbortError"]);
+  }
+  // A schema's own check may call the session.
+  const checked = standard(MOOD, async (value) => ({ value: [value, await session.score(CHAT, ["a"])] }));
+  equal((await session.generate(CHAT, {}, { schema: checked }).result).object.length, 2);
+  const counting = failure(() => session.count(CHAT, { regex: "a+" }));
+  await session.dispose();
+  equal(await counting, "freed");
+}
+
+export async function aContinuedReplyIsHealedOnlyWhereThatCanWork() {
+  const session = new Session(pipe);
+  const begun = [...CHAT, { role: "assistant", content: "Tell me a story." }];
+  for (const request of [
+    { no_repeat_ngram_size: 2 },
+    { allowed_token_ids: [40] },
+    { choice: ["A", "B"], max_new_tokens: 1 },
+  ])
+    differ((await session.generate(begun, { ...SHORT, ...request }, { continue: true }).result).text, "");
+}
