@@ -69,7 +69,8 @@ impl LlamaCpp {
     pub fn new(model: impl Into<Arc<LlamaModel>>, params: LlamaContextParams) -> Result<Self> {
         let model = model.into();
         metadata::check_kind(&model)?;
-        let loaded = Loaded::try_new(model, |model| model.new_context(backend(), params.with_n_seq_max(1)));
+        let loaded =
+            Loaded::try_new(model, |model| model.new_context(backend(), params.with_n_seq_max(1)));
         loaded.map(Self).map_err(|cause| {
             let message =
                 "llama.cpp cannot make a context for this model; a shorter one needs less memory";

@@ -41,7 +41,9 @@ pub fn info(model: &LlamaModel) -> Result<ModelInfo> {
         vocab.tokens().filter(|&token| test(token)).map(|token| token.0 as u32).collect()
     };
     let piece = |token| vocab.token_to_piece(token, true, None);
-    let special = ids_where(&|token| vocab.attr(token).intersects(LlamaTokenAttr::Control | LlamaTokenAttr::Unknown));
+    let special = ids_where(&|token| {
+        vocab.attr(token).intersects(LlamaTokenAttr::Control | LlamaTokenAttr::Unknown)
+    });
     let mut info = ModelInfo::new(Vocabulary::from_tokens(vocab.tokens().map(piece), &special)?);
 
     let mut config = Map::new();
