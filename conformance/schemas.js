@@ -1,8 +1,9 @@
 // Counts the everyday JSON Schemas that are refused: zod's, and pydantic's from standard input.
 // An argument names a JSON file of more, as a list of { name, schema, tests: [{ valid, text }] }.
 
+import { spawnSync } from "node:child_process";
 import { readFileSync } from "node:fs";
-import { constrained, EOS, refusedOf } from "../tests/js/support/schema-trial.js";
+import { closedTexts, constrained, EOS, refusedOf } from "../tests/js/support/schema-trial.js";
 import { ZOD_SCHEMAS } from "../tests/js/support/zod-schemas.js";
 
 for (const [maker, schemas] of Object.entries({ zod: ZOD_SCHEMAS, pydantic: JSON.parse(readFileSync(0, "utf8")) })) {
@@ -43,7 +44,8 @@ function reordered(sampler, text, value) {
   return rest(text + (isList ? "[" : "{"), Object.keys(value), "");
 }
 
-const totals = { schemas: 0, refused: 0, instances: 0, pastALimit: 0, onlyInAnotherKeyOrder: 0, wrong: 0 };
+const closed = [];
+const totals = { schemas: 0, refused: 0, instances: 0, pastALimit: 0, onlyInAnotherKeyOrder: 0, wrong: 0, closed: 0 };
 for (const { name, schema, tests } of process.argv[2] ? JSON.parse(readFileSync(process.argv[2], "utf8")) : []) {
   totals.schemas++;
   let sampler;
@@ -63,13 +65,29 @@ for (const { name, schema, tests } of process.argv[2] ? JSON.parse(readFileSync(
       fault = error;
     }
     if (fault?.code === "limit_exceeded") totals.pastALimit++;
-    else if (valid && fault && reordered(sampler, "", JSON.parse(text))) totals.onlyInAnotherKeyOrder++;
-    else if (valid === Boolean(fault)) {
+    else if (valid && fault && reordered(sampler, "", JSON.parse(text))) {
+      totals.onlyInAnotherKeyOrder++;
+      console.log(`${name} needs another order of keys: ${fault.message}`);
+    } else if (valid === Boolean(fault)) {
       totals.wrong++;
       console.log(`${name} is wrong about ${text.slice(0, 200)}: ${fault?.message ?? "accepted"}`);
     }
   }
   sampler.free();
+  try {
+    const texts = closedTexts(schema);
+    totals.closed += texts.length;
+    closed.push({ name, schema, texts });
+  } catch (error) {
+    totals.wrong++;
+    console.log(`${name} fails under close_at_limit: ${error.message}`);
+  }
 }
+// These schemas are of every draft, which Python's jsonschema reads and one Ajv does not.
+const judged = spawnSync(process.env.PYTHON, ["conformance/validate_texts.py"], {
+  input: JSON.stringify(closed),
+  stdio: ["pipe", 1, 2],
+});
+totals.wrong += judged.status ?? 1;
 if (totals.schemas > 0) console.log(totals);
 process.exitCode = totals.wrong > 0 ? 1 : 0;

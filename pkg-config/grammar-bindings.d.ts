@@ -6,6 +6,8 @@ export interface Matcher {
   accept(token: number): boolean;
   rollback(tokens: number): void;
   forcedBytes(): Uint8Array;
+  rest(): Uint32Array;
+  limitMask(mask: Uint32Array, most: number): void;
   fork(): Matcher;
   free(): void;
 }

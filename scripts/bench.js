@@ -5,7 +5,7 @@ import { join } from "node:path";
 import {
   browser,
   CACHE,
-  hostModels,
+  ggufModel,
   installPackage,
   llamaCppTools,
   onnxModel,
@@ -53,6 +53,6 @@ run(process.execPath, ["benches/js/grammars.js", onnxModel("smollm2")]);
 console.log("\n## A session\n");
 run(process.execPath, ["benches/js/session.js", onnxModel("smollm2")]);
 console.log("\n## A session in llama.cpp\n");
-run(join(programs, "release/examples/beside-llama-cpp"), [join(hostModels(), "smollm2.gguf")]);
+run(join(programs, "release/examples/beside-llama-cpp"), [ggufModel("smollm2")]);
 console.log("\n## A prompt of 200 messages: ms\n");
 run(process.execPath, ["benches/js/prompts.js", onnxModel("smollm2")]);

@@ -3,6 +3,8 @@
 - smollm2.gguf: SmolLM2-135M-Instruct for llama.cpp, in Q8_0.
 - mamba.gguf: a random recurrent model with the same tokenizer, whose cache cannot be cut.
 - qwen2 and qwen3: random models in shards, each with the greedy tokens that transformers gives.
+
+With a second argument of 360m, it writes only smollm2-360m.gguf, for the benchmarks.
 """
 
 import json
@@ -133,6 +135,8 @@ def write_qwen(snapshot: Path, folder: Path) -> None:
 def main() -> None:
     target, snapshot = Path(sys.argv[1]), download("HuggingFaceTB/SmolLM2-135M-Instruct")
     target.mkdir(parents=True, exist_ok=True)
+    if sys.argv[2:] == ["360m"]:
+        return write_llama(download("HuggingFaceTB/SmolLM2-360M-Instruct"), target / "smollm2-360m.gguf")
     write_qwen(snapshot, target / "qwen2")
     write_qwen(snapshot, target / "qwen3")
     write_mamba(snapshot, target / "mamba.gguf")

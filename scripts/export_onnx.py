@@ -1,4 +1,4 @@
-"""Exports a model for transformers.js. Usage: export_onnx.py smollm2|smolvlm FOLDER."""
+"""Exports a model for transformers.js. Usage: export_onnx.py smollm2|smollm2-360m|smolvlm FOLDER."""
 
 import shutil
 import subprocess
@@ -67,7 +67,8 @@ def main() -> None:
         snapshot = download("HuggingFaceTB/SmolVLM-256M-Instruct", *more_files)
         export_smolvlm(snapshot, target / "onnx")
     else:
-        snapshot = download("HuggingFaceTB/SmolLM2-135M-Instruct", "special_tokens_map.json")
+        size = "360M" if name == "smollm2-360m" else "135M"
+        snapshot = download(f"HuggingFaceTB/SmolLM2-{size}-Instruct", "special_tokens_map.json")
         export_decoder(snapshot, target / "onnx/model.onnx")
     # The configs come last, and so show that the export is whole.
     for file in snapshot.glob("*.json"):

@@ -5,7 +5,13 @@ import { ask, fail, installPackage, pythonWithPeers, ROOT, run } from "./tools.j
 
 installPackage("tests/js");
 const { python, env } = pythonWithPeers();
-run(python, ["-m", "pip", "install", "--quiet", "pydantic"], { env });
+run(python, ["-m", "pip", "install", "--quiet", "pydantic", "jsonschema"], { env });
 const input = ask(python, ["conformance/pydantic_schemas.py"], { env }) ?? fail("pydantic made no schemas");
 const args = ["conformance/schemas.js", ...process.argv.slice(2)];
-process.exitCode = spawnSync(process.execPath, args, { cwd: ROOT, input, stdio: ["pipe", 1, 2] }).status ?? 1;
+process.exitCode =
+  spawnSync(process.execPath, args, {
+    cwd: ROOT,
+    env: { ...process.env, ...env, PYTHON: python },
+    input,
+    stdio: ["pipe", 1, 2],
+  }).status ?? 1;

@@ -1,23 +1,24 @@
 // `npm run test:models`: the slow tests, which download real models.
 
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import {
   browser,
   CACHE,
+  ggufModel,
   HEAVY,
-  hostModels,
   installPackage,
   llamaCppTools,
   onnxModel,
   ROOT,
   run,
-  seq2seqModels,
+  seq2seqModel,
   vulkan,
   WITH_HOSTS,
 } from "./tools.js";
 
 llamaCppTools();
-const hostEnv = { LOGITWISE_MODELS: hostModels(), MODEL: join(hostModels(), "smollm2.gguf") };
+const gguf = ggufModel("smollm2");
+const hostEnv = { LOGITWISE_MODELS: dirname(gguf), MODEL: gguf };
 // Each test uses every core, so they take turns.
 run("cargo", ["test", "--release", ...WITH_HOSTS, "--", "--test-threads=1", "--include-ignored"], { env: hostEnv });
 vulkan();
@@ -25,7 +26,9 @@ run("cargo", ["test", ...HEAVY, "--package", "logitwise-burn"]);
 
 const model = onnxModel("smollm2");
 onnxModel("smolvlm");
-seq2seqModels();
+seq2seqModel("t5-small");
+seq2seqModel("flan-t5-small");
+seq2seqModel("whisper-tiny");
 browser();
 installPackage("tests/js");
 const files = [

@@ -4,7 +4,7 @@
 import { spawn as spawnAsync, spawnSync } from "node:child_process";
 import { existsSync, mkdirSync, readFileSync, rmSync } from "node:fs";
 import { homedir } from "node:os";
-import { delimiter, join } from "node:path";
+import { delimiter, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 
 export const ROOT = fileURLToPath(new URL("..", import.meta.url));
@@ -225,7 +225,7 @@ export function pythonWithPeers() {
   return { prefix, python, env };
 }
 
-/** The folder of a model that is exported for transformers.js. @param {"smollm2" | "smolvlm"} name */
+/** The folder of a model that is exported for transformers.js. @param {"smollm2" | "smollm2-360m" | "smolvlm"} name */
 export function onnxModel(name) {
   const model = join(CACHE, "models", name);
   if (!existsSync(join(model, "config.json"))) {
@@ -235,26 +235,28 @@ export function onnxModel(name) {
   return model;
 }
 
-/** Exports the encoder-decoder models beside the others. */
-export function seq2seqModels() {
-  if (existsSync(join(CACHE, "models/flan-t5-small/scores.json"))) return;
+/** The folder of an encoder-decoder model. @param {"t5-small" | "flan-t5-small" | "flan-t5-base" | "whisper-tiny"} name */
+export function seq2seqModel(name) {
+  const model = join(CACHE, "models", name);
+  if (existsSync(join(model, "onnx/decoder_model_merged.onnx"))) return model;
   // optimum needs an older transformers, so it gets a folder of its own.
   const { python, env } = pythonWithPeers();
   const folder = join(CACHE, "optimum");
   run(python, ["-m", "venv", "--system-site-packages", folder], { env });
   run(join(folder, "bin/python"), ["-m", "pip", "install", "--quiet", "optimum-onnx"], { env });
-  run(join(folder, "bin/python"), ["scripts/export_seq2seq.py", join(CACHE, "models")], { env });
+  run(join(folder, "bin/python"), ["scripts/export_seq2seq.py", name, model], { env });
+  return model;
 }
 
-/** The folder of the models that the tests of `hosts/` run. */
-export function hostModels() {
-  const folder = join(CACHE, "models/hosts");
-  if (!existsSync(join(folder, "smollm2.gguf"))) {
+/** A GGUF file, beside the other models that the tests of `hosts/` run. @param {"smollm2" | "smollm2-360m"} name */
+export function ggufModel(name) {
+  const file = join(CACHE, "models/hosts", `${name}.gguf`);
+  if (!existsSync(file)) {
     const { python, env } = pythonWithPeers();
     run(python, ["-m", "pip", "install", "--quiet", "gguf"], { env });
-    run(python, ["scripts/export_hosts.py", folder], { env });
+    run(python, ["scripts/export_hosts.py", dirname(file), ...(name === "smollm2" ? [] : ["360m"])], { env });
   }
-  return folder;
+  return file;
 }
 
 /** Renders public chat templates in Python's transformers, and returns the file that holds them and their prompts. */

@@ -57,6 +57,7 @@ mod mask;
 mod names;
 mod params;
 mod penalty;
+mod quote;
 mod reply;
 mod sampler;
 mod select;
@@ -94,7 +95,7 @@ pub use mask::TokenMask;
 pub use ndarray;
 pub use params::RepetitionDetection;
 pub use params::{Dialect, Params, ParamsBuilder};
-pub use reply::{Reply, ToolCall};
+pub use reply::{PendingCall, Reply, ToolCall};
 pub use sampler::{Explanation, FinishReason, Processor, ProcessorContext, Sampler};
 pub use sampler::{SamplerOptions, StageReport, Step, StopReason, Text};
 #[cfg(feature = "session")]

@@ -30,6 +30,7 @@ impl Request {
             add_generation_prompt: *member("add_generation_prompt") == Json::Bool(true),
             continue_final_message: *member("continue_final_message") == Json::Bool(true),
             expansions: Vec::new(),
+            instruction: member("instruction").as_str().map(str::to_owned),
         })
     }
 
@@ -39,6 +40,7 @@ impl Request {
             tools: self.tools.clone(),
             variables: self.variables.clone(),
             expansions: self.expansions.clone(),
+            instruction: self.instruction.clone(),
             ..*self
         }
     }

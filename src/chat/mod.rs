@@ -77,6 +77,8 @@ pub(crate) struct Request {
     pub continue_final_message: bool,
     /// What each image or sound grows to in the prompt. It is empty if the host takes none.
     pub expansions: Vec<String>,
+    /// A text to put after the user's last message.
+    pub instruction: Option<String>,
 }
 
 impl Request {
@@ -94,6 +96,7 @@ impl Request {
             add_generation_prompt: settings.add_generation_prompt,
             continue_final_message: settings.continue_final_message,
             expansions: Vec::new(),
+            instruction: None,
         })
     }
 }
@@ -168,7 +171,8 @@ impl ChatTemplate {
 
     pub(crate) fn render(&self, request: &Request, is_next_turn: bool) -> Result<Prompt> {
         let beside = [Json::List(request.tools.clone()), Json::Object(request.variables.clone())];
-        let input = format!("{}{}{}", request.messages, beside[0], beside[1]);
+        let instruction = request.instruction.as_deref().unwrap_or_default();
+        let input = format!("{}{}{}{instruction}", request.messages, beside[0], beside[1]);
         let escaper = Escaper::new(&self.controls, &[&input, &self.source])?;
         let mut rendered = self.render_with(escaper, request, is_next_turn)?;
         // A template that deletes a word, as SmolLM3's does `/think`, can join the text around it
@@ -215,7 +219,11 @@ impl ChatTemplate {
                 messages.push(Message::new(Role::Assistant, "..."));
             }
             messages.push(Message::new(Role::User, "..."));
-        } else if request.continue_final_message {
+        }
+        if let Some(instruction) = &request.instruction {
+            add_instruction(&mut messages, &escaper.text(instruction));
+        }
+        if request.continue_final_message && !is_next_turn {
             return continued(fitter, messages, self.thinking());
         }
         fitter.render(messages)
@@ -224,6 +232,16 @@ impl ChatTemplate {
     fn thinking(&self) -> Option<&'static Thinking> {
         let of_channels = self.abilities.format.filter(|format| format.has_channels);
         of_channels.map(|format| &format.thinking).or(self.abilities.thinking)
+    }
+}
+
+fn add_instruction(messages: &mut Vec<Message>, instruction: &str) {
+    match messages.iter_mut().rfind(|message| message.role == Role::User) {
+        Some(last) => last.text += &format!("\n\n{instruction}"),
+        None => {
+            let place = messages.iter().take_while(|message| message.role.is_instruction()).count();
+            messages.insert(place, Message::new(Role::User, instruction));
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use super::write::{Setting, Shape, ThoughtPlace};
 use crate::error::{Code, Result};
 use crate::json::Json;
 use crate::reply::Call;
-use crate::reply::calls::{Parser, Unsettled};
+use crate::reply::calls::{Parser, Progress, Unsettled};
 use crate::reply::channels::Channels;
 use crate::reply::format::{Format, Thinking};
 use crate::reply::formats::{FORMATS, THINKING};
@@ -85,9 +85,15 @@ fn parses(format: &'static Format, prompt: &str) -> bool {
         true => Channels::default().advance(turn, true).text,
         false => turn.to_owned(),
     };
-    let parser = Parser { format, tools: &[], is_answer_constrained: false, is_over: true };
+    let parser = Parser {
+        format,
+        tools: &[],
+        is_answer_constrained: false,
+        must_call: false,
+        progress: Progress::Ended,
+    };
     turn.match_indices(&format.opener.concat()).any(|(at, _)| {
-        let (_, calls) = parser.advance(&mut Unsettled::default(), &turn[at..]);
+        let calls = parser.advance(&mut Unsettled::default(), &turn[at..]).calls;
         let expected = sample_call("");
         calls.iter().any(|call| call.name == expected.name && call.arguments == expected.arguments)
     })

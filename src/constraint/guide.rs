@@ -1,6 +1,6 @@
 //! Leads a sequence through an optional thinking block, then its constraint, then EOS.
 
-use super::Constraint;
+use super::{Constraint, Rest};
 use crate::error::{Code, Error, Result};
 use crate::mask::TokenMask;
 use crate::params::Settings;
@@ -20,6 +20,10 @@ pub(crate) struct Situation<'a> {
     pub opener: &'a [u32],
     /// The tokens, sorted, that may come before the answer without being a part of it.
     pub blanks: &'a [u32],
+    /// Whether an opener or a blank is left out of those, so that the answer fits the length limit.
+    pub is_hurried: bool,
+    /// The end of an open thought, if that reads as whole calls. Some models then end their turn.
+    pub calls_in_thought: &'a [u32],
 }
 
 /// What the constraint makes of a step.
@@ -101,8 +105,29 @@ impl Guide {
         !self.answer.is_empty()
     }
 
+    pub fn answer_positions(&self) -> impl Iterator<Item = usize> {
+        self.answer.iter().map(|&position| position as usize)
+    }
+
     pub fn is_complete(&mut self) -> Result<bool> {
         self.constraint()?.is_complete()
+    }
+
+    pub fn rest(&mut self) -> Result<Rest> {
+        self.constraint()?.bytes_to_close()
+    }
+
+    /// Whether the calls in an open thought would do as the whole answer.
+    fn thought_is_complete(&mut self, now: Situation<'_>) -> Result<bool> {
+        if now.calls_in_thought.is_empty()
+            || self.is_answering()
+            || !self.begin_with(now.calls_in_thought)?
+        {
+            return Ok(false);
+        }
+        let is_complete = self.is_complete();
+        self.abandon(0);
+        is_complete
     }
 
     /// The rest of a start marker whose beginning is all that the output holds.
@@ -112,20 +137,29 @@ impl Guide {
     }
 
     /// Restricts the next token. `mask` must arrive cleared, and may be longer than the token count
-    /// needs.
-    pub fn guide(&mut self, now: Situation<'_>, mask: &mut TokenMask) -> Result<Guidance> {
+    /// needs. With `most`, the answer may need only that many bytes after the token.
+    pub fn guide(
+        &mut self,
+        now: Situation<'_>,
+        most: Option<usize>,
+        mask: &mut TokenMask,
+    ) -> Result<Guidance> {
         self.check_no_violation()?;
         let opener = self.rest_of_opener(now).first().copied();
         if let Some(next) = opener.filter(|_| !now.output.is_empty()) {
             return Ok(Guidance::Force(next));
         }
-        let mut is_complete = false;
+        let is_complete;
         if now.is_free {
+            is_complete = self.thought_is_complete(now)?;
             mask.allow_below(now.token_count);
             now.settings.stop_token_ids.0.iter().for_each(|&stop| mask.set(stop, false));
         } else {
             self.constraint()?.fill_mask(mask.words_mut(now.token_count))?;
             is_complete = self.is_complete()?;
+            if let Some(most) = most {
+                self.constraint()?.mask_to_close(mask.words_mut(now.token_count), most)?;
+            }
         }
         let is_stop = |token: &u32| now.settings.stop_token_ids.0.binary_search(token).is_ok();
         let blanks = now.blanks.iter().filter(|token| !is_stop(token));
@@ -157,7 +191,7 @@ impl Guide {
         let is_blank = !is_stop && now.blanks.binary_search(&token).is_ok();
         let opens = self.rest_of_opener(now).first().map(|&next| next == token);
         let is_allowed = match opens {
-            _ if now.is_free => !is_stop,
+            _ if now.is_free => !is_stop || self.thought_is_complete(now)?,
             Some(opens) if !now.output.is_empty() => opens,
             Some(true) if now.opener.len() == 1 => true,
             _ if is_stop && self.is_complete()? => true,

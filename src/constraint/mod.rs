@@ -93,4 +93,25 @@ pub trait Constraint: Send + Sync {
     fn forced_bytes(&mut self) -> Result<Vec<u8>> {
         Ok(Vec::new())
     }
+
+    // The next two are how `close_at_limit` asks this crate's own grammars. They are not public.
+
+    #[doc(hidden)]
+    fn bytes_to_close(&mut self) -> Result<Rest> {
+        Ok(Rest::default())
+    }
+
+    /// Leaves in a filled mask the tokens after which the answer needs at most `most` bytes.
+    #[doc(hidden)]
+    fn mask_to_close(&mut self, _mask: &mut [u32], _most: usize) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// The fewest bytes that make an answer whole. A special token counts as one.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Rest {
+    pub(crate) now: usize,
+    /// The most that this can be after the next token.
+    pub(crate) after_any_token: usize,
 }

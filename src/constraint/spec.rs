@@ -13,6 +13,9 @@ pub(crate) struct GrammarSpec {
     pub calls: Option<Calls>,
     pub whitespace: Whitespace,
     pub closed_objects: ClosedObjects,
+    pub closes_at_limit: bool,
+    /// It is left out unless a schema has quotes, so that the grammar stays cached.
+    pub quote_source: Option<String>,
 }
 
 /// The tool calls that a grammar must allow.
@@ -42,7 +45,7 @@ impl GrammarSpec {
         let calls = settings.tool_format.0.filter(is_needed).map(|format| Calls {
             format,
             tools: settings.tools.0.iter().filter(is_chosen).cloned().collect(),
-            are_required: matches!(choice, ToolChoice::Required | ToolChoice::Named(_)),
+            are_required: choice.demands_a_call(),
             may_be_several: settings.parallel_tool_calls && !matches!(choice, ToolChoice::Named(_)),
             may_think: format.has_channels && settings.think_first,
         });
@@ -52,6 +55,8 @@ impl GrammarSpec {
             calls,
             whitespace: settings.json_whitespace,
             closed_objects: settings.closed_objects,
+            closes_at_limit: settings.close_at_limit,
+            quote_source: settings.quote_source.clone().filter(|_| params.quoting().is_some()),
         })
     }
 }
@@ -78,6 +83,8 @@ mod crossing {
             Json::object([
                 ("whitespace", Json::text(self.whitespace.name())),
                 ("closedObjects", Json::text(self.closed_objects.name())),
+                ("closesAtLimit", Json::Bool(self.closes_at_limit)),
+                ("quoteSource", self.quote_source.as_deref().map_or(Json::Null, Json::text)),
                 ("calls", self.calls.as_ref().map_or(Json::Null, calls)),
                 (field.name(), source),
             ])
@@ -100,6 +107,8 @@ mod crossing {
             let closed = json.get("closedObjects").and_then(|name| ClosedObjects::named(name).ok());
             Self {
                 closed_objects: closed.unwrap_or(ClosedObjects::None),
+                closes_at_limit: json.get("closesAtLimit") == Some(&Json::Bool(true)),
+                quote_source: json.get("quoteSource").and_then(Json::as_str).map(str::to_owned),
                 answer: Field::GRAMMARS.into_iter().find_map(answer),
                 calls: json.get("calls").and_then(calls),
                 whitespace: whitespace.unwrap_or(Whitespace::Flexible),

@@ -1,9 +1,10 @@
 //! What a generation gives its user: steps while it runs, and choices at its end.
 
-use std::ops::Deref;
+use std::collections::BTreeMap;
+use std::ops::{Deref, Range};
 
 use crate::error::{Diagnostic, Result};
-use crate::reply::{Call, Parts, Reply, ToolCall};
+use crate::reply::{Call, Parts, PendingCall, Reply, ToolCall};
 use crate::sampler::{FinishReason, ReplyCursor, Sampler, Step, StopReason};
 use crate::select::TokenLogprob;
 
@@ -27,6 +28,8 @@ pub struct Delta {
     pub text: String,
     /// The addition to the thought.
     pub reasoning: String,
+    /// The call that is being written, with only what this step adds to its arguments.
+    pub pending_call: Option<PendingCall>,
 }
 
 /// One token of a generation. It dereferences to its [`Step`].
@@ -83,10 +86,16 @@ pub struct Choice {
     pub reasoning: String,
     /// The model's calls.
     pub tool_calls: Vec<ToolCall>,
+    /// A call that was cut off.
+    pub pending_call: Option<PendingCall>,
+    /// By JSON pointer, the bytes of `quote_source` at which each quote in the answer first stands.
+    pub quotes: BTreeMap<String, Range<usize>>,
     /// The generated ids, with any stop token.
     pub tokens: Vec<u32>,
     /// Why the reply ended, or `None` if it was stopped early.
     pub finish_reason: Option<FinishReason>,
+    /// False if the reply was cut off or stopped. One that `close_at_limit` has closed is whole.
+    pub is_whole: bool,
     /// The stop string or token, when one ended the reply.
     pub stop_reason: Option<StopReason>,
     /// One entry for each token, if the request asks for `logprobs`.
@@ -142,6 +151,9 @@ impl Deref for Output {
 #[derive(Default)]
 pub(crate) struct Ending {
     pub parts: Parts,
+    pub quotes: Vec<(String, Range<usize>)>,
+    /// Whether the output has reached its end, by itself or through `close_at_limit`.
+    pub is_whole: bool,
     pub tokens: Vec<u32>,
     pub finish_reason: Option<FinishReason>,
     pub stop_reason: Option<StopReason>,
@@ -150,13 +162,18 @@ pub(crate) struct Ending {
 }
 
 impl From<Ending> for Choice {
-    fn from(Ending { parts, tokens, finish_reason, stop_reason, logprobs, score }: Ending) -> Self {
+    fn from(ending: Ending) -> Self {
+        let Ending { parts, quotes, is_whole, tokens, finish_reason, stop_reason, logprobs, score } =
+            ending;
         let calls = parts.calls.clone();
-        let Reply { text, reasoning, tool_calls } = parts.into();
+        let Reply { text, reasoning, tool_calls, pending_call } = parts.into();
         Self {
             text,
             reasoning,
             tool_calls,
+            pending_call,
+            quotes: quotes.into_iter().collect(),
+            is_whole,
             tokens,
             finish_reason,
             stop_reason,
@@ -198,9 +215,17 @@ impl Transcript {
             logprob,
             top_logprobs: step.top_logprobs.clone(),
         }));
-        let Parts { text, reasoning, calls } = sampler.read_reply(&mut self.cursor, self.length);
+        let Parts { text, reasoning, calls, pending } =
+            sampler.read_reply(&mut self.cursor, self.length);
         let (choice_index, score) = (self.choice_index, self.score);
-        GeneratedStep { step, delta: Delta { text, reasoning }, choice_index, origin, score, calls }
+        GeneratedStep {
+            step,
+            delta: Delta { text, reasoning, pending_call: pending },
+            choice_index,
+            origin,
+            score,
+            calls,
+        }
     }
 
     /// Takes the last steps off. Only `end` may follow.
@@ -213,9 +238,14 @@ impl Transcript {
     pub fn end(&mut self, sampler: &mut Sampler) -> Result<Ending> {
         sampler.rollback(sampler.output().len() - self.length)?;
         let finish_reason = sampler.finish_reason();
+        let is_whole = finish_reason == Some(FinishReason::Stop)
+            || (finish_reason.is_some() && sampler.is_closed()?);
         sampler.finish();
+        let parts = sampler.reply_parts();
         Ok(Ending {
-            parts: sampler.reply_parts(),
+            quotes: sampler.quotes_in(&parts.text),
+            is_whole,
+            parts,
             tokens: sampler.output().to_vec(),
             finish_reason,
             stop_reason: sampler.stop_reason().cloned(),

@@ -78,21 +78,24 @@ fn on_channels(
     lexicon: Lexicon<'_>,
     cfg: &mut Cfg,
 ) -> Symbol {
-    let [thought_start, thought_end, answer_start] = [THOUGHT_START, THOUGHT_END, ANSWER_START]
-        .map(|pieces| {
-            let symbols = pieces.map(|piece| lexicon.text(piece, cfg));
-            cfg.sequence(&symbols)
-        });
+    let mut spelled = |pieces: &[&str]| {
+        let symbols: Vec<Symbol> = pieces.iter().map(|piece| lexicon.text(piece, cfg)).collect();
+        cfg.sequence(&symbols)
+    };
+    let [thought_start, thought_end, next_header, answer_start] =
+        [&THOUGHT_START[..], &THOUGHT_END[..1], &THOUGHT_END[1..], &ANSWER_START].map(&mut spelled);
     // Each body is a lexeme of its own, which ends where a marker begins.
     let any = cfg.regexes.any_text(0, None);
-    let parts = [any, cfg.regexes.literal("<|"), any];
-    let with_marker = cfg.regexes.sequence(&parts);
-    let text = match lexicon.special(THOUGHT_END[0]) {
-        Some(_) => any,
-        None => cfg.regexes.except(any, with_marker),
+    let (text, ended_thought) = if lexicon.special(THOUGHT_END[0]).is_some() {
+        let text = cfg.lexeme(any);
+        (text, cfg.sequence(&[text, thought_end]))
+    } else {
+        // A marker that is text must be a part of the lexeme, which would otherwise swallow its `<`.
+        let parts = [cfg.regexes.without(any, "<|"), cfg.regexes.literal(THOUGHT_END[0])];
+        let ended = cfg.regexes.sequence(&parts);
+        (cfg.lexeme(parts[0]), cfg.lexeme(ended))
     };
-    let text = cfg.lexeme(text);
-    let thought = cfg.sequence(&[thought_start, text, thought_end]);
+    let thought = cfg.sequence(&[thought_start, ended_thought, next_header]);
     let thought = if calls.may_think { cfg.any_of(&[EMPTY, thought]) } else { EMPTY };
     let answer = cfg.sequence(&[answer_start, answer.unwrap_or(text)]);
     let message = if calls.are_required { call } else { cfg.any_of(&[answer, call]) };

@@ -7,6 +7,7 @@ use llguidance::api::ParserLimits;
 
 use crate::error::{Code, Error};
 use crate::json::excerpt;
+use crate::reply::values::MAX_DEPTH;
 
 /// The limit on Earley items in one row, which are the ways to parse the text so far.
 pub(super) const MAX_ITEMS_PER_ROW: usize = 8192;
@@ -31,6 +32,11 @@ pub(super) fn only_repeated_keys() -> Error {
     let message =
         "the schema leaves this object only keys that it has already; give it a maxProperties";
     Error::new(Code::NoTokenLeft, message)
+}
+
+pub(super) fn too_deep() -> Error {
+    let message = format!("the call's schema makes it nest past the limit of {MAX_DEPTH} levels");
+    Error::new(Code::LimitExceeded, message)
 }
 
 pub(super) fn too_ambiguous() -> Error {

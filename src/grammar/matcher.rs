@@ -9,9 +9,11 @@ use llguidance::toktrie::{SimpleVob, TokEnv, TokTrie, parse_numeric_token};
 use llguidance::{ParserFactory, TokenParser};
 
 use super::cfg::Finished;
+use super::closing::Closing;
 use super::faults;
+use super::nesting::Nesting;
 use super::unique_keys::KeyTracker;
-use crate::constraint::Constraint;
+use crate::constraint::{Constraint, Rest};
 use crate::error::Result;
 
 /// The limit on the estimated parsing work of one step, which is about a tenth of a second.
@@ -25,6 +27,8 @@ pub(super) struct Compiled {
     /// A bit for each token that has text or is special, which leaves out the engine's own EOS.
     real_tokens: Arc<[u32]>,
     keys: Option<KeyTracker>,
+    nesting: Option<Nesting>,
+    closing: Option<Closing>,
 }
 
 fn lock(parser: &Mutex<TokenParser>) -> MutexGuard<'_, TokenParser> {
@@ -42,13 +46,22 @@ impl Compiled {
         grammar: Finished,
         real: Arc<[u32]>,
         keys: Option<KeyTracker>,
+        nesting: Option<Nesting>,
     ) -> Result<Self> {
         let parser = factory.create_parser_from_init_default(grammar.init);
         let mut parser = parser.map_err(faults::from_engine)?;
         parser.start_without_prompt();
         // Some faults show only in a mask, and they must show before the first token.
         without_panics(|| mask(&mut parser, grammar.size))?;
-        Ok(Self { initial: Mutex::new(parser), size: grammar.size, real_tokens: real, keys })
+        let closing = grammar.distances.map(Closing::new);
+        Ok(Self {
+            initial: Mutex::new(parser),
+            size: grammar.size,
+            real_tokens: real,
+            keys,
+            nesting,
+            closing,
+        })
     }
 }
 
@@ -102,12 +115,21 @@ pub(crate) struct GrammarState {
     /// The accepted tokens, which are replayed to rebuild the parser.
     tokens: Vec<u32>,
     keys: Option<KeyTracker>,
+    nesting: Option<Nesting>,
+    closing: Option<Closing>,
 }
 
 impl GrammarState {
     pub(super) fn new(grammar: Arc<Compiled>) -> Self {
         let parser = Some(Mutex::new(lock(&grammar.initial).deep_clone()));
-        Self { keys: grammar.keys.clone(), grammar, parser, tokens: Vec::new() }
+        Self {
+            keys: grammar.keys.clone(),
+            nesting: grammar.nesting.clone(),
+            closing: grammar.closing.clone(),
+            grammar,
+            parser,
+            tokens: Vec::new(),
+        }
     }
 
     /// Runs `work` on the parser. Forks share their lexer's tables, and so its failures. Work that
@@ -167,6 +189,8 @@ impl Clone for GrammarState {
             parser,
             tokens: self.tokens.clone(),
             keys: self.keys.clone(),
+            nesting: self.nesting.clone(),
+            closing: self.closing.clone(),
         }
     }
 }
@@ -177,6 +201,10 @@ impl Constraint for GrammarState {
         let allowed = self.attempt(|parser| mask(parser, size))?;
         let allowed = allowed.as_slice().iter().zip(&*self.grammar.real_tokens);
         words.iter_mut().zip(allowed).for_each(|(word, (allowed, real))| *word = allowed & real);
+        let is_deep = self.nesting.as_ref().is_some_and(|nesting| nesting.mask(words));
+        if is_deep && words.iter().all(|&word| word == 0) {
+            return Err(faults::too_deep());
+        }
         self.mask_repeated_keys(words)
     }
 
@@ -189,11 +217,13 @@ impl Constraint for GrammarState {
         let is_real = word.is_some_and(|word| word >> (token % 32) & 1 == 1);
         let approaches = self.keys.as_ref().map(KeyTracker::approaches).unwrap_or_default();
         let is_allowed = is_real
+            && self.nesting.as_ref().is_none_or(|nesting| nesting.allows(token))
             && !self.leads_to_a_repeat(token, &approaches)?
             && self.attempt(|parser| advance(parser, token))?;
         if is_allowed {
             self.tokens.push(token);
             self.keys.iter_mut().for_each(|keys| keys.accept(token));
+            self.nesting.iter_mut().for_each(|nesting| nesting.accept(token));
         }
         Ok(is_allowed)
     }
@@ -201,6 +231,8 @@ impl Constraint for GrammarState {
     fn rollback(&mut self, tokens: usize) -> Result<()> {
         self.tokens.truncate(self.tokens.len().saturating_sub(tokens));
         self.keys.iter_mut().for_each(|keys| keys.truncate(self.tokens.len()));
+        self.nesting.iter_mut().for_each(|nesting| nesting.truncate(self.tokens.len()));
+        self.closing.iter_mut().for_each(|closing| closing.truncate(self.tokens.len()));
         // If this fails, the next call replays the shorter list.
         self.parser = self.parser.take().filter(|parser| {
             let mut parser = lock(parser);
@@ -229,6 +261,16 @@ impl Constraint for GrammarState {
             }
             Ok(bytes)
         })
+    }
+
+    fn bytes_to_close(&mut self) -> Result<Rest> {
+        let Some(closing) = &mut self.closing else { return Ok(Rest::default()) };
+        without_panics(|| closing.rest(&self.tokens))
+    }
+
+    fn mask_to_close(&mut self, words: &mut [u32], most: usize) -> Result<()> {
+        let Some(closing) = &mut self.closing else { return Ok(()) };
+        without_panics(|| closing.limit_mask(&self.tokens, words, most))
     }
 
     fn fork(&self) -> Box<dyn Constraint> {

@@ -5,12 +5,15 @@
 
 mod calls;
 mod cfg;
+mod closing;
 mod faults;
 mod gbnf;
 mod lexicon;
 mod matcher;
+mod nesting;
 mod regexes;
 mod schema;
+mod spans;
 mod tags;
 mod unique_keys;
 
@@ -23,6 +26,7 @@ use llguidance::ParserFactory;
 use llguidance::toktrie::{ApproximateTokEnv, TokEnv, TokRxInfo, TokTrie};
 pub(crate) use matcher::GrammarState;
 use matcher::{Compiled, without_panics};
+use nesting::Nesting;
 use regexes::Regex;
 use unique_keys::{KeyTracker, QuoteTokens};
 
@@ -37,12 +41,12 @@ const MAX_LABELS: usize = 65_536;
 const CACHED_GRAMMARS: usize = 32;
 
 /// Classes of token that the engine can allow in bulk: whitespace, and text within a string. The
-/// latter leaves out `<`, which begins the closing markers of some tool formats.
+/// latter leaves out `<` and `>`, which begin and end the closing markers of some tool formats.
 const SLICES: [&str; 4] = [
     r"[ \n\r\t]+",
-    r#"[^"<\\\x00-\x1F\x7F]{1,10}"#,
-    r#"[^"<\\\x00-\x1F\x7F]{1,30}"#,
-    r#"[^"<\\\x00-\x1F\x7F]+"#,
+    r#"[^"<>\\\x00-\x1F\x7F]{1,10}"#,
+    r#"[^"<>\\\x00-\x1F\x7F]{1,30}"#,
+    r#"[^"<>\\\x00-\x1F\x7F]+"#,
 ];
 
 /// Compiles grammars for one vocabulary, and caches them. Costly to make and cheap to clone, so
@@ -171,6 +175,10 @@ impl Engine {
     fn compile(&self, spec: &GrammarSpec) -> Result<Compiled> {
         let mut cfg = Cfg::new(spec.whitespace);
         cfg.closes_objects = spec.closed_objects == ClosedObjects::All;
+        cfg.quote_source = spec.quote_source.as_deref().map(Into::into);
+        if spec.closes_at_limit {
+            cfg.keep_distances(&self.vocabulary);
+        }
         let embedding = if spec.calls.is_some() { Embedding::Embedded } else { Embedding::Alone };
         let answer = spec
             .answer
@@ -183,7 +191,9 @@ impl Engine {
         };
         let is_all_json = matches!(spec.answer, Some((Field::JsonSchema, _)));
         let keys = KeyTracker::new(cfg.unlisted_keys, is_all_json, &self.quote_tokens);
-        Compiled::new(&self.factory, cfg.finish(start)?, self.real_tokens.clone(), keys)
+        let nesting = spec.calls.as_ref().filter(|calls| !calls.tools.is_empty());
+        let nesting = nesting.map(|_| Nesting::new(&self.vocabulary));
+        Compiled::new(&self.factory, cfg.finish(start)?, self.real_tokens.clone(), keys, nesting)
     }
 
     fn answer(

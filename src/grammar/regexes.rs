@@ -30,6 +30,8 @@ pub(super) struct Regexes {
     some_choice: Option<Regex>,
     /// Whether the pattern that is being translated may go through [`Self::escaped`].
     pub is_for_json: bool,
+    /// The quotes of the grammar's source, for each way to write them that has been needed.
+    pub quotes: [Option<Regex>; 2],
 }
 
 fn longest_run(are_optional: impl Iterator<Item = bool>) -> usize {
@@ -204,22 +206,35 @@ impl Regexes {
         self.all_of(&[regex, others])
     }
 
-    /// The texts of `regex` in which `part` does not occur.
-    pub fn without(&mut self, regex: Regex, part: &str) -> Regex {
-        let any = self.any_text(0, None);
-        let parts = [any, self.literal(part), any];
+    /// The texts of `regex` in which `marker` does not occur. Its first character must not recur.
+    pub fn without(&mut self, regex: Regex, marker: &str) -> Regex {
+        if regex == self.any_text(0, None) {
+            return self.any_text_without(marker);
+        }
+        // After the marker, any bytes match. The engine then sees at once that nothing is left,
+        // where with characters it would try each length that `regex` allows.
+        let parts = [ExprRef::ANY_BYTE_STRING, self.literal(marker), ExprRef::ANY_BYTE_STRING];
         let with_it = self.sequence(&parts);
-        let Some(first) = part.chars().next().filter(|_| regex == any) else {
-            return self.except(regex, with_it);
-        };
-        // The engine allows most of the vocabulary in bulk, but only within a plain repeat. Free
-        // text therefore begins with one, up to the first character that could begin `part`.
-        let plain = self.known(&format!(r"[^\x{{{:x}}}]*", u32::from(first)));
-        let from_there = [self.literal(&part[..first.len_utf8()]), any];
-        let from_there = self.sequence(&from_there);
-        let rests = [EMPTY_TEXT, self.except(from_there, with_it)];
-        let parts = [plain, self.any_of(&rests)];
-        self.sequence(&parts)
+        self.except(regex, with_it)
+    }
+
+    /// The engine allows most of the vocabulary in bulk, but only within a plain repeat. So this is
+    /// written as such repeats, with the marker's broken-off beginnings between them.
+    fn any_text_without(&mut self, marker: &str) -> Regex {
+        let escaped = |text| regex_syntax::escape(text);
+        let first = escaped(&marker[..1]);
+        debug_assert!(marker.is_ascii() && !marker[1..].contains(&marker[..1]));
+        let begun: Vec<String> = (1..marker.len()).map(|end| escaped(&marker[..end])).collect();
+        let broken_off = (1..marker.len()).map(|end| {
+            format!("{}[^{first}{}]", escaped(&marker[..end]), escaped(&marker[end..=end]))
+        });
+        let (begun, broken_off) = (begun.join("|"), broken_off.collect::<Vec<_>>().join("|"));
+        self.known(&format!("[^{first}]*(({begun})*({broken_off})[^{first}]*)*({begun})*"))
+    }
+
+    /// Matches any of the byte strings, which must all differ, each followed by its language.
+    pub fn branches(&mut self, branches: Vec<(Vec<u8>, Regex)>) -> Regex {
+        self.builder.mk_prefix_tree(branches).unwrap_or(NO_TEXT)
     }
 
     pub fn sequence(&mut self, parts: &[Regex]) -> Regex {

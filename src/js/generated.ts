@@ -129,6 +129,12 @@ export interface SamplingParams {
   json_whitespace?: "flexible" | "spaced" | "compact" | null | undefined;
   /** Where an object that lists its properties, and is silent on other keys, takes no other keys. */
   closed_objects?: "none" | "tools" | "all" | null | undefined;
+  /** Under a JSON Schema or a demanded call, ends strings and lists early, so that the output is whole at the length limit. */
+  close_at_limit?: boolean | null | undefined;
+  /** Ends the output if a JSON string in it loops. It is on under a session's `schema`. */
+  end_string_loops?: boolean | null | undefined;
+  /** The text that each string marked `"x-quote": true` is a span of. */
+  quote_source?: string | null | undefined;
   /** How the model writes a call. `tools` need it, and with it the reply lists its calls. */
   tool_format?: "gemma4" | "lfm2" | "mistral" | "hermes" | "qwen-xml" | "llama3" | "harmony" | "phi" | null | undefined;
   /** The functions that a call may name, each with the JSON Schema of its arguments. */
@@ -275,6 +281,9 @@ export interface CanonicalParams {
   choice: Array<string> | null;
   json_whitespace: "flexible" | "spaced" | "compact";
   closed_objects: "none" | "tools" | "all";
+  close_at_limit: boolean;
+  end_string_loops: boolean;
+  quote_source: string | null;
   tool_format: "gemma4" | "lfm2" | "mistral" | "hermes" | "qwen-xml" | "llama3" | "harmony" | "phi" | null;
   tools: Array<object> | string;
   tool_choice: "auto" | "none" | "required" | object;
@@ -309,7 +318,7 @@ export interface CanonicalParams {
 }
 
 /** @internal The options that a session refuses among its settings. */
-export const SESSION_OPTIONS = ["schema", "signal", "limits", "grammars", "constraint", "processors", "onWarning", "chatTemplate", "runAhead", "continue", "draft", "fastForward", "overflow", "onProgress"];
+export const SESSION_OPTIONS = ["schema", "describeSchema", "signal", "limits", "grammars", "constraint", "processors", "onWarning", "chatTemplate", "runAhead", "continue", "draft", "fastForward", "overflow", "onProgress"];
 
 /** @internal The limits of src/limits.rs. */
 export const LIMITS = {

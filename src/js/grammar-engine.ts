@@ -110,6 +110,14 @@ class GrammarState implements Constraint {
     return this.#run((matcher) => matcher.forcedBytes());
   }
 
+  rest(): Uint32Array {
+    return this.#run((matcher) => matcher.rest());
+  }
+
+  limitMask(mask: Uint32Array, most: number): void {
+    this.#run((matcher) => matcher.limitMask(mask, most));
+  }
+
   fork(): GrammarState {
     return this.#run(
       (matcher) => new GrammarState(this.engine, this.start, [...this.tokens], this.compiler, matcher.fork()),

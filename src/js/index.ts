@@ -11,6 +11,7 @@ export { Gpu, type GpuStats } from "./gpu.js";
 export type { GpuLogits, GpuOptions } from "./gpu-logits.js";
 export { init, runtimeInfo } from "./init.js";
 export type { WasmSource } from "./load.js";
+export type { Reply, ToolCall } from "./reply.js";
 export {
   type Limits,
   type ParamsInput,
@@ -23,11 +24,9 @@ export type { GpuIds, RunAhead } from "./run-ahead.js";
 export {
   type Explanation,
   type FinishReason,
-  type Reply,
   Sampler,
   type SavedSampler,
   type Step,
   type TokenLogprob,
-  type ToolCall,
 } from "./sampler.js";
 export { Vocabulary } from "./vocabulary.js";

@@ -21,6 +21,7 @@ import type { CanonicalParams } from "./generated.js";
 import { LIMITS } from "./generated.js";
 import { Handle, Registry, temporary } from "./handle.js";
 import { requireInit } from "./init.js";
+import { extended, type Reply } from "./reply.js";
 import { type AnyOptions, build, type ParamsInput, type SamplerOptions, withRequest } from "./request.js";
 import { requestBytes } from "./stringify.js";
 import { Batch, SamplerHandle } from "./wasm/core.js";
@@ -59,22 +60,6 @@ export interface Explanation {
   stages: Array<{ name: string; survivors: number }>;
   /** The name of the stage that removed `token`, or null if it survived. */
   removedBy(token: number): string | null;
-}
-
-/** A finished call of a tool. */
-export interface ToolCall {
-  /** Nine letters or digits: the model's own, or else made from the seed and the call's place. */
-  id: string;
-  name: string;
-  arguments: Record<string, unknown>;
-}
-
-/** The output so far, by kind. Each part only grows as the output does. */
-export interface Reply {
-  /** The answer, without thinking blocks and calls. */
-  text: string;
-  reasoning: string;
-  toolCalls: ToolCall[];
 }
 
 /** A sampler's whole state. Store it as JSON, and change nothing in it. */
@@ -297,7 +282,10 @@ export class Sampler {
 
   /** The text released so far, split into the answer, the reasoning and the finished tool calls. */
   get reply(): Reply {
-    return JSON.parse(this.#handle.read((inner) => inner.reply()));
+    return extended(
+      undefined,
+      this.#handle.read((inner) => inner.reply()),
+    );
   }
 
   get finishReason(): FinishReason | null {

@@ -3,6 +3,7 @@
 
 import { classOf, describe, type ErrorCode, LogitwiseError, messageOf } from "./errors.js";
 import { LIMITS } from "./generated.js";
+import { isStandardSchema, jsonSchemaOf } from "./schema.js";
 import { is_read } from "./wasm/core.js";
 
 const LONE_SURROGATE = /\p{Surrogate}/gu;
@@ -42,6 +43,8 @@ class Writer {
       this.#add(String(BigInt(value as number)));
     else if (typeof value === "number" || typeof value === "bigint" || typeof value === "boolean")
       this.#add(String(value));
+    else if (isStandardSchema(value) && this.key !== undefined && is_read(this.key))
+      this.write(jsonSchemaOf(this.key, value));
     else if (typeof value === "object") this.#writeNested(value);
     else this.#writeForeign(value);
   }

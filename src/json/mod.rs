@@ -6,6 +6,7 @@
 
 mod encoding;
 mod numbers;
+pub(crate) mod quotes;
 mod reader;
 pub(crate) mod schema;
 mod value;

@@ -24,7 +24,7 @@ const DEFINITIONS: &str = "$defs definitions";
 const OTHER_ASSERTIONS: &str = "$ref $dynamicRef $recursiveRef type const enum format pattern \
     minLength maxLength minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minItems \
     maxItems uniqueItems minContains maxContains required dependentRequired minProperties \
-    maxProperties nullable";
+    maxProperties nullable x-quote";
 
 fn is_among(names: &str, key: &str) -> bool {
     names.split(' ').any(|name| name == key)

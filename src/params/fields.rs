@@ -317,6 +317,12 @@ fields! {
     Modifier JsonWhitespace "JSON whitespace" json_whitespace(&str): Whitespace = Whitespace::Flexible;
     /// Where an object that lists its properties, and is silent on other keys, takes no other keys.
     Modifier ClosedObjects "Closed objects" closed_objects(&str): ClosedObjects = ClosedObjects::None;
+    /// Under a JSON Schema or a demanded call, ends strings and lists early, so that the output is whole at the length limit.
+    Feature CloseAtLimit "Close at the limit" close_at_limit(bool): bool = false;
+    /// Ends the output if a JSON string in it loops. It is on under a session's `schema`.
+    Feature EndStringLoops "End at a looping string" end_string_loops(bool): bool = false;
+    /// The text that each string marked `"x-quote": true` is a span of.
+    Feature QuoteSource "Source of quotes" quote_source(&str): Option<String> = None;
     /// How the model writes a call. `tools` need it, and with it the reply lists its calls.
     Feature ToolFormat "Tool format" tool_format(&str): ToolFormat = none();
     /// The functions that a call may name, each with the JSON Schema of its arguments.

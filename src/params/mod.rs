@@ -45,6 +45,7 @@ pub(crate) use tools::Tools;
 
 use crate::error::{Code, Diagnostic, Error, Result};
 use crate::json::Json;
+use crate::json::quotes::has_quotes;
 use crate::limits;
 use crate::names::VOCAB_SIZE;
 
@@ -221,6 +222,23 @@ impl Params {
     /// Returns the grammar field that is set. A valid request has at most one.
     pub(crate) fn grammar(&self) -> Option<Field> {
         Field::GRAMMARS.into_iter().find(|&field| self.is_on(field))
+    }
+
+    /// Returns the field whose schemas ask for quotes, if one does.
+    pub(crate) fn quoting(&self) -> Option<Field> {
+        let fields = [Field::JsonSchema, Field::StructuralTag, Field::Tools].into_iter();
+        fields
+            .filter(|&field| self.is_on(field))
+            .find(|&field| has_quotes(&self.settings().json(field)))
+    }
+
+    /// Returns the request with the source that a session has taken from its prompt.
+    #[cfg(any(feature = "session", all(target_arch = "wasm32", feature = "js")))]
+    pub(crate) fn with_quote_source(mut self, source: String) -> Self {
+        let changed = Arc::make_mut(&mut self.0);
+        changed.settings.quote_source = Some(source);
+        changed.on[Field::QuoteSource as usize] = true;
+        self
     }
 
     /// Returns `tools` or `tool_choice`, whichever is set first, if the request has a tool format.

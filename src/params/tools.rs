@@ -157,6 +157,12 @@ pub(crate) enum ToolChoice {
     Named(String),
 }
 
+impl ToolChoice {
+    pub fn demands_a_call(&self) -> bool {
+        matches!(self, Self::Required | Self::Named(_))
+    }
+}
+
 impl Setting for ToolChoice {
     fn read(json: &Json, _: &Criteria<'_>) -> Read<Self> {
         let is_quoted = json.as_str().is_some_and(|text| text.trim_start().starts_with('{'));

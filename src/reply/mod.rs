@@ -33,6 +33,22 @@ pub struct Reply {
     pub reasoning: String,
     /// The finished calls, under a `tool_format`.
     pub tool_calls: Vec<ToolCall>,
+    /// The call that is being written, or that was cut off. It is never a part of `text`.
+    #[cfg_attr(feature = "serde", serde(default, skip_serializing_if = "Option::is_none"))]
+    pub pending_call: Option<PendingCall>,
+}
+
+/// A call whose tool is known, but which is not finished.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
+pub struct PendingCall {
+    /// The id that the finished call will have.
+    pub id: String,
+    /// The tool's name.
+    pub name: String,
+    /// The beginning of the arguments as JSON text, whatever the tool format.
+    pub arguments: String,
 }
 
 /// A finished call of a tool.
@@ -40,11 +56,11 @@ pub struct Reply {
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct ToolCall {
-    /// Nine letters or digits: the model's own, or else made from the seed and the call's place.
+    /// Nine letters or digits: the model's own if it comes before the arguments, or else made from the seed and the call's place.
     pub id: String,
     /// The tool's name.
     pub name: String,
-    /// The arguments, as a JSON object.
+    /// The arguments, as a JSON object. An integer past 64 bits is a string of its digits.
     pub arguments: serde_json::Value,
 }
 
@@ -54,6 +70,8 @@ pub(crate) struct Parts {
     pub text: String,
     pub reasoning: String,
     pub calls: Vec<Call>,
+    /// When these are the parts that one step adds, its arguments are only that step's too.
+    pub pending: Option<PendingCall>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -65,7 +83,7 @@ pub(crate) struct Call {
 
 impl Call {
     /// The call as a message holds it.
-    #[cfg(any(feature = "session", all(target_arch = "wasm32", feature = "js")))]
+    #[cfg(feature = "session")]
     pub fn to_json(&self) -> Json {
         Json::object([
             ("id", Json::text(&self.id)),
@@ -83,8 +101,13 @@ impl From<Call> for ToolCall {
 }
 
 impl From<Parts> for Reply {
-    fn from(Parts { text, reasoning, calls }: Parts) -> Self {
-        Self { text, reasoning, tool_calls: calls.into_iter().map(ToolCall::from).collect() }
+    fn from(Parts { text, reasoning, calls, pending }: Parts) -> Self {
+        Self {
+            text,
+            reasoning,
+            tool_calls: calls.into_iter().map(ToolCall::from).collect(),
+            pending_call: pending,
+        }
     }
 }
 

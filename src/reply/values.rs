@@ -1,11 +1,14 @@
-//! Reads values from a text that may still grow.
+//! Reads values from a text that may still grow, and writes them as JSON.
+//!
+//! Where the text is cut short, what has been written is a beginning of what will be.
 
+use super::before_partial_marker;
 use super::format::{LOOSE_JSON, Members, Notation, Quote, WORDS};
 use super::kinds::Kinds;
 use crate::json::{self, Json};
 
 /// The deepest nesting that is read. It is within what every JSON reader takes.
-const MAX_DEPTH: usize = 100;
+pub(crate) const MAX_DEPTH: usize = 100;
 
 /// Why reading a value stopped.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -111,44 +114,66 @@ impl<'a> Cursor<'a> {
         Ok(())
     }
 
-    fn quoted(&mut self, quote: &Quote) -> Read<String> {
+    /// Reads text up to and including `end`. If that has not come, reads what is sure to be before it.
+    fn raw(&mut self, end: &str, text: &mut String) -> Read<()> {
+        let unended = before_partial_marker(self.0, end);
+        let result = self.up_to(end);
+        *text += result.unwrap_or(unended);
+        result.map(drop)
+    }
+
+    /// Sets `text` once the string has begun.
+    fn quoted(&mut self, quote: &Quote, text: &mut Option<String>) -> Read<()> {
         let mark = match *quote {
             Quote::Raw(mark) => {
-                return self.expect(mark).and_then(|()| self.up_to(mark)).map(str::to_owned);
+                return self.expect(mark).and_then(|()| self.raw(mark, text.insert(String::new())));
             }
             Quote::Escaped(mark) => mark,
         };
         self.expect(mark.encode_utf8(&mut [0; 4]))?;
-        let mut text = String::new();
+        let text = text.insert(String::new());
         loop {
             match self.character()? {
-                '\\' => self.escape(&mut text)?,
-                last if last == mark => return Ok(text),
+                '\\' => self.escape(text)?,
+                last if last == mark => return Ok(()),
                 other => text.push(other),
             }
         }
     }
 
-    pub fn string(&mut self, notation: &Notation) -> Read<String> {
+    fn string_so_far(&mut self, notation: &Notation, text: &mut Option<String>) -> Read<()> {
         for quote in notation.quotes {
-            if let Some(text) = self.attempt(|ahead| ahead.quoted(quote))? {
-                return Ok(text);
+            if self.attempt(|ahead| ahead.quoted(quote, text))?.is_some() {
+                return Ok(());
             }
         }
         self.halt()
     }
 
+    pub fn string(&mut self, notation: &Notation) -> Read<String> {
+        let mut text = None;
+        self.string_so_far(notation, &mut text).map(|()| text.unwrap_or_default())
+    }
+
+    /// `brackets` are the two that JSON has in place of `open` and `close`.
     fn list(
         &mut self,
         [open, comma, close]: [&str; 3],
-        mut item: impl FnMut(&mut Self) -> Read<()>,
+        brackets: [char; 2],
+        json: &mut String,
+        item: &dyn Fn(&mut Self, &mut String) -> Read<()>,
     ) -> Read<()> {
         self.expect(open)?;
-        let mut separator = "";
+        json.push(brackets[0]);
+        let mut is_first = true;
         while !self.takes(close)? {
-            self.expect(std::mem::replace(&mut separator, comma))?;
-            item(self)?;
+            if !std::mem::take(&mut is_first) {
+                self.expect(comma)?;
+                json.push(',');
+            }
+            item(self, json)?;
         }
+        json.push(brackets[1]);
         Ok(())
     }
 
@@ -156,58 +181,97 @@ impl<'a> Cursor<'a> {
     pub fn members(
         &mut self,
         members: &Members,
-        value: impl Fn(&mut Self, &str) -> Read<Json>,
-    ) -> Read<Json> {
-        let mut found = Vec::new();
-        self.list([members.open, members.comma, members.close], |cursor| {
-            cursor.expect(members.before_key)?;
-            let key = cursor.word(|c| !members.not_in_keys.contains(c))?.trim_ascii();
-            cursor.exactly(members.colon)?;
-            found.push((key.to_owned(), value(cursor, key)?));
-            Ok(())
-        })?;
-        Ok(Json::Object(found))
+        json: &mut String,
+        value: &dyn Fn(&mut Self, &str, &mut String) -> Read<()>,
+    ) -> Read<()> {
+        self.list(
+            [members.open, members.comma, members.close],
+            ['{', '}'],
+            json,
+            &|cursor, json| {
+                cursor.expect(members.before_key)?;
+                let key = cursor.word(|c| !members.not_in_keys.contains(c))?.trim_ascii();
+                cursor.exactly(members.colon)?;
+                *json += &format!("{}:", Json::text(key));
+                value(cursor, key, json)
+            },
+        )
     }
 
-    pub fn value(&mut self, notation: &Notation, depth: usize) -> Read<Json> {
-        let inner = |cursor: &mut Self| cursor.value(notation, depth + 1);
+    fn number(&mut self) -> Read<Json> {
+        let word = self.word(|c| c.is_ascii_digit() || "+-.eE".contains(c))?;
+        let is_integer = word.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit());
+        match json::parse(word).map_err(|_| Halt::Wrong)? {
+            // No number type that callers share holds it, and no digit may be lost.
+            Json::Float(_) if is_integer => Ok(Json::text(word)),
+            // JSON has no infinity to hand on.
+            Json::Float(huge) if huge.is_infinite() => Err(Halt::Wrong),
+            number => Ok(number),
+        }
+    }
+
+    pub fn value(&mut self, notation: &Notation, depth: usize, json: &mut String) -> Read<()> {
+        let inner = |cursor: &mut Self, json: &mut String| cursor.value(notation, depth + 1, json);
         self.skip_space();
         match (self.0.bytes().next(), notation.objects) {
             _ if depth > MAX_DEPTH => Err(Halt::Wrong),
-            (Some(b'['), _) => {
-                let mut items = Vec::new();
-                self.list(["[", ",", "]"], |cursor| inner(cursor).map(|item| items.push(item)))?;
-                Ok(Json::List(items))
+            (Some(b'['), _) => self.list(["[", ",", "]"], ['[', ']'], json, &inner),
+            (Some(b'{'), Some(members)) => {
+                self.members(members, json, &|cursor, _, json| inner(cursor, json))
             }
-            (Some(b'{'), Some(members)) => self.members(members, |cursor, _| inner(cursor)),
-            (Some(b'{'), None) => {
-                let mut found = Vec::new();
-                self.list(["{", ",", "}"], |cursor| {
-                    let key = cursor.string(notation)?;
-                    cursor
-                        .expect(":")
-                        .and_then(|()| inner(cursor))
-                        .map(|value| found.push((key, value)))
-                })?;
-                Ok(Json::Object(found))
-            }
+            (Some(b'{'), None) => self.list(["{", ",", "}"], ['{', '}'], json, &|cursor, json| {
+                let key = cursor.string(notation)?;
+                cursor.expect(":")?;
+                *json += &format!("{}:", Json::Text(key));
+                inner(cursor, json)
+            }),
             (Some(b'-' | b'0'..=b'9'), _) => {
-                match json::parse(self.word(|c| c.is_ascii_digit() || "+-.eE".contains(c))?) {
-                    // JSON has no infinity to hand on.
-                    Ok(Json::Float(huge)) if huge.is_infinite() => Err(Halt::Wrong),
-                    number => number.map_err(|_| Halt::Wrong),
-                }
+                self.number().map(|number| *json += &number.to_string())
             }
             (Some(first), _) if first.is_ascii_alphabetic() => {
                 let word = self.word(|c| c.is_ascii_alphabetic())?;
-                let is_it = |[json, python]: &[&str; 2]| {
+                let is_it = |[json, python]: &&[&str; 2]| {
                     word == *json || (notation.has_python_words && word == *python)
                 };
-                let index = WORDS.iter().position(is_it).ok_or(Halt::Wrong)?;
-                Ok(if index == 0 { Json::Null } else { Json::Bool(index == 2) })
+                *json += WORDS.iter().find(is_it).ok_or(Halt::Wrong)?[0];
+                Ok(())
             }
-            _ => self.string(notation).map(Json::Text),
+            _ => {
+                let mut text = None;
+                let result = self.string_so_far(notation, &mut text);
+                text.into_iter().for_each(|text| write_string(text, result.is_ok(), json));
+                result
+            }
         }
+    }
+
+    /// Reads raw text up to `end`, which stands for a value of `kinds` or else for a string.
+    pub fn untyped(&mut self, end: &str, kinds: Kinds, json: &mut String) -> Read<()> {
+        let mut text = String::new();
+        let result = self.raw(end, &mut text);
+        if result.is_ok() {
+            *json += &untyped(&text, kinds).to_string();
+        } else if is_surely_a_string(&text, kinds) {
+            write_string(text, false, json);
+        }
+        result
+    }
+}
+
+fn write_string(text: String, is_whole: bool, json: &mut String) {
+    *json += &Json::Text(text).to_string();
+    if !is_whole {
+        json.pop();
+    }
+}
+
+/// Whether raw text is a string, however it goes on.
+fn is_surely_a_string(begun: &str, kinds: Kinds) -> bool {
+    let mut cursor = Cursor(begun);
+    match cursor.value(&LOOSE_JSON, 1, &mut String::new()) {
+        _ if !kinds.meets(Kinds::ALL) => true,
+        Ok(()) => !cursor.0.trim_ascii().is_empty(),
+        Err(halt) => halt == Halt::Wrong,
     }
 }
 
@@ -215,7 +279,9 @@ impl<'a> Cursor<'a> {
 pub(crate) fn untyped(text: &str, kinds: Kinds) -> Json {
     // The space ends a final word or number, which would otherwise count as cut short.
     let ended = format!("{text} ");
-    let mut cursor = Cursor(&ended);
-    let value = cursor.value(&LOOSE_JSON, 1).ok().filter(|_| cursor.0.trim_ascii().is_empty());
-    value.filter(|value| Kinds::of(value).meets(kinds)).unwrap_or_else(|| Json::text(text))
+    let (mut cursor, mut json) = (Cursor(&ended), String::new());
+    let is_value =
+        cursor.value(&LOOSE_JSON, 1, &mut json).is_ok() && cursor.0.trim_ascii().is_empty();
+    let value = json::parse(&json).ok().filter(|value| is_value && Kinds::of(value).meets(kinds));
+    value.unwrap_or_else(|| Json::text(text))
 }

@@ -92,7 +92,7 @@ impl Sampler {
             return refuse("token_healing forbids");
         };
         let spelled = vocabulary.spell(rest);
-        let is_free = situation(&self.setup, &self.history, &self.phases, true).is_free;
+        let is_free = self.situation().is_free;
         let is_allowed = match (self.guide.as_mut().filter(|_| !is_free), spelled) {
             (None, _) => true,
             (Some(guide), Some(tokens)) => guide.begin_with(&tokens)?,

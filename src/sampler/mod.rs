@@ -3,6 +3,7 @@
 
 #[cfg(feature = "_gpu")]
 mod ahead;
+mod closing;
 mod cpu;
 mod dense;
 mod healing;
@@ -80,10 +81,12 @@ pub struct Sampler {
     guide: Option<Guide>,
     /// The stateful filter's state after each output token. It is empty without such a filter.
     filter_states: Vec<FilterState>,
-    /// Why the last token or `finish` ended the sequence. The length limit is not stored here,
-    /// because it follows from the output's length.
+    /// Why the last token or `finish` ended the sequence. Reaching the length limit is not stored
+    /// here, because it follows from the output's length.
     ending: Option<FinishReason>,
     stop_reason: Option<StopReason>,
+    /// For each reason to close the answer early, the first position at which that held.
+    narrowed: Vec<(usize, FinishReason)>,
     binding: Option<Box<dyn BindingState>>,
 }
 
@@ -134,9 +137,11 @@ impl Sampler {
             filter_states: Vec::new(),
             ending: None,
             stop_reason: None,
+            narrowed: Vec::new(),
             binding: options.binding.clone(),
         };
-        sampler.restart_guide().map(|()| sampler)
+        sampler.restart_guide()?;
+        sampler.check_room_for_answer().map(|()| sampler)
     }
 
     /// One sampler for each of the request's `n` choices. Choice `i` does not depend on `n`.
@@ -300,7 +305,8 @@ impl Sampler {
     /// Why the sequence has ended, if it has.
     pub fn finish_reason(&self) -> Option<FinishReason> {
         let is_full = || self.length_limit().is_some_and(|limit| self.output().len() >= limit);
-        self.ending.or_else(|| is_full().then_some(FinishReason::Length))
+        self.ending
+            .or_else(|| is_full().then(|| self.closing_reason().unwrap_or(FinishReason::Length)))
     }
 }
 

@@ -9,7 +9,8 @@ use super::warnings::padding_warnings;
 use crate::constraint::{Constraint, GrammarSpec};
 use crate::error::{Code, Diagnostic, Error, Result};
 use crate::names::{CHOICE_INDEX, CHOICES, TOKEN_COUNT, VOCAB_SIZE};
-use crate::params::{Field, Params, ToolChoice, check_vocab_size};
+use crate::params::{Field, Params, check_vocab_size};
+use crate::quote::MAX_SOURCE;
 
 /// The faults and the warnings that making a sampler would add to a valid request.
 pub(crate) fn assess(
@@ -68,6 +69,11 @@ pub(super) fn check(
         faults.extend(only_padding(params, token_count));
     }
     faults.extend(unmet_needs(params, options, markers.is_some()));
+    let source_length = params.quote_source().map_or(0, |source| source.chars().count());
+    if source_length > MAX_SOURCE {
+        let rest = format!("has {source_length} characters; the limit is {MAX_SOURCE}");
+        faults.push(params.fault(Code::LimitExceeded, Field::QuoteSource, &rest));
+    }
     Error::check(faults).map(|()| token_count)
 }
 
@@ -181,14 +187,22 @@ fn unmet_needs(params: &Params, options: &SamplerOptions, has_markers: bool) -> 
             "thinking_start_ids, or a vocabulary with <think>",
         );
     }
+    if let Some(field) = params.quoting() {
+        let has_words = params.quote_source().is_some_and(|source| !source.trim().is_empty());
+        need(
+            field,
+            has_words,
+            "a quote_source with some text, for its \"x-quote\" to be taken from",
+        );
+    }
     let has_format = params.is_on(Field::ToolFormat);
     need(Field::Tools, has_format, "a tool_format, which says how this model writes a call");
     let can_end = params.is_on(Field::EosTokenId) || params.is_on(Field::StopTokenIds);
     need(Field::ToolFormat, has_text, "the vocabulary option");
     // Parameters that demand no call may have been stored by a sampler that only found the calls.
-    let demands_a_call =
-        matches!(settings.tool_choice, ToolChoice::Required | ToolChoice::Named(_));
-    let is_enforced = demands_a_call || options.grammar_engine.is_some() || !params.is_stored();
+    let is_enforced = settings.tool_choice.demands_a_call()
+        || options.grammar_engine.is_some()
+        || !params.is_stored();
     let calling = params.calling().filter(|_| is_enforced);
     if let Some(field) = params.grammar().or(calling) {
         if options.constraint.is_some() {

@@ -141,10 +141,13 @@ impl Markers {
         (1..self.end.len()).rev().find(|&n| thoughts.ends_with(&self.end[..n])).unwrap_or(0)
     }
 
-    /// The next token of the end marker, if `thoughts` have used up their budget.
-    pub fn due_after(&self, thoughts: Tokens<'_>) -> Option<u32> {
-        self.budget.filter(|&budget| thoughts.len() >= budget)?;
-        Some(self.end[self.partial_end_length(thoughts)])
+    pub fn is_budget_spent(&self, thoughts: Tokens<'_>) -> bool {
+        self.budget.is_some_and(|budget| thoughts.len() >= budget)
+    }
+
+    /// The token of the end marker that comes next after `thoughts`.
+    pub fn next_of_end(&self, thoughts: Tokens<'_>) -> u32 {
+        self.end[self.partial_end_length(thoughts)]
     }
 
     /// Whether the last token of `thoughts` closes the block.
@@ -246,6 +249,11 @@ impl Phases {
 
     pub fn now(&self) -> Phase {
         self.latest().phase
+    }
+
+    /// The phase when the history had this length.
+    pub fn at(&self, length: usize) -> Phase {
+        self.changes.iter().rfind(|change| change.length <= length).unwrap_or(&self.first).phase
     }
 
     /// The tokens of the thinking block, if one is open.

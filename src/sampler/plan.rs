@@ -168,11 +168,7 @@ impl Sampler {
 
     /// The most tokens that the output may have.
     pub(crate) fn length_limit(&self) -> Option<usize> {
-        let settings = self.setup.params.settings();
-        let after_prompt =
-            |total: Option<i64>| Some(count(total?).saturating_sub(self.prompt().len()));
-        let own = settings.max_new_tokens.map(count).or_else(|| after_prompt(settings.max_length));
-        own.into_iter().chain(after_prompt(settings.max_total_tokens)).min()
+        self.setup.length_limit(self.prompt().len())
     }
 
     /// Whether the token at `position` of the output may end the sequence.
@@ -182,7 +178,7 @@ impl Sampler {
             && self.prompt().len() + position >= count(settings.min_length)
     }
 
-    fn forces_bos_at(&self, position: usize) -> bool {
+    pub(super) fn forces_bos_at(&self, position: usize) -> bool {
         let settings = self.setup.params.settings();
         settings.forced_bos_token_id.0.is_some()
             && match settings.forced_bos_scope {

@@ -92,7 +92,8 @@ impl Sampler {
         let is_trimmed = stop_string.is_some();
         let stop_reason =
             stop_string.map(StopReason::Text).or(is_stop.then_some(StopReason::Token(token)));
-        self.ending = stop_reason.is_some().then_some(FinishReason::Stop);
+        self.ending =
+            stop_reason.as_ref().map(|_| self.closing_reason().unwrap_or(FinishReason::Stop));
         self.stop_reason.clone_from(&stop_reason);
         if may_end && self.finish_reason().is_none() && self.is_looping() {
             self.ending = Some(FinishReason::Repetition);
@@ -107,9 +108,10 @@ impl Sampler {
 
     fn is_looping(&self) -> bool {
         let rule = self.params().repetition_detection();
-        rule.is_some_and(|rule| {
-            self.may_stop_at(self.output().len()) && ends_in_a_loop(self.output(), rule)
-        })
+        let watches_strings = self.params().end_string_loops() && !self.params().close_at_limit();
+        let is_looping = rule.is_some_and(|rule| ends_in_a_loop(self.output(), rule))
+            || (watches_strings && self.ends_in_a_looping_string());
+        is_looping && self.may_stop_at(self.output().len())
     }
 
     /// Records each of `tokens` in turn, or none.
@@ -168,6 +170,7 @@ impl Sampler {
         self.history.recount();
         self.phases.truncate(self.history.tokens().len());
         self.filter_states.truncate(length);
+        self.narrowed.retain(|first| first.0 < length);
         if let Some(binding) = &mut self.binding {
             binding.truncate_output(length);
         }
@@ -181,7 +184,7 @@ impl Sampler {
 
     /// A prompt can move the length limit, and so end the sequence or reopen it without a step.
     pub(super) fn sync_text_with_limit(&mut self) {
-        self.text.set_cut_off(self.finish_reason() == Some(FinishReason::Length));
+        self.text.set_cut_off(self.ending.is_none() && self.finish_reason().is_some());
     }
 
     /// Takes back the last `tokens` tokens, and returns the released text that this retracts.
@@ -239,12 +242,14 @@ impl Sampler {
             history: History::new(&self.setup.params, &self.setup.rules, prompt),
             healed,
             phases: Phases::new(self.setup.markers.as_ref(), prompt),
+            narrowed: Vec::new(),
             ..self.clone()
         };
         if let Some(binding) = &mut next.binding {
             binding.forget_history();
         }
         next.restart_guide()?;
+        next.check_room_for_answer()?;
         next.history.expect(self.output().len());
         for &token in self.output() {
             let why = format_args!("the output cannot follow this prompt");

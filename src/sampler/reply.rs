@@ -1,12 +1,18 @@
 //! Splits a sequence's text into its answer, its reasoning and its tool calls.
 
-use super::Sampler;
+use std::ops::Range;
+
+use super::phase::Phase;
+use super::{Sampler, Setup, StopReason};
 use crate::error::{Code, Error, Result};
-use crate::json::Json;
-use crate::reply::calls::{ID_LENGTH, Parser, Unsettled};
+use crate::json::quotes::quotes_in;
+use crate::json::{self, Json};
+use crate::params::Field;
+use crate::quote;
+use crate::reply::calls::{Gain, ID_LENGTH, Parser, Progress, Unsettled};
 use crate::reply::channels::Channels;
 use crate::reply::spelled::SpelledThought;
-use crate::reply::{Parts, Reply};
+use crate::reply::{Parts, PendingCall, Reply};
 use crate::select::{StepRng, Stream};
 use crate::vocabulary::Vocabulary;
 
@@ -23,12 +29,53 @@ pub(crate) struct ReplyCursor {
     /// The beginning of the thought, for as long as it could be the label.
     label: String,
     is_past_label: bool,
+    /// The end of the thought, for as long as it could be calls with which the model ends its turn.
+    calls_in_thought: String,
     unsettled: Unsettled,
     channels: Channels,
     /// The ids of the calls so far.
     call_ids: Vec<String>,
     /// The tool and the key of a call that was left out because it gives that key twice.
     repeated: Option<[String; 2]>,
+}
+
+impl Setup {
+    fn call_parser(&self, progress: Progress) -> Option<Parser<'_>> {
+        let settings = self.params.settings();
+        Some(Parser {
+            format: settings.tool_format.0?,
+            tools: &settings.tools.0,
+            is_answer_constrained: self.params.grammar().is_some() || self.has_own_constraint,
+            must_call: settings.tool_choice.demands_a_call(),
+            progress,
+        })
+    }
+
+    /// Whether a model may end its turn with calls, without having closed its thought.
+    fn takes_calls_in_thought(&self) -> bool {
+        self.params.is_on(Field::Tools)
+            && self.markers.as_ref().is_some_and(|markers| !markers.are_in_grammar)
+    }
+
+    /// The tokens at the end of a thought that may be finished calls.
+    pub(super) fn calls_ending<'t>(&self, thought: &'t [u32]) -> &'t [u32] {
+        let parser = self.call_parser(Progress::Open).filter(|_| self.takes_calls_in_thought());
+        let (Some(parser), Some(rules)) = (parser, &self.text) else { return &[] };
+        let pieces = thought.iter().map(|&token| rules.vocabulary.piece(token));
+        let last = pieces.clone().rev().find_map(|piece| piece.trim_ascii().last());
+        if !last.is_some_and(|&byte| parser.may_end_a_call(byte.into())) {
+            return &[];
+        }
+        let bytes: Vec<u8> = pieces.clone().flatten().copied().collect();
+        let text = String::from_utf8_lossy(&bytes);
+        let mut length = text.len() - parser.calls_ending(&text);
+        let holds_some = |piece: &&[u8]| {
+            let is_needed = length > 0;
+            length = length.saturating_sub(piece.len());
+            is_needed
+        };
+        &thought[thought.len() - pieces.rev().take_while(holds_some).count()..]
+    }
 }
 
 impl Sampler {
@@ -76,7 +123,7 @@ impl Sampler {
             parts = Parts {
                 text: gain.answer.into(),
                 reasoning: gain.thought.into(),
-                calls: Vec::new(),
+                ..Parts::default()
             };
             label = SpelledThought::label(whole);
         }
@@ -86,22 +133,50 @@ impl Sampler {
             let thought = cursor.label.strip_prefix(label).unwrap_or(&cursor.label);
             parts.reasoning = if cursor.is_past_label { thought.into() } else { String::new() };
         }
-        let Some(format) = settings.tool_format.0 else { return parts };
-        let parser = Parser { format, tools: &settings.tools.0, is_answer_constrained, is_over };
-        let (text, calls) = parser.advance(&mut cursor.unsettled, &parts.text);
+        let progress = match self.stop_reason() {
+            _ if !is_over => Progress::Open,
+            Some(StopReason::Token(_)) => Progress::Ended,
+            _ => Progress::CutOff,
+        };
+        let Some(parser) = self.setup.call_parser(progress) else { return parts };
+        if self.setup.takes_calls_in_thought() {
+            let held = &mut cursor.calls_in_thought;
+            *held += &std::mem::take(&mut parts.reasoning);
+            let is_thinking = self.phases.at(self.prompt().len() + length) == Phase::Thinking;
+            let may_be_calls = is_thinking && progress != Progress::CutOff;
+            parts.reasoning.extend(
+                held.drain(..if may_be_calls { parser.calls_ending(held) } else { held.len() }),
+            );
+            if progress == Progress::Ended {
+                parts.text += &std::mem::take(held);
+            }
+        }
+        let Gain { text, calls, pending } = parser.advance(&mut cursor.unsettled, &parts.text);
         parts.text = text;
+        let id_of = |own: String, taken: &[String]| {
+            if own.is_empty() || taken.contains(&own) { self.call_id(taken.len()) } else { own }
+        };
         for mut call in calls {
             if let Some(key) = Json::Object(call.arguments.clone()).repeated_key() {
                 cursor.repeated = Some([call.name, key.to_owned()]);
                 continue;
             }
-            if call.id.is_empty() || cursor.call_ids.contains(&call.id) {
-                call.id = self.call_id(cursor.call_ids.len());
-            }
+            call.id = id_of(call.id, &cursor.call_ids);
             cursor.call_ids.push(call.id.clone());
             parts.calls.push(call);
         }
+        parts.pending =
+            pending.map(|call| PendingCall { id: id_of(call.id, &cursor.call_ids), ..call });
         parts
+    }
+
+    /// The place in `quote_source` of each quote in a whole answer, by its JSON pointer.
+    pub(crate) fn quotes_in(&self, answer: &str) -> Vec<(String, Range<usize>)> {
+        let Some(source) = self.params().quote_source() else { return Vec::new() };
+        let Ok(value) = json::parse(answer) else { return Vec::new() };
+        let quotes =
+            quotes_in(&self.params().settings().json(Field::JsonSchema), &value).into_iter();
+        quotes.filter_map(|(pointer, text)| Some((pointer, quote::find(source, text)?))).collect()
     }
 
     /// The released text past `cursor`, split by the tokens that mark thoughts.

@@ -14,7 +14,7 @@ use crate::kernels::BLOCK;
 use crate::limits;
 use crate::mask::TokenMask;
 use crate::params::lists::sorted_set;
-use crate::params::{Field, Params};
+use crate::params::{Field, Params, count};
 use crate::penalty::PenaltyRules;
 use crate::text::{BadWords, TextRules};
 
@@ -35,6 +35,8 @@ pub(crate) struct Setup {
     pub allowed: Option<TokenMask>,
     /// Whether the caller has given a `Constraint` in the options.
     pub has_own_constraint: bool,
+    /// Under `close_at_limit`, the bytes of the grammar's shortest answer.
+    pub shortest_answer: usize,
     pub processors: Vec<Arc<dyn Processor>>,
     /// The request's `custom_params`, parsed when a processor first asks for them.
     pub custom_params: OnceLock<serde_json::Value>,
@@ -48,6 +50,14 @@ impl Setup {
 
     pub fn check_prompt(&self, prompt: &[u32], output_length: usize) -> Result<()> {
         check_prompt(prompt, output_length, self.vocab_size)
+    }
+
+    /// The most tokens that the output may have after a prompt of this length.
+    pub fn length_limit(&self, prompt_length: usize) -> Option<usize> {
+        let settings = self.params.settings();
+        let after_prompt = |total: Option<i64>| Some(count(total?).saturating_sub(prompt_length));
+        let own = settings.max_new_tokens.map(count).or_else(|| after_prompt(settings.max_length));
+        own.into_iter().chain(after_prompt(settings.max_total_tokens)).min()
     }
 
     /// Checks and prepares a request. Also returns its guide, if the request is constrained.
@@ -74,7 +84,7 @@ impl Setup {
             mask.forbid_from(token_count);
             mask
         });
-        let constraint = match &options.constraint {
+        let mut constraint = match &options.constraint {
             Some(constraint) => Some(constraint.fork()),
             None => needs::compile(params, options)?,
         };
@@ -91,6 +101,10 @@ impl Setup {
             stop_tokens,
             allowed,
             has_own_constraint: options.constraint.is_some(),
+            shortest_answer: match constraint.as_mut().filter(|_| settings.close_at_limit) {
+                Some(constraint) => constraint.bytes_to_close()?.now,
+                None => 0,
+            },
             processors: options.processors.clone(),
             custom_params: OnceLock::new(),
         };

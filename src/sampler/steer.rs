@@ -1,7 +1,7 @@
 //! Applies a grammar, token healing and a thinking budget to the choice of the next token.
 
 use super::phase::{Phase, Phases};
-use super::{Sampler, Setup};
+use super::{FinishReason, Sampler, Setup};
 use crate::constraint::{Guidance, Situation};
 use crate::error::Result;
 use crate::mask::TokenMask;
@@ -27,25 +27,45 @@ pub(super) fn situation<'a>(
     let expects_thoughts = || Field::EXPECT_THOUGHTS.iter().any(|&field| setup.params.is_on(field));
     let is_invited =
         setup.params.settings().think_first && (!phases.prompt_has_thought || expects_thoughts());
+    let is_free = markers.is_some() && phases.now() == Phase::Thinking;
+    let output = history.output().get(usize::from(heals)..).unwrap_or_default();
+    let opener = markers.filter(|_| is_invited).map_or(&[][..], |markers| &markers.start);
+    let blanks = markers.map_or(&[][..], |markers| markers.blanks(phases.now()));
+    let thought_length = opener.len() + setup.longest_thought_end();
+    let drops_opener = !opener.is_empty()
+        && output.is_empty()
+        && !setup.has_room_before_answer(history, thought_length);
+    let drops_blanks = !blanks.is_empty() && !setup.has_room_before_answer(history, 1);
+    let thought = phases.thoughts(history.tokens()).filter(|_| is_free);
     Situation {
         settings: setup.params.settings(),
         position: history.output().len(),
-        output: history.output().get(usize::from(heals)..).unwrap_or_default(),
+        output,
         token_count: setup.token_count,
-        is_free: markers.is_some() && phases.now() == Phase::Thinking,
-        opener: markers.filter(|_| is_invited).map_or(&[], |markers| &markers.start),
-        blanks: markers.map_or(&[], |markers| markers.blanks(phases.now())),
+        is_free,
+        opener: if drops_opener { &[] } else { opener },
+        blanks: if drops_blanks { &[] } else { blanks },
+        is_hurried: drops_opener || drops_blanks,
+        calls_in_thought: thought.map_or(&[], |thought| setup.calls_ending(thought.output)),
     }
 }
 
 impl Sampler {
+    pub(super) fn situation(&self) -> Situation<'_> {
+        situation(&self.setup, &self.history, &self.phases, self.healed.is_some())
+    }
+
     fn are_thoughts_in_grammar(&self) -> bool {
         self.setup.markers.as_ref().is_some_and(|markers| markers.are_in_grammar)
     }
 
-    /// The token of the end marker that the thinking budget asks for.
+    /// The token of the end marker that the thinking budget or `close_at_limit` asks for.
     fn budget_forced_token(&self) -> Option<u32> {
-        self.setup.markers.as_ref()?.due_after(self.phases.thoughts(self.history.tokens())?)
+        let (markers, thoughts) =
+            (self.setup.markers.as_ref()?, self.phases.thoughts(self.history.tokens())?);
+        let is_due = markers.is_budget_spent(thoughts)
+            || (!markers.are_in_grammar && self.thought_has_no_room());
+        is_due.then(|| markers.next_of_end(thoughts))
     }
 
     /// The allowed tokens that go on with the unfinished character that the text ends in.
@@ -71,10 +91,12 @@ impl Sampler {
                 .fill_healing_mask(mask)
                 .map(|()| Some(Steering::Mask(Field::TokenHealing.name())));
         }
+        let most = self.narrowing()?.map(|narrowing| narrowing.most);
         let is_guided = due.is_none() || self.are_thoughts_in_grammar();
         if let Some(guide) = self.guide.as_mut().filter(|_| is_guided) {
             let guidance = guide.guide(
                 situation(&self.setup, &self.history, &self.phases, self.healed.is_some()),
+                most,
                 mask,
             )?;
             // A grammar that covers the thoughts decides how soon they can end.
@@ -127,13 +149,21 @@ impl Sampler {
         if self.healing_prefix().is_some() && forced.is_none() {
             return self.accept_healing_token(token).map(|()| true);
         }
+        let ends_thought_early = is_due && self.thought_has_no_room();
+        let narrowed = self.narrowing()?.map(|narrowing| narrowing.reason);
         let Some(guide) = &mut self.guide else { return Ok(true) };
         let now = situation(&self.setup, &self.history, &self.phases, self.healed.is_some());
-        match forced {
-            Some((_, Field::ForcedEosTokenId)) => Ok(!now.is_free && guide.is_complete()?),
-            None if !(is_due && now.is_free) => guide.accept(token, now).map(|()| true),
-            _ => Ok(true),
+        let may_end = match forced {
+            Some((_, Field::ForcedEosTokenId)) => !now.is_free && guide.is_complete()?,
+            None if !(is_due && now.is_free) => guide.accept(token, now).map(|()| true)?,
+            _ => true,
+        };
+        if let Some(reason) =
+            narrowed.or((ends_thought_early || now.is_hurried).then_some(FinishReason::Length))
+        {
+            self.note_narrowing(reason);
         }
+        Ok(may_end)
     }
 
     /// Adds a token that the guide has seen to the history.

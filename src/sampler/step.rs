@@ -47,9 +47,9 @@ impl Step {
 pub enum FinishReason {
     /// A stop token, a stop string or [`Sampler::finish`](super::Sampler::finish).
     Stop,
-    /// The length limit. The output may be cut off.
+    /// The length limit. The output may be cut off, unless `close_at_limit` has closed it early.
     Length,
-    /// `repetition_detection` has found a loop.
+    /// `repetition_detection`, `end_string_loops` or `close_at_limit` has found a loop.
     Repetition,
 }
 

@@ -1,5 +1,6 @@
 //! Reads one call of a session: its request, over the model's config and the app's options.
 
+use super::describe::instruction;
 use crate::error::{Code, Diagnostic, Error, Result};
 use crate::json::{self, Json};
 use crate::params::read::pending::SetBy;
@@ -29,6 +30,8 @@ pub(crate) struct Call<'a> {
     pub limits: Option<&'a [u8]>,
     /// The JSON Schema of a typed answer.
     pub schema: Option<Json>,
+    /// Whether the prompt shows the answer's schema. By default, it shows `schema`.
+    pub describes_schema: Option<bool>,
     /// The app's own variables for the chat template.
     pub variables: Vec<(String, Json)>,
     pub is_chat: bool,
@@ -48,6 +51,17 @@ pub(crate) struct CheckedCall {
 impl CheckedCall {
     pub fn needs_grammars(&self) -> bool {
         self.params.grammar().or(self.params.calling()).is_some()
+    }
+
+    /// Whether the call has quotes, and leaves it to the prompt to give their source.
+    pub fn lacks_quote_source(&self) -> bool {
+        !self.params.is_on(Field::QuoteSource) && self.params.quoting().is_some()
+    }
+
+    /// Takes quotes from a prompt's text or, if it `is_chat`, from the last user message in its JSON.
+    pub fn quote_from(&mut self, prompt: &str, is_chat: bool) {
+        let source = if is_chat { last_user_text(prompt) } else { Some(prompt.to_owned()) };
+        self.params = self.params.clone().with_quote_source(source.unwrap_or_default());
     }
 
     pub fn has_tools(&self) -> bool {
@@ -77,6 +91,16 @@ impl CheckedCall {
     }
 }
 
+fn last_user_text(messages: &str) -> Option<String> {
+    let messages = json::parse(messages).ok()?;
+    let last = messages
+        .items()
+        .iter()
+        .rfind(|message| message.get("role") == Some(&Json::text("user")))?;
+    let parts = last.get("content")?.items().iter();
+    Some(parts.filter_map(|part| part.get("text").unwrap_or(part).as_str()).collect())
+}
+
 fn set(members: &mut Vec<(String, Json)>, name: &str, value: Json) {
     members.retain(|member| member.0 != name);
     members.push((name.to_owned(), value));
@@ -100,6 +124,7 @@ impl Call<'_> {
         let mut params = self.read(model, &[], None)?;
         if self.schema.is_some() {
             refuse_second_grammar(&params)?;
+            refuse_stop_strings(&params)?;
         }
         let variables = self.variables_with(&params)?;
         let template = model.templates[usize::from(params.is_on(Field::Tools))];
@@ -116,6 +141,13 @@ impl Call<'_> {
                 .then_some((Field::TokenHealing, Json::Bool(true))),
         );
         defaults.extend(is_thinking_off.then_some((Field::ThinkFirst, Json::Bool(false))));
+        // A model that was not trained on calls goes on making them for as long as it may.
+        let is_untrained = model.tool_format.is_none()
+            && self.is_chat
+            && *params.set_by(Field::ToolFormat) == SetBy::Unset;
+        if is_untrained && params.settings().tool_choice == ToolChoice::Required {
+            defaults.push((Field::ParallelToolCalls, Json::Bool(false)));
+        }
         if !defaults.is_empty() {
             // Where the template cannot turn thinking off, the sampler does.
             let needs_budget = is_thinking_off
@@ -152,8 +184,13 @@ impl Call<'_> {
             (Field::JsonWhitespace, Json::text("spaced")),
             (Field::ClosedObjects, Json::text(closed)),
         ];
-        let schema = self.schema.clone().map(|schema| (Field::JsonSchema, schema));
-        for (field, value) in own.into_iter().chain(schema).chain(more_defaults.iter().cloned()) {
+        let typed = self
+            .schema
+            .clone()
+            .map(|schema| [(Field::JsonSchema, schema), (Field::EndStringLoops, Json::Bool(true))]);
+        for (field, value) in
+            own.into_iter().chain(typed.into_iter().flatten()).chain(more_defaults.iter().cloned())
+        {
             set(&mut config, field.name(), value);
         }
         let config = Json::Object(config).to_string();
@@ -222,7 +259,10 @@ impl Call<'_> {
         let named =
             params.tool_format().filter(|_| *params.set_by(Field::ToolFormat) != SetBy::Unset);
         let format = named.or(own_tools.as_ref().map(|_| model.tool_format.unwrap_or(HERMES.name)));
+        let describes = self.describes_schema.unwrap_or(self.schema.is_some());
+        let schema = settings.json_schema.0.as_ref().filter(|_| describes);
         Json::object([
+            ("instruction", schema.map_or(Json::Null, |schema| Json::Text(instruction(schema)))),
             ("tools", own_tools.unwrap_or_else(|| settings.tools.to_json())),
             ("tool_format", format.map_or(Json::Null, Json::text)),
             ("forbids_calls", Json::Bool(settings.tool_choice == ToolChoice::None)),
@@ -251,6 +291,15 @@ fn refuse_second_grammar(params: &Params) -> Result<()> {
     let Some(rival) = Field::GRAMMARS.into_iter().find(is_rival) else { return Ok(()) };
     let message = format!("schema conflicts with {}: give only one grammar", rival.name());
     Err(Error::on(Code::Conflict, "schema", message))
+}
+
+fn refuse_stop_strings(params: &Params) -> Result<()> {
+    if !params.is_on(Field::Stop) || *params.set_by(Field::Stop) == SetBy::Config {
+        return Ok(());
+    }
+    let rest =
+        "conflicts with schema: a stop string could cut the object off, and it ends by itself";
+    Err(params.fault(Code::Conflict, Field::Stop, rest).related_to("schema").into())
 }
 
 /// Warns of the request's switches that the template never reads.

@@ -1,9 +1,10 @@
 //! Sessions: a chat, tools and typed output on a model that keeps its KV cache.
 //!
-//! `call.rs` holds the rules by which a session reads a call, and serves JavaScript's `Session`
-//! too. The other files are Rust's `Session`.
+//! `call.rs` and `describe.rs` hold the rules by which a session reads a call, and serve
+//! JavaScript's `Session` too. The other files are Rust's `Session`.
 
 mod call;
+mod describe;
 #[cfg(feature = "session")]
 mod driver;
 #[cfg(feature = "session")]

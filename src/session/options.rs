@@ -37,6 +37,7 @@ pub struct SessionOptions {
     pub(super) dialect: Option<Dialect>,
     pub(super) request_id: Option<String>,
     pub(super) schema: Option<Value>,
+    pub(super) describes_schema: Option<bool>,
     pub(super) chat_template: Option<String>,
     pub(super) variables: serde_json::Map<String, Value>,
     pub(super) continues: Option<bool>,
@@ -80,6 +81,12 @@ impl SessionOptions {
     /// then reads.
     pub fn schema<T: schemars::JsonSchema>(self) -> Self {
         Self { schema: Some(super::typed::schema_of::<T>()), ..self }
+    }
+
+    /// Whether the model is shown the answer's schema, after the user's last message. By default it
+    /// is shown that of [`schema`](Self::schema), and not a request's own `json_schema`.
+    pub fn describe_schema(self, is_on: bool) -> Self {
+        Self { describes_schema: Some(is_on), ..self }
     }
 
     /// The Jinja source of a chat template, in place of the model's own.
@@ -142,6 +149,7 @@ impl SessionOptions {
             dialect: own.dialect.or(base.dialect),
             request_id: own.request_id.or(base.request_id),
             schema: own.schema.or(base.schema),
+            describes_schema: own.describes_schema.or(base.describes_schema),
             chat_template: own.chat_template.or(base.chat_template),
             variables: base.variables.into_iter().chain(own.variables).collect(),
             continues: own.continues.or(base.continues),

@@ -53,8 +53,15 @@ impl Preparer {
         is_beginning: bool,
     ) -> Result<Prepared> {
         let abilities = model.abilities();
-        let call =
+        let mut call =
             self.check(settings, options, matches!(prompt, Form::Messages(_)), abilities.context)?;
+        match &prompt {
+            Form::Messages(messages) if call.lacks_quote_source() => {
+                call.quote_from(messages, true)
+            }
+            Form::Text(text) if call.lacks_quote_source() => call.quote_from(text, false),
+            _ => {}
+        }
         let mut decoding = GenerationOptions::default();
         decoding.draft = options.draft.unwrap_or(decoding.draft);
         decoding.fast_forward = options.fast_forward.unwrap_or(decoding.fast_forward);
@@ -116,6 +123,7 @@ impl Preparer {
             dialect: options.dialect,
             limits: Some(limits.as_bytes()),
             schema: options.schema.as_ref().map(as_json).transpose()?,
+            describes_schema: options.describes_schema,
             variables: as_json(&options.variables.clone().into())?.members().to_vec(),
             is_chat,
             continues: options.continues.unwrap_or(false),

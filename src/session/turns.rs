@@ -240,7 +240,8 @@ impl<M: Model> Session<M> {
         continuations: impl IntoIterator<Item = Candidate>,
         options: &SessionOptions,
     ) -> Result<Vec<Score>> {
-        let options = SessionOptions { schema: None, ..options.over(&self.options) };
+        let options =
+            SessionOptions { schema: None, describes_schema: None, ..options.over(&self.options) };
         let Prepared { call, sampler, decoding, .. } = self.preparer.prepare(
             &self.driver.model,
             prompt.into(),

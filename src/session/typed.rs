@@ -45,13 +45,17 @@ impl Choice {
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         let answer = crate::json::Json::text(&self.text).quoted();
         // A number that was cut off still reads as one.
-        let is_whole = serde_json::from_str::<Value>(&self.text).is_ok_and(|value| {
-            !value.is_number() || self.finish_reason == Some(FinishReason::Stop)
-        });
+        let is_whole = serde_json::from_str::<Value>(&self.text)
+            .is_ok_and(|value| !value.is_number() || self.is_whole);
         if !is_whole {
             let why = self.finish_reason.map_or("stopped", FinishReason::as_str);
-            let is_cut_off = self.finish_reason == Some(FinishReason::Length);
-            let remedy = if is_cut_off { "; raise max_new_tokens" } else { "" };
+            let remedy = match self.finish_reason {
+                Some(FinishReason::Length) => "; raise max_new_tokens, or set close_at_limit",
+                Some(FinishReason::Repetition) => {
+                    ", because it looped; set close_at_limit to keep the rest"
+                }
+                _ => "",
+            };
             let message =
                 format!("the output {answer} ended ({why}) before its object did{remedy}");
             return Err(Error::on(Code::InvalidJson, "schema", message));

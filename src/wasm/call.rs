@@ -35,6 +35,7 @@ impl CallHandle {
             dialect: request.dialect.as_deref().map(str::parse).transpose()?,
             limits: request.limits.as_deref(),
             schema: more.get("schema").cloned(),
+            describes_schema: more.get("describeSchema").map(|is_on| *is_on == Json::Bool(true)),
             variables: member("variables").members().to_vec(),
             is_chat: *member("isChat") == Json::Bool(true),
             continues: *member("continues") == Json::Bool(true),
@@ -48,6 +49,14 @@ impl CallHandle {
 
     pub fn needs_grammars(&self) -> bool {
         self.call.needs_grammars()
+    }
+
+    pub fn lacks_quote_source(&self) -> bool {
+        self.call.lacks_quote_source()
+    }
+
+    pub fn quote_from(&mut self, prompt: &str, is_chat: bool) {
+        self.call.quote_from(prompt, is_chat);
     }
 
     pub fn has_tools(&self) -> bool {
@@ -95,7 +104,7 @@ impl CallHandle {
         let decoding = GenerationOptions { draft, fast_forward, ..self.decoding };
         let generation =
             Generation::new(params, &request.options_for(params), decoding, &cache.0.borrow())?;
-        Ok(GenerationHandle::new(generation, cache))
+        Ok(GenerationHandle::new(generation, cache).quoting(params.quote_source()))
     }
 
     pub fn prefill(&self, request: &Request, cache: &CacheHandle) -> Result<GenerationHandle> {

@@ -6,6 +6,7 @@ use js_sys::{Float32Array, Function, Uint32Array};
 use wasm_bindgen::prelude::*;
 
 use super::history::HistoryCopy;
+use crate::constraint::Rest;
 use crate::sampler::BindingState;
 use crate::{Code, Constraint, Error, Processor, ProcessorContext, Result};
 
@@ -33,6 +34,11 @@ extern "C" {
     fn rollback(this: &JsConstraint, tokens: usize) -> Result<(), JsValue>;
     #[wasm_bindgen(method, catch, js_name = forcedBytes)]
     fn forced_bytes(this: &JsConstraint) -> Result<Vec<u8>, JsValue>;
+    // Only a grammar has the next two, and only a grammar is asked for them.
+    #[wasm_bindgen(method, catch)]
+    fn rest(this: &JsConstraint) -> Result<Vec<usize>, JsValue>;
+    #[wasm_bindgen(method, catch, js_name = limitMask)]
+    fn limit_mask(this: &JsConstraint, mask: &Uint32Array, most: usize) -> Result<(), JsValue>;
     #[wasm_bindgen(method, catch)]
     fn fork(this: &JsConstraint) -> Result<JsConstraint, JsValue>;
     #[wasm_bindgen(method, catch)]
@@ -124,6 +130,15 @@ impl Constraint for Foreign {
 
     fn forced_bytes(&mut self) -> Result<Vec<u8>> {
         self.call(JsConstraint::forced_bytes)
+    }
+
+    fn bytes_to_close(&mut self) -> Result<Rest> {
+        self.call(JsConstraint::rest).map(|pair| Rest { now: pair[0], after_any_token: pair[1] })
+    }
+
+    fn mask_to_close(&mut self, mask: &mut [u32], most: usize) -> Result<()> {
+        let copy = Uint32Array::from(&*mask);
+        self.call(|constraint| constraint.limit_mask(&copy, most)).map(|()| copy.copy_to(mask))
     }
 
     fn fork(&self) -> Box<dyn Constraint> {

@@ -9,10 +9,8 @@ use wasm_bindgen::prelude::*;
 
 use super::diagnostics;
 use super::sampler::SamplerHandle;
-use super::values::{JsStep, Stop, to_js, with_logits};
+use super::values::{JsParts, JsStep, Stop, to_js, with_logits};
 use crate::decode::{DeviceUse, Ending};
-use crate::json::Json;
-use crate::reply::Call;
 use crate::{Abilities, Action, CacheRecord, FinishReason, GeneratedStep, Generation};
 use crate::{Origin, Result, Row, Sampler};
 
@@ -95,16 +93,9 @@ enum JsAction<'a> {
         choice_index: usize,
         origin: &'static str,
         score: Option<f64>,
-        text: &'a str,
-        reasoning: &'a str,
-        calls: Option<String>,
+        parts: JsParts<'a>,
     },
     Done,
-}
-
-/// The JSON text of the calls, if there are any.
-fn calls_json(calls: &[Call]) -> Option<String> {
-    (!calls.is_empty()).then(|| Json::List(calls.iter().map(Call::to_json).collect()).to_string())
 }
 
 fn step_action(step: &GeneratedStep) -> JsAction<'_> {
@@ -117,30 +108,39 @@ fn step_action(step: &GeneratedStep) -> JsAction<'_> {
             Origin::Drafted => "drafted",
         },
         score: step.score,
-        text: &step.delta.text,
-        reasoning: &step.delta.reasoning,
-        calls: calls_json(&step.calls),
+        parts: JsParts::new(
+            &step.delta.text,
+            &step.delta.reasoning,
+            &step.calls,
+            step.delta.pending_call.as_ref(),
+        ),
     }
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct JsEnding<'a> {
-    text: &'a str,
-    reasoning: &'a str,
-    calls: Option<String>,
+    parts: JsParts<'a>,
+    /// Each quote's pointer, and its start and end in UTF-16 units.
+    quotes: Vec<(&'a str, usize, usize)>,
+    is_whole: bool,
     tokens: &'a [u32],
     finish_reason: Option<&'static str>,
     stop_reason: Option<Stop<'a>>,
     score: Option<f64>,
 }
 
-impl<'a> From<&'a Ending> for JsEnding<'a> {
-    fn from(ending: &'a Ending) -> Self {
+impl<'a> JsEnding<'a> {
+    fn new(ending: &'a Ending, source: &str) -> Self {
+        let units = |bytes: usize| source[..bytes].encode_utf16().count();
         Self {
-            text: &ending.parts.text,
-            reasoning: &ending.parts.reasoning,
-            calls: calls_json(&ending.parts.calls),
+            parts: JsParts::of(&ending.parts),
+            quotes: ending
+                .quotes
+                .iter()
+                .map(|(pointer, span)| (&**pointer, units(span.start), units(span.end)))
+                .collect(),
+            is_whole: ending.is_whole,
             tokens: &ending.tokens,
             finish_reason: ending.finish_reason.map(FinishReason::as_str),
             stop_reason: ending.stop_reason.as_ref().map(Stop::from),
@@ -155,12 +155,17 @@ pub struct GenerationHandle {
     cache: Rc<RefCell<CacheRecord>>,
     /// The sampler while the facade draws with it on the GPU, and the length that its history had.
     lent: Option<(Rc<RefCell<Sampler>>, usize)>,
+    quote_source: String,
 }
 
 #[wasm_bindgen]
 impl GenerationHandle {
     pub(super) fn new(generation: Generation, cache: &CacheHandle) -> Self {
-        Self { generation, cache: cache.0.clone(), lent: None }
+        Self { generation, cache: cache.0.clone(), lent: None, quote_source: String::new() }
+    }
+
+    pub(super) fn quoting(self, source: Option<&str>) -> Self {
+        Self { quote_source: source.unwrap_or_default().to_owned(), ..self }
     }
 
     pub fn poll(&mut self) -> Result<JsValue> {
@@ -247,7 +252,10 @@ impl GenerationHandle {
 
     /// Ends the generation, and returns its choices.
     pub fn stop(&mut self) -> Result<JsValue> {
-        Ok(to_js(&self.generation.stop()?.iter().map(JsEnding::from).collect::<Vec<_>>()))
+        let endings = self.generation.stop()?.iter();
+        Ok(to_js(
+            &endings.map(|ending| JsEnding::new(ending, &self.quote_source)).collect::<Vec<_>>(),
+        ))
     }
 
     pub fn usage(&self) -> JsValue {

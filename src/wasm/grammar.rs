@@ -50,6 +50,15 @@ impl Matcher {
         self.0.forced_bytes()
     }
 
+    pub fn rest(&mut self) -> Result<Vec<usize>> {
+        self.0.bytes_to_close().map(|rest| vec![rest.now, rest.after_any_token])
+    }
+
+    #[wasm_bindgen(js_name = limitMask)]
+    pub fn limit_mask(&mut self, mask: &mut [u32], most: usize) -> Result<()> {
+        self.0.mask_to_close(mask, most)
+    }
+
     pub fn fork(&self) -> Self {
         Self(self.0.clone())
     }

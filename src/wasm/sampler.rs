@@ -9,8 +9,6 @@ use wasm_bindgen::prelude::*;
 
 use super::diagnostics;
 use super::values::{self, to_js, with_logits};
-use crate::json::Json;
-use crate::reply::{Call, Parts};
 use crate::sampler::Pick;
 use crate::{BeamSearch, FinishReason, Result, Sampler};
 
@@ -109,9 +107,8 @@ impl SamplerHandle {
         self.0.borrow().save()
     }
 
-    /// Returns the reply so far as JSON text.
-    pub fn reply(&self) -> String {
-        reply_json(self.0.borrow().reply_parts())
+    pub fn reply(&self) -> JsValue {
+        to_js(&values::JsParts::of(&self.0.borrow().reply_parts()))
     }
 
     pub fn length_limit(&self) -> Option<usize> {
@@ -165,16 +162,6 @@ impl SamplerHandle {
     pub fn finish_reason(&self) -> JsValue {
         to_js(&self.0.borrow().finish_reason().map(FinishReason::as_str))
     }
-}
-
-fn reply_json(Parts { text, reasoning, calls }: Parts) -> String {
-    let calls = Json::List(calls.iter().map(Call::to_json).collect());
-    Json::object([
-        ("text", Json::Text(text)),
-        ("reasoning", Json::Text(reasoning)),
-        ("toolCalls", calls),
-    ])
-    .to_string()
 }
 
 #[wasm_bindgen]

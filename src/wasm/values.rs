@@ -6,7 +6,9 @@ use js_sys::{Float32Array, Uint8Array};
 use serde::Serialize;
 use wasm_bindgen::prelude::*;
 
+use crate::json::Json;
 use crate::kernels::Logits;
+use crate::reply::{Call, Parts, PendingCall};
 use crate::{Dtype, Explanation, FinishReason, GpuStats, Step, StopReason};
 
 pub(super) fn dtype(code: u8) -> Dtype {
@@ -94,6 +96,49 @@ impl<'a> From<&'a Step> for JsStep<'a> {
                 .map(|top| Top { token: top.token, logprob: top.logprob })
                 .collect(),
         }
+    }
+}
+
+/// A finished or a pending call. Its arguments are JSON text, which keeps the order of their keys
+/// and every digit of their numbers.
+#[derive(Serialize)]
+struct JsCall<'a> {
+    id: &'a str,
+    name: &'a str,
+    json: String,
+}
+
+/// `ReplyParts` in `src/js/reply.ts`.
+#[derive(Serialize)]
+pub(super) struct JsParts<'a> {
+    text: &'a str,
+    reasoning: &'a str,
+    calls: Vec<JsCall<'a>>,
+    pending: Option<JsCall<'a>>,
+}
+
+impl<'a> JsParts<'a> {
+    pub fn new(
+        text: &'a str,
+        reasoning: &'a str,
+        calls: &'a [Call],
+        pending: Option<&'a PendingCall>,
+    ) -> Self {
+        let finished = |call: &'a Call| JsCall {
+            id: &call.id,
+            name: &call.name,
+            json: Json::Object(call.arguments.clone()).to_string(),
+        };
+        let pending = pending.map(|call| JsCall {
+            id: &call.id,
+            name: &call.name,
+            json: call.arguments.clone(),
+        });
+        Self { text, reasoning, calls: calls.iter().map(finished).collect(), pending }
+    }
+
+    pub fn of(parts: &'a Parts) -> Self {
+        Self::new(&parts.text, &parts.reasoning, &parts.calls, parts.pending.as_ref())
     }
 }
 

@@ -6,7 +6,7 @@ use regex::Regex;
 
 /// A module may import only from the lines above its own. docs/architecture.md explains each.
 const LAYERS: &[&[&str]] = &[
-    &["checksum", "names", "mask", "automaton", "spelling"],
+    &["checksum", "names", "mask", "automaton", "spelling", "quote"],
     &["error"],
     &["limits"],
     &["json"],

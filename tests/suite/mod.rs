@@ -55,6 +55,7 @@ pub(crate) mod strict;
 pub(crate) mod strict_at_random;
 #[cfg(all(feature = "grammar", not(target_arch = "wasm32")))]
 pub(crate) mod structural_tags;
+mod structure;
 pub(crate) mod text;
 pub(crate) mod thinking;
 #[cfg(all(feature = "grammar", not(target_arch = "wasm32")))]

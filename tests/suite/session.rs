@@ -187,7 +187,7 @@ fn a_type_is_extracted_and_its_numbers_fit() {
     let error = session.extract::<Review>(&hello(), r#"{ "max_new_tokens": 9 }"#).unwrap_err();
     assert_eq!(error.code(), Code::InvalidJson);
     assert!(
-        error.to_string().contains("mood") && error.to_string().ends_with("raise max_new_tokens"),
+        error.to_string().contains("mood") && error.to_string().contains("raise max_new_tokens"),
         "{error}"
     );
     assert_eq!(

@@ -146,6 +146,28 @@ fn assert_grows(before: &Reply, after: &Reply) {
         && after.reasoning.starts_with(&before.reasoning)
         && after.tool_calls.starts_with(&before.tool_calls);
     assert!(has_grown, "{before:?} became {after:?}");
+    let Some(pending) = &before.pending_call else { return };
+    if let Some(call) = after.tool_calls.get(before.tool_calls.len()) {
+        assert_eq!((&call.id, &call.name), (&pending.id, &pending.name));
+        // Each member that has been streamed whole is the finished call's.
+        let closed = ["", "}"]
+            .map(|end| serde_json::from_str::<Value>(&format!("{}{end}", pending.arguments)));
+        closed.into_iter().flatten().for_each(|so_far| {
+            so_far
+                .as_object()
+                .unwrap()
+                .iter()
+                .for_each(|(key, value)| assert_eq!(call.arguments[key], *value));
+        });
+    } else {
+        let now = after.pending_call.as_ref().unwrap();
+        assert!(
+            now.id == pending.id
+                && now.name == pending.name
+                && now.arguments.starts_with(&pending.arguments),
+            "{pending:?} became {now:?}"
+        );
+    }
 }
 
 #[test]
@@ -224,18 +246,189 @@ fn weather(format: &str, more: Value) -> Value {
 }
 
 #[test]
-fn a_call_that_is_cut_off_is_text_and_no_call() {
+fn a_call_that_is_cut_off_is_pending_and_never_text() {
     let model = &models()[2];
     for (format, render) in TEMPLATES {
-        let text = render(&[("weather", json!({ "city": "Oslo" }))]);
+        let oslo = ("weather", json!({ "city": "Oslo" }));
+        let text = render(&vec![oslo; if format == "llama3" { 1 } else { 2 }]);
+        let mut seen = Vec::new();
         for length in 1..text.len() {
-            let request = weather(format, json!({ "max_new_tokens": length }));
+            let request =
+                weather(format, json!({ "max_new_tokens": length, "tool_choice": "required" }));
             let mut sampler = model.sampler(request).unwrap();
             sampler.reset(&text.bytes().take(length).map(u32::from).collect::<Vec<_>>()).unwrap();
             let reply = sampler.reply();
-            assert_eq!((&*reply.text, reply.tool_calls.len()), (&text[..length], 0));
+            assert_eq!(reply.text, "", "{format} {length}");
+            seen.extend(reply.pending_call.map(|call| call.arguments));
+        }
+        assert!(seen.iter().all(|so_far| r#"{"city":"Oslo"}"#.starts_with(so_far)), "{seen:?}");
+        assert!(seen.contains(&r#"{"city":"Os"#.to_owned()), "{format}: {seen:?}");
+    }
+}
+
+fn taking(format: &str, property: Value) -> Value {
+    let parameters =
+        json!({ "type": "object", "properties": { "a": property }, "required": ["a"] });
+    json!({ "tool_format": format, "tools": [{ "name": "f", "parameters": parameters }], "json_whitespace": "spaced" })
+}
+
+#[test]
+fn a_long_or_bounded_string_is_read_whole_in_every_format() {
+    let text = "if a < b {\n</para> <|\"| \n\n</parameter\n}".repeat(9);
+    for model in &models() {
+        for (format, render) in TEMPLATES {
+            for schema in [
+                json!({ "type": "string" }),
+                json!({ "type": "string", "maxLength": 370 }),
+                json!({ "type": "string", "maxLength": 5000 }),
+            ] {
+                let mut sampler = model.sampler(taking(format, schema)).unwrap();
+                for token in
+                    model.spell(&render(&[("f", json!({ "a": text }))]), &mut Rng::with_seed(1))
+                {
+                    assert!(sampler.mask().unwrap().allows(token), "{format} {:?}", sampler.text());
+                    sampler.accept(token).unwrap();
+                }
+                assert_eq!(calls_of(&sampler.reply()), [("f", json!({ "a": text }))]);
+            }
         }
     }
+}
+
+#[test]
+fn an_integer_keeps_every_digit() {
+    let model = &models()[0];
+    for (format, render) in TEMPLATES {
+        let text = render(&[("f", json!({ "a": [1_234_567_890_123_456_789_u64, 5555] }))]);
+        let long = "-123456789012345678901234567890";
+        let reply = model.reply(&taking(format, json!({})), &text.replace("5555", long)).unwrap();
+        assert_eq!(
+            calls_of(&reply),
+            [("f", json!({ "a": [1_234_567_890_123_456_789_u64, long] }))]
+        );
+    }
+}
+
+#[test]
+fn arguments_nest_only_as_deep_as_they_are_read() {
+    let model = &models()[0];
+    for (format, render) in TEMPLATES {
+        let call = |depth| {
+            render(&[("f", json!({ "a": (0..depth).fold(json!(1), |inner, _| json!([inner])) }))])
+        };
+        let request = taking(format, json!({ "type": "array" }));
+        assert!(model.reply(&request, &call(95)).unwrap().tool_calls[0].arguments["a"].is_array());
+        assert_fails(model.reply(&request, &call(101)), Code::ForbiddenToken, "forbids");
+    }
+}
+
+#[test]
+fn a_call_that_ends_the_turn_inside_a_thought_is_made() {
+    let oslo = ("weather", json!({ "city": "Oslo" }));
+    for model in &models() {
+        for (format, render) in
+            TEMPLATES.into_iter().filter(|entry| ["hermes", "qwen-xml"].contains(&entry.0))
+        {
+            let (request, call) = (weather(format, json!({})), render(std::slice::from_ref(&oslo)));
+            let mut sampler = model.sampler(request.clone()).unwrap();
+            for token in model
+                .spell(&format!("<think>Try {call} or so.\n{call}"), &mut Rng::with_seed(2))
+                .into_iter()
+                .chain([EOS])
+            {
+                let before = sampler.reply();
+                assert!(sampler.mask().unwrap().allows(token), "{:?}", sampler.text());
+                sampler.accept(token).unwrap();
+                assert_grows(&before, &sampler.reply());
+            }
+            let reply = sampler.reply();
+            assert_eq!((&*reply.text, calls_of(&reply)), ("", vec![oslo.clone()]));
+            assert_eq!(reply.reasoning, format!("Try {call} or so.\n"));
+
+            // In a thought that is closed it is only a thought, and an invalid one cannot end the turn.
+            let closed = model.reply(&request, &format!("<think>{call}</think>No.")).unwrap();
+            assert_eq!(
+                (closed.reasoning, &*closed.text, closed.tool_calls.len()),
+                (call.clone(), "No.", 0)
+            );
+            let invalid = format!("<think>{}", call.replace("city", "town"));
+            assert_fails(model.reply(&request, &invalid), Code::ForbiddenToken, "forbids");
+        }
+    }
+}
+
+#[test]
+fn close_at_limit_leaves_a_valid_call_from_the_stated_limit_up() {
+    let models = models();
+    for format in FORMATS {
+        for seed in seeds(24) {
+            let (rng, model) = (&mut Rng::with_seed(seed), &models[seed as usize % 3]);
+            let (tools, _) = random_tools(rng);
+            let mut request = json!({ "tool_format": format, "tools": tools, "tool_choice": "required", "seed": seed, "max_new_tokens": 1, "close_at_limit": true });
+            let error = assert_fails(model.sampler(request.clone()), Code::OutOfRange, "at least");
+            let limit = error.diagnostics()[0].min.unwrap() as usize
+                + rng.choice([0, 1, 3, 10, 40, 120]).unwrap();
+            request["max_new_tokens"] = json!(limit);
+            let mut sampler = model.sampler(request).unwrap();
+            while sampler.finish_reason().is_none() {
+                let row: Vec<f32> = model
+                    .tokens
+                    .iter()
+                    .map(|token| {
+                        6.0 * rng.f32()
+                            + if token == b"<think>" { 9.0 * (seed % 2) as f32 } else { 0.0 }
+                    })
+                    .collect();
+                sampler.sample(&row).unwrap();
+            }
+            let (reply, context) =
+                (sampler.reply(), format!("{format} {seed} {limit}: {:?}", sampler.text()));
+            assert!(
+                !reply.tool_calls.is_empty()
+                    && reply.pending_call.is_none()
+                    && reply.text.is_empty(),
+                "{context}"
+            );
+            for call in &reply.tool_calls {
+                let tool = tools.iter().find(|tool| tool["function"]["name"] == call.name).unwrap();
+                assert!(
+                    jsonschema::is_valid(&tool["function"]["parameters"], &call.arguments),
+                    "{context}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn an_optional_argument_may_follow_a_later_one() {
+    let parameters = json!({ "type": "object", "properties": { "amount": { "type": "integer" }, "id": { "type": "integer" } }, "additionalProperties": false });
+    let model = &models()[0];
+    for (format, render) in TEMPLATES {
+        let request =
+            json!({ "tool_format": format, "tools": [{ "name": "f", "parameters": parameters }] });
+        let text = render(&[("f", json!({ "a1": 1, "a2": 2 }))]);
+        let reply =
+            model.reply(&request, &text.replace("a1", "id").replace("a2", "amount")).unwrap();
+        assert_eq!(calls_of(&reply), [("f", json!({ "id": 1, "amount": 2 }))]);
+        assert_fails(
+            model.reply(&request, &text.replace("a1", "id").replace("a2", "id")),
+            Code::ForbiddenToken,
+            "forbids",
+        );
+    }
+}
+
+#[test]
+fn a_value_that_a_format_cannot_spell_is_refused_with_its_place_once() {
+    let request =
+        taking("qwen-xml", json!({ "anyOf": [{ "enum": ["Low", "None"] }, { "type": "null" }] }));
+    let error = assert_fails(
+        models()[0].sampler(request),
+        Code::InvalidGrammar,
+        "cannot spell the string \"None\"",
+    );
+    assert_eq!(error.to_string().matches("at \"f\" #").count(), 1, "{error}");
 }
 
 #[test]
@@ -398,9 +591,9 @@ fn other_spellings_of_a_call_are_admitted_and_read() {
     let reply = model.reply(&json!({ "tool_format": "llama3" }), indented).unwrap();
     assert_eq!(calls_of(&reply), [("time", json!({}))]);
 
-    let call = r#"{"name": "time", "arguments": {}, "id": "abcdefghi"}"#;
+    let call = "[TOOL_CALLS]time[CALL_ID]abcdefghi[ARGS]{}";
     let twice =
-        model.reply(&weather("mistral", json!({})), &format!("[TOOL_CALLS][{call}, {call}]"));
+        model.reply(&weather("mistral", json!({})), &call.repeat(2));
     let ids: Vec<String> = twice.unwrap().tool_calls.into_iter().map(|call| call.id).collect();
     assert!(ids[0] == "abcdefghi" && ids[1] != ids[0], "{ids:?}");
 }

@@ -78,7 +78,7 @@ impl Greed {
             match *definition {
                 Definition::Lexeme(Lexeme::Greedy(regex)) => lexemes.push((symbol, regex)),
                 Definition::Lexeme(_) => return None,
-                Definition::Rules(_) => {}
+                Definition::Rules(_) | Definition::Flagged(..) => {}
             }
         }
         if cfg.parts > MAX_PARTS || self.automata.len() + lexemes.len() > MAX_LEXEMES {

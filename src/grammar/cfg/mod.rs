@@ -3,28 +3,28 @@
 //! The engine cuts text into lexemes greedily, and never takes a byte back. So a translation must
 //! not put a lexeme where it could swallow the start of what follows it.
 
+mod distances;
+mod finish;
 mod greed;
+mod shortest;
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
+use std::rc::Rc;
 
+pub(super) use distances::{Distances, Position};
+pub(super) use finish::Finished;
 pub(super) use greed::Greed;
-use llguidance::api::GrammarInit;
-use llguidance::derivre::RegexAst;
-use llguidance::earley::lexerspec::{LexemeIdx, LexerSpec};
-use llguidance::earley::{Grammar, SymbolProps};
 
-use super::faults;
 use super::regexes::{EMPTY_TEXT, NO_TEXT, Regex, Regexes};
 use super::unique_keys::UnlistedKeys;
 use crate::error::{Code, Error, Result};
 use crate::params::Whitespace;
+use crate::vocabulary::Vocabulary;
 
 const MAX_PARTS: usize = 1_000_000;
-/// The engine numbers symbols with 16 bits.
-const MAX_SYMBOLS: usize = 65_000;
-/// The engine compares each new lexeme with all the others.
-const MAX_LEXEMES: usize = 16_384;
+/// The engine gives a symbol 64 bits to remember things by.
+pub(super) const MAX_FLAGS: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Symbol(usize);
@@ -46,11 +46,23 @@ enum Lexeme {
 enum Definition {
     Lexeme(Lexeme),
     Rules(Vec<Vec<Symbol>>),
+    /// Rules that each may have a flag, and can be used only while that is not set. Using one sets
+    /// it. The flags pass to a rule's last part if that is flagged too, and else start cleared.
+    Flagged(Vec<Vec<Symbol>>, Vec<Option<u8>>),
 }
 
 impl Definition {
     fn rules(&self) -> &[Vec<Symbol>] {
-        if let Self::Rules(rules) = self { rules } else { &[] }
+        if let Self::Rules(rules) | Self::Flagged(rules, _) = self { rules } else { &[] }
+    }
+
+    fn is_flagged(&self) -> bool {
+        matches!(self, Self::Flagged(..))
+    }
+
+    /// The bit of a rule's flag, or 0 if it has none.
+    fn flag(&self, rule: usize) -> u64 {
+        if let Self::Flagged(_, flags) = self { flags[rule].map_or(0, |bit| 1 << bit) } else { 0 }
     }
 }
 
@@ -62,6 +74,13 @@ pub(super) struct Cfg {
     pub closes_objects: bool,
     /// Which unlisted keys the objects translated so far allow.
     pub unlisted_keys: UnlistedKeys,
+    /// The text that quotes are taken from.
+    pub quote_source: Option<Rc<str>>,
+    /// Follows each unlisted key. It derives only the empty text, but under `close_at_limit` it
+    /// keeps room for the key to differ from those that its object has already.
+    pub room_for_key: Symbol,
+    /// Is set if the finished grammar is to have its [`Distances`].
+    vocabulary: Option<Vocabulary>,
     /// The definition of each symbol, indexed by its number.
     definitions: Vec<Definition>,
     /// Maps a definition to its symbol, so that equal definitions share one.
@@ -70,13 +89,6 @@ pub(super) struct Cfg {
     parts: usize,
     /// Symbols that must have some text, each with the place that it was written at.
     required: Vec<(Symbol, String)>,
-}
-
-/// A grammar in the engine's own form.
-pub(super) struct Finished {
-    pub init: GrammarInit,
-    /// The number of dotted rules. Only nested or ambiguous text has more parser items in a row.
-    pub size: usize,
 }
 
 fn check_count(count: usize, limit: usize, things: &str) -> Result<()> {
@@ -95,11 +107,20 @@ impl Cfg {
             whitespace,
             closes_objects: false,
             unlisted_keys: UnlistedKeys::None,
+            quote_source: None,
+            room_for_key: EMPTY,
+            vocabulary: None,
             definitions,
             shared,
             parts: 0,
             required,
         }
+    }
+
+    pub fn keep_distances(&mut self, vocabulary: &Vocabulary) {
+        self.vocabulary = Some(vocabulary.clone());
+        self.room_for_key = self.declare();
+        self.add_rule(self.room_for_key, &[]);
     }
 
     /// Returns an empty grammar in which this one's `Regex` handles stay valid.
@@ -130,10 +151,32 @@ impl Cfg {
         Symbol(self.definitions.len() - 1)
     }
 
+    /// Like [`declare`](Self::declare), for a symbol whose rules may have flags.
+    pub fn declare_flagged(&mut self) -> Symbol {
+        let symbol = self.declare();
+        self.definitions[symbol.0] = Definition::Flagged(Vec::new(), Vec::new());
+        symbol
+    }
+
     pub fn add_rule(&mut self, declared: Symbol, parts: &[Symbol]) {
+        self.add_flagged_rule(declared, parts, None);
+    }
+
+    /// The grammar is analysed as if no flag were ever set. So a symbol that can be completed at
+    /// all must be able to do that without using a flagged rule twice, or after another.
+    pub fn add_flagged_rule(&mut self, declared: Symbol, parts: &[Symbol], flag: Option<u8>) {
         self.parts += 1 + parts.len();
-        if let Definition::Rules(rules) = &mut self.definitions[declared.0] {
-            rules.push(parts.iter().copied().filter(|&part| part != EMPTY).collect());
+        let rule = parts.iter().copied().filter(|&part| part != EMPTY).collect();
+        match &mut self.definitions[declared.0] {
+            Definition::Rules(rules) => {
+                debug_assert!(flag.is_none());
+                rules.push(rule);
+            }
+            Definition::Flagged(rules, flags) => {
+                rules.push(rule);
+                flags.push(flag);
+            }
+            Definition::Lexeme(_) => unreachable!("a lexeme is never declared"),
         }
     }
 
@@ -263,98 +306,4 @@ impl Cfg {
             Lexeme::Tokens(_) => false,
         })
     }
-
-    /// How many lexemes the engine would get. Counting them is far quicker than handing them over.
-    fn lexemes_from(&self, start: Symbol, can_end: &[bool]) -> usize {
-        let mut is_reached = vec![false; self.definitions.len()];
-        let mut pending = vec![start];
-        let mut count = 0;
-        while let Some(Symbol(symbol)) = pending.pop() {
-            if !std::mem::replace(&mut is_reached[symbol], true) {
-                count += usize::from(matches!(self.definitions[symbol], Definition::Lexeme(_)));
-                let rules = self.definitions[symbol].rules().iter();
-                pending
-                    .extend(rules.filter(|rule| rule.iter().all(|part| can_end[part.0])).flatten());
-            }
-        }
-        count
-    }
-
-    /// Converts the grammar to the engine's form. Rules that cannot be completed are left out, so
-    /// that no mask leads into a dead end.
-    pub fn finish(mut self, start: Symbol) -> Result<Finished> {
-        self.spend(0)?;
-        let can_end = self.derives(|_| true);
-        if let Some((_, place)) = self.required.iter().find(|(symbol, _)| !can_end[symbol.0]) {
-            let message = format!("at {place}: no value satisfies it");
-            return Err(Error::new(Code::InvalidGrammar, message));
-        }
-        if !can_end[start.0] {
-            return Err(faults::no_text());
-        }
-        check_count(
-            self.lexemes_from(start, &can_end),
-            MAX_LEXEMES,
-            "different keys, texts and patterns",
-        )?;
-        let can_be_empty = self.can_be_empty();
-        let mut lexer = LexerSpec::new().map_err(faults::from_engine)?;
-        lexer.regex_builder = self.regexes.builder;
-        lexer.setup_lexeme_class(RegexAst::NoMatch).map_err(faults::from_engine)?;
-        let mut grammar = Grammar::new(None);
-        let props = SymbolProps { is_start: true, ..SymbolProps::default() };
-        let root = grammar.fresh_symbol_ext("start", props);
-
-        let mut names = HashMap::new();
-        let mut pending = Vec::new();
-        let mut size = 0;
-        let mut name = |symbol: Symbol, grammar: &mut Grammar, pending: &mut Vec<_>| {
-            *names.entry(symbol).or_insert_with(|| {
-                let name = grammar.fresh_symbol_ext(&symbol.0.to_string(), SymbolProps::default());
-                pending.push((symbol, name));
-                name
-            })
-        };
-        let first = name(start, &mut grammar, &mut pending);
-        grammar.add_rule(root, vec![first]).map_err(faults::from_engine)?;
-        while let Some((Symbol(symbol), own_name)) = pending.pop() {
-            let definition = &self.definitions[symbol];
-            if let Definition::Lexeme(lexeme) = definition {
-                let lexeme = add_lexeme(&mut lexer, lexeme)?;
-                grammar.make_terminal(own_name, lexeme, &lexer).map_err(faults::from_engine)?;
-                continue;
-            }
-            let is_useful =
-                |rule: &&Vec<Symbol>| !rule.is_empty() && rule.iter().all(|part| can_end[part.0]);
-            // The engine would find the nullable symbols itself, but in quadratic time.
-            let empty = can_be_empty[symbol].then(Vec::new);
-            for rule in definition.rules().iter().filter(is_useful).chain(&empty) {
-                size += rule.len() + 1;
-                let rule = rule.iter().map(|&part| name(part, &mut grammar, &mut pending));
-                let rule = rule.collect();
-                grammar.add_rule(own_name, rule).map_err(faults::from_engine)?;
-            }
-        }
-        if grammar.num_symbols() > MAX_SYMBOLS {
-            check_count(grammar.optimize().num_symbols(), MAX_SYMBOLS, "rules")?;
-        }
-        Ok(Finished { init: GrammarInit::Internal(grammar, lexer), size })
-    }
-}
-
-fn add_lexeme(lexer: &mut LexerSpec, lexeme: &Lexeme) -> Result<LexemeIdx> {
-    const ANY_LENGTH: usize = usize::MAX;
-    let name = String::new();
-    match *lexeme {
-        Lexeme::Greedy(regex) => {
-            lexer.add_greedy_lexeme(name, RegexAst::ExprRef(regex), false, None, ANY_LENGTH)
-        }
-        Lexeme::Lazy(regex) => {
-            let body = RegexAst::ExprRef(regex);
-            let no_stop = RegexAst::EmptyString;
-            lexer.add_rx_and_stop(name, body, no_stop, true, ANY_LENGTH, false)
-        }
-        Lexeme::Tokens(ref ids) => lexer.add_special_token(name, ids.clone()),
-    }
-    .map_err(faults::from_engine)
 }

@@ -13,6 +13,7 @@ export type { LanguageModel };
 
 /** Sends a run's steps as stream parts, from `stream-start` to `finish`. */
 async function streamRun(
+  call: CallOptions,
   run: SessionRun<unknown>,
   warnings: Warning[],
   send: (part: StreamPart) => void,
@@ -26,7 +27,7 @@ async function streamRun(
   };
   for await (const step of run) sendAll(streamer.partsFor(step));
   const result = await run.result;
-  sendAll([...streamer.close(), { type: "finish", ...endingOf(result) }]);
+  sendAll([...streamer.close(), ...streamer.closeCall(), { type: "finish", ...endingOf(result, call) }]);
 }
 
 function warningOf({ field, message }: Diagnostic, call: CallOptions): Warning {
@@ -51,6 +52,7 @@ export function languageModel(host: Host, defaults?: SessionDefaults<unknown>): 
     const warnings: Warning[] = [];
     const run = session.generate(call.prompt, requestOf(call), {
       signal: call.abortSignal,
+      describeSchema: defaults?.describeSchema ?? true,
       onWarning(warning) {
         warnings.push(warningOf(warning, call));
         defaults?.onWarning?.(warning);
@@ -68,7 +70,7 @@ export function languageModel(host: Host, defaults?: SessionDefaults<unknown>): 
     doGenerate: (call) =>
       begin(call, async (run, warnings) => {
         const result = await run.result;
-        return { content: contentOf(result), ...endingOf(result), warnings };
+        return { content: contentOf(result), ...endingOf(result, call), warnings };
       }),
 
     async doStream(call) {
@@ -77,7 +79,7 @@ export function languageModel(host: Host, defaults?: SessionDefaults<unknown>): 
       const stream = new ReadableStream<StreamPart>({
         start(controller) {
           const send = (part: StreamPart) => controller.enqueue(part);
-          begin({ ...call, abortSignal }, (run, warnings) => streamRun(run, warnings, send))
+          begin({ ...call, abortSignal }, (run, warnings) => streamRun(call, run, warnings, send))
             .catch((error) => {
               abortSignal.throwIfAborted();
               send({ type: "error", error });

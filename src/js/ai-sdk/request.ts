@@ -32,6 +32,7 @@ export function requestOf(call: CallOptions): ParamsInput {
     reasoning_effort: reasoning === "provider-default" ? undefined : reasoning,
     ...(responseFormat?.type === "json" && {
       json_schema: responseFormat.schema ?? { type: "object" },
+      ...(!("end_string_loops" in own) && { end_string_loops: true }),
       ...(!("closed_objects" in own) && { closed_objects: "all" }),
     }),
     ...(functions.length > 0 && {

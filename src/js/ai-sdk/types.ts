@@ -30,7 +30,9 @@ export interface Ending {
     inputTokens: { total: number; noCache: number; cacheRead: number; cacheWrite: undefined };
     outputTokens: { total: number; text: undefined; reasoning: undefined };
   };
-  providerMetadata: { logitwise: { seed: string | null; forwardPasses: number } };
+  providerMetadata: {
+    logitwise: { seed: string | null; forwardPasses: number; quotes?: Record<string, { start: number; end: number }> };
+  };
 }
 
 export interface ToolCallPart {

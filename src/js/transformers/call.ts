@@ -4,6 +4,7 @@
 import { type Diagnostic, inWasm, LogitwiseError } from "../errors.js";
 import { Grammars } from "../grammar.js";
 import { type AnyOptions, APP_PARAMS, withRequest } from "../request.js";
+import { jsonSchemaOf } from "../schema.js";
 import type { Vocabulary } from "../vocabulary.js";
 import { CallHandle, type GenerationHandle, type Request } from "../wasm/core.js";
 import { Braces } from "./braces.js";
@@ -14,7 +15,6 @@ import { type Medium, mediumOf, PromptMedia } from "./media.js";
 import { type EncodedPrompt, encodeChat, encodeTextOrIds, jsonText, type PromptCopy } from "./prompt.js";
 import type { ChosenOptions } from "./session-options.js";
 import { compiledTemplate, isTokenVariable, templateSource } from "./template.js";
-import { jsonSchemaOf } from "./typed.js";
 
 /** A call as it was when it was made. */
 export interface CallInput<T = unknown> {
@@ -31,6 +31,7 @@ interface CallFacts {
   toolTemplate: string | undefined;
   toolFormat?: string | undefined;
   schema: object | undefined;
+  describeSchema: boolean | undefined;
   variables: object;
   isChat: boolean;
   continues: boolean;
@@ -51,7 +52,8 @@ async function check(host: Host, { prompt, request, options }: CallInput): Promi
   const facts: CallFacts = {
     template: templateSource(host, chatTemplate, false),
     toolTemplate: templateSource(host, chatTemplate, true),
-    schema: options.schema === undefined ? undefined : jsonSchemaOf(options.schema),
+    schema: options.schema === undefined ? undefined : jsonSchemaOf("schema", options.schema),
+    describeSchema: options.describeSchema,
     variables: Object.fromEntries(Object.entries(chatTemplate).filter(([name]) => isVariable(name))),
     isChat: "messages" in prompt,
     continues: options.continue,
@@ -108,6 +110,9 @@ export class Call {
     const { model, tokenizer } = partsOf(host);
     const inner = await check(host, input);
     try {
+      if (!("ids" in prompt) && inner.lacks_quote_source()) {
+        inner.quote_from("text" in prompt ? prompt.text : prompt.messages, "messages" in prompt);
+      }
       const media: Medium[] = [];
       let encoded: EncodedPrompt;
       if ("messages" in prompt) {

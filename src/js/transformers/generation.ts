@@ -3,21 +3,16 @@
 import { bytesOf, type Dtype, formatOf, type Logits } from "../arguments.js";
 import type { Diagnostic } from "../errors.js";
 import { Handle } from "../handle.js";
+import type { ReplyParts } from "../reply.js";
 import { type FinishReason, Sampler, type Step } from "../sampler.js";
 import type { GenerationHandle } from "../wasm/core.js";
 
 /** A forced token was the grammar's decision; a drafted one was guessed, and then drawn. */
 export type Origin = "drawn" | "forced" | "drafted";
 
-/** What a step adds to a reply, or a whole reply. `calls` is JSON text, which keeps the order of the keys. */
-export interface ReplyParts {
-  text: string;
-  reasoning: string;
-  calls: string | null;
-}
-
-export interface StepAction extends ReplyParts {
+export interface StepAction {
   kind: "step";
+  parts: ReplyParts;
   step: Step;
   choiceIndex: number;
   origin: Origin;
@@ -43,7 +38,11 @@ export type Action =
   | StepAction
   | { kind: "done" };
 
-export interface Ending extends ReplyParts {
+export interface Ending {
+  parts: ReplyParts;
+  quotes: Array<[pointer: string, start: number, end: number]>;
+  /** Whether the output has reached its end, by itself or through `close_at_limit`. */
+  isWhole: boolean;
   tokens: number[];
   finishReason: FinishReason | null;
   stopReason: string | number | null;

@@ -3,7 +3,8 @@
 import { type TokenIds, tokenIds } from "../arguments.js";
 import { inCallback, invalid, inWasm, LogitwiseError, messageOf } from "../errors.js";
 import { temporary } from "../handle.js";
-import type { ToolCall } from "../sampler.js";
+import { BIGINT_MARK } from "../json.js";
+import type { ToolCall } from "../reply.js";
 import type { Template } from "../wasm/chat.js";
 import { without_second_bos } from "../wasm/core.js";
 import { type Host, partsOf, type Tokenizer } from "./host.js";
@@ -51,7 +52,8 @@ export interface ChatEncoding {
 /** Writes the values that `JSON.stringify` would lose or refuse. */
 function asJson(_: string, value: unknown): unknown {
   if (typeof value === "string") return value.replace(/\p{Surrogate}/gu, "\uFFFD");
-  if (typeof value === "bigint") return String(value);
+  // The core holds integers of 64 bits. A longer one keeps its digits as a string.
+  if (typeof value === "bigint") return `${value >= -(2n ** 63n) && value < 2n ** 64n ? BIGINT_MARK : ""}${value}`;
   if (value instanceof Error) return asJson("", `Error: ${value.message}`);
   if (value instanceof Map) return Object.fromEntries(value);
   if (value instanceof Set) return [...value];
@@ -60,7 +62,7 @@ function asJson(_: string, value: unknown): unknown {
 
 export function jsonText(name: string, value: unknown): string {
   try {
-    return JSON.stringify(value, asJson);
+    return JSON.stringify(value, asJson).replace(/"\\ud800(-?\d+)"/g, "$1");
   } catch (cause) {
     const message = `${name} cannot be written as JSON: ${messageOf(cause)}`;
     throw new LogitwiseError("invalid_type", message, { field: name, cause });

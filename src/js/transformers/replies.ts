@@ -1,11 +1,13 @@
 // Builds a session's steps and choices from what the decoding loop returns.
 
-import type { Diagnostic } from "../errors.js";
-import type { FinishReason, Reply, Step } from "../sampler.js";
-import type { Ending, Origin, ReplyParts, StepAction, Usage } from "./generation.js";
-import { partialJson } from "./partial-json.js";
+import { type Diagnostic, LogitwiseError } from "../errors.js";
+import { partialJson } from "../json.js";
+import { extended, type Reply, withLazy } from "../reply.js";
+import type { FinishReason, Step } from "../sampler.js";
+import { jsonSchemaOf, type Schema } from "../schema.js";
+import type { Ending, Origin, StepAction, Usage } from "./generation.js";
 import type { Message } from "./prompt.js";
-import { type DeepPartial, objectOf, type Schema } from "./typed.js";
+import { constantsOf, type DeepPartial, objectOf } from "./typed.js";
 
 export interface SessionStep<T = undefined> extends Step {
   /** Which of the request's `n` choices, or which of its beams by rank, this step belongs to. */
@@ -26,6 +28,12 @@ export interface SessionStep<T = undefined> extends Step {
 export interface Choice<T = undefined> extends Reply {
   /** Under `schema`, the validated answer. There is none after a `break` or `stop`, or beside calls. */
   object: T;
+  /** Why this choice has no `object`, when another one has. */
+  error?: LogitwiseError;
+  /** By JSON pointer, where each quote in the answer first stands in its source, in UTF-16 units. */
+  quotes: Record<string, { start: number; end: number }>;
+  /** False if the reply was cut off or stopped. An output that `close_at_limit` has closed is whole. */
+  isWhole: boolean;
   /** The reply with its thought and its calls, ready to append to the chat. */
   message: Message & { role: "assistant"; content: string };
   /** With any stop token. */
@@ -40,7 +48,7 @@ export interface Choice<T = undefined> extends Reply {
   score: number | null;
 }
 
-/** The first choice, with all of them in `choices`. */
+/** The first choice that has no `error`, with all of them in `choices`. */
 export interface SessionResult<T = undefined> extends Choice<T> {
   choices: Choice<T>[];
   /** The ids that the model was given, of which the first `usage.cachedTokens` were in its cache. */
@@ -52,45 +60,46 @@ export interface SessionResult<T = undefined> extends Choice<T> {
   warnings: Diagnostic[];
 }
 
-/** Appends `parts` to a reply. JavaScript engines join strings without copying, so all steps share one text. */
-function extended(reply: Reply | undefined, { text, reasoning, calls }: ReplyParts): Reply {
-  const before = reply ?? { text: "", reasoning: "", toolCalls: [] };
-  const toolCalls = calls ? [...before.toolCalls, ...JSON.parse(calls)] : before.toolCalls;
-  return { text: before.text + text, reasoning: before.reasoning + reasoning, toolCalls };
-}
-
-/** A step's `partial` is parsed only when it is read, since parsing takes time in proportion to the answer. */
-const PARTIAL: PropertyDescriptor = {
-  enumerable: true,
-  configurable: true,
-  get(this: { reply: Reply }) {
-    const value = partialJson(this.reply.text);
-    Object.defineProperty(this, "partial", { value, writable: true });
-    return value;
-  },
-};
-
 /** Follows the choices of one generation. */
 export class Replies<T> {
   readonly #replies: Reply[] = [];
   readonly #logprobs: Choice["logprobs"][] = [];
 
+  #constants: string[] | undefined;
+
   constructor(private readonly schema: Schema<T> | undefined) {}
 
   step(action: StepAction, seed: string | null): SessionStep<T> {
-    const { choiceIndex, origin, score, text, reasoning } = action;
+    const { choiceIndex, origin, score, parts } = action;
+    const { text, reasoning } = parts;
     const { token, logprob, topLogprobs } = action.step;
-    const reply = extended(this.#replies[choiceIndex], action);
+    const reply = extended(this.#replies[choiceIndex], parts);
     this.#replies[choiceIndex] = reply;
     this.#logprobs[choiceIndex] ??= [];
     if (logprob !== null) this.#logprobs[choiceIndex].push({ token, logprob, topLogprobs });
     const step = { ...action.step, choiceIndex, seed, score, reply, delta: { text, reasoning }, origin };
-    return this.schema ? Object.defineProperty(step, "partial", PARTIAL) : step;
+    const { schema } = this;
+    if (!schema) return step;
+    // Parsing takes time in proportion to the answer, so a step pays for it only if `partial` is read.
+    return withLazy(step, "partial", () => {
+      this.#constants ??= constantsOf(jsonSchemaOf("schema", schema));
+      return partialJson(reply.text, this.#constants) as DeepPartial<T> | undefined;
+    });
   }
 
-  async choice(ending: Ending, index: number): Promise<Choice<T>> {
-    const { tokens, finishReason, stopReason, score } = ending;
-    const { text, reasoning, toolCalls } = extended(undefined, ending);
+  /** Fails only if every choice does. */
+  async choices(endings: Ending[]): Promise<Choice<T> & { choices: Choice<T>[] }> {
+    const choices: Choice<T>[] = [];
+    for (const [index, ending] of endings.entries()) choices.push(await this.#choice(ending, index));
+    const first = choices.find((choice) => !choice.error);
+    if (!first) throw choices[0]?.error;
+    return { ...first, choices };
+  }
+
+  async #choice(ending: Ending, index: number): Promise<Choice<T>> {
+    const { tokens, finishReason, stopReason, score, isWhole } = ending;
+    const reply = extended(undefined, ending.parts);
+    const { text, reasoning, toolCalls } = reply;
     const message = {
       role: "assistant" as const,
       content: text,
@@ -98,8 +107,14 @@ export class Replies<T> {
       ...(toolCalls.length > 0 && { toolCalls }),
     };
     const logprobs = this.#logprobs[index] ?? [];
-    const answer = { text, reasoning, toolCalls, message, tokens, finishReason, stopReason, logprobs, score };
+    const quotes = Object.fromEntries(ending.quotes.map(([pointer, start, end]) => [pointer, { start, end }]));
+    const answer = { ...reply, message, tokens, finishReason, stopReason, isWhole, logprobs, score, quotes };
     const schema = finishReason !== null && toolCalls.length === 0 ? this.schema : undefined;
-    return { ...answer, object: (schema && (await objectOf(schema, answer))) as T };
+    try {
+      return { ...answer, object: (schema && (await objectOf(schema, answer, isWhole))) as T };
+    } catch (error) {
+      if (!(error instanceof LogitwiseError)) throw error;
+      return { ...answer, object: undefined as T, error };
+    }
   }
 }

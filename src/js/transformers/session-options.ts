@@ -4,10 +4,10 @@ import { flag, optionalWhole, whole } from "../arguments.js";
 import { invalid } from "../errors.js";
 import { SESSION_OPTIONS } from "../generated.js";
 import { allLimits, type Limits, limitsBytes, type ParamsInput } from "../request.js";
+import type { Schema } from "../schema.js";
 import { requestBytes } from "../stringify.js";
 import { ADAPTER_OPTIONS, type AdapterOptions } from "./host.js";
 import { jsonText } from "./prompt.js";
-import type { Schema } from "./typed.js";
 
 export interface SessionOptions<T = undefined> extends AdapterOptions {
   /** Ends the call, or its wait for earlier ones, by throwing the signal's reason. */
@@ -18,6 +18,8 @@ export interface SessionOptions<T = undefined> extends AdapterOptions {
   runAhead?: number | undefined;
   /** Constrains the answer, and gives the result a typed `object` and each step a `partial`. */
   schema?: Schema<T> | undefined;
+  /** Whether the model is shown the answer's schema. By default it is shown `schema`, and not a `json_schema`. */
+  describeSchema?: boolean | undefined;
   /** Goes on with the last message, which is the assistant's. */
   continue?: boolean | undefined;
   /** Guesses up to this many tokens a pass from the history. The tokens stay the same. */
@@ -42,6 +44,7 @@ export const CALL_OPTIONS = [
   "chatTemplate",
   "runAhead",
   "schema",
+  "describeSchema",
   "continue",
   "draft",
   "fastForward",
@@ -83,6 +86,7 @@ export function chooseOptions<T>(own: SessionOptions<T>, defaults: SessionDefaul
     runAhead,
     draft: optionalWhole("draft", merged.draft),
     fastForward: flag("fastForward", merged.fastForward ?? true),
+    describeSchema: merged.describeSchema === undefined ? undefined : flag("describeSchema", merged.describeSchema),
     continue: flag("continue", merged.continue),
     params: merged.params && copyRequest(merged.params),
     limits: limits && (limitsBytes(limits).slice() as Limits),

@@ -155,7 +155,7 @@ export class Session<Default = undefined> {
     given?: Pick<SessionOptions, (typeof SCORE_OPTIONS)[number]>,
   ): Promise<Score[]> {
     const input = this.#copy(prompt, {}, options(given, SCORE_OPTIONS));
-    input.options.schema = undefined;
+    input.options.schema = input.options.describeSchema = undefined;
     const copies = Array.from(list("continuations", continuations, "texts or lists of ids"), (one, index) =>
       typeof one === "string" ? one : tokenIds(`continuations[${index}]`, one, false).slice(),
     );

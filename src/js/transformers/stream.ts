@@ -5,7 +5,7 @@ import type { Call } from "./call.js";
 import type { Driver } from "./driver.js";
 import type { Generation, Usage } from "./generation.js";
 import { report } from "./host.js";
-import { type Choice, Replies, type SessionResult, type SessionStep } from "./replies.js";
+import { Replies, type SessionResult, type SessionStep } from "./replies.js";
 import { type Deliver, STOPPED } from "./run.js";
 import type { ChosenOptions } from "./session-options.js";
 
@@ -26,17 +26,17 @@ export type Outcome<T> = () => Promise<SessionResult<T>>;
 /** The result of a run that was stopped before it began. */
 export async function emptyResult<T>(): Promise<SessionResult<T>> {
   const ending = {
-    text: "",
-    reasoning: "",
-    calls: null,
+    parts: { text: "", reasoning: "", calls: [], pending: null },
+    quotes: [],
+    isWhole: false,
     tokens: [],
     finishReason: null,
     stopReason: null,
     score: null,
   };
-  const choice = await new Replies<T>(undefined).choice(ending, 0);
+  const choices = await new Replies<T>(undefined).choices([ending]);
   const usage = { promptTokens: 0, cachedTokens: 0, outputTokens: 0, forwardPasses: 0, droppedMessages: 0 };
-  return { ...choice, choices: [choice], prompt: [], seed: null, usage, warnings: [] };
+  return { ...choices, prompt: [], seed: null, usage, warnings: [] };
 }
 
 export async function stream<T>(
@@ -82,9 +82,5 @@ export async function stream<T>(
   warn();
   const endings = generation.stop();
   const rest = { ...account(), seed: generation.seed, warnings };
-  return async () => {
-    const choices: Choice<T>[] = [];
-    for (const [index, ending] of endings.entries()) choices.push(await replies.choice(ending, index));
-    return { ...(choices[0] as Choice<T>), choices, ...rest };
-  };
+  return async () => ({ ...(await replies.choices(endings)), ...rest });
 }

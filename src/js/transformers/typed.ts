@@ -1,21 +1,8 @@
-// Produces typed output from any Standard Schema (standardschema.dev), such as zod's.
+// Turns an answer under a schema into its object.
 
-import { invalid, LogitwiseError, messageOf } from "../errors.js";
-
-interface Issue {
-  readonly message: string;
-  readonly path?: ReadonlyArray<PropertyKey | { readonly key: PropertyKey }> | undefined;
-}
-
-type Validation<T> = { readonly value: T; readonly issues?: undefined } | { readonly issues: ReadonlyArray<Issue> };
-
-/** A Standard Schema that can also give its JSON Schema. */
-export interface Schema<T = unknown> {
-  readonly "~standard": {
-    readonly validate: (value: unknown) => Validation<T> | Promise<Validation<T>>;
-    readonly jsonSchema: { readonly input: (options: { readonly target: "draft-2020-12" }) => object };
-  };
-}
+import { LogitwiseError } from "../errors.js";
+import { parseJson } from "../json.js";
+import { type Issue, isStandardSchema, type Schema, type StandardSchema } from "../schema.js";
 
 export type DeepPartial<T> = T extends readonly (infer Item)[]
   ? DeepPartial<Item>[]
@@ -23,42 +10,38 @@ export type DeepPartial<T> = T extends readonly (infer Item)[]
     ? { [Key in keyof T]?: DeepPartial<T[Key]> }
     : T;
 
-export function jsonSchemaOf(schema: Schema): object {
-  const standard = schema?.["~standard"];
-  if (typeof standard?.jsonSchema?.input !== "function") {
-    throw invalid(
-      "schema",
-      "a Standard Schema with jsonSchema, as in zod 4.2; a JSON Schema goes in json_schema",
-      schema,
-    );
-  }
-  try {
-    return standard.jsonSchema.input({ target: "draft-2020-12" });
-  } catch (cause) {
-    throw new LogitwiseError("invalid_grammar", `schema has no JSON Schema: ${messageOf(cause)}`, {
-      field: "schema",
-      cause,
-    });
-  }
+/** The strings of every `enum` and `const` in a JSON Schema, as JSON. */
+export function constantsOf(schema: unknown): string[] {
+  if (typeof schema !== "object" || schema === null) return [];
+  const { enum: listed, const: only } = schema as { enum?: unknown; const?: unknown };
+  const own = [listed, only].flat().filter((value) => typeof value === "string");
+  return [...own.map((text) => JSON.stringify(text)), ...Object.values(schema).flatMap(constantsOf)];
 }
+
+const REMEDIES: Record<string, string> = {
+  length: "; raise max_new_tokens, or set close_at_limit",
+  repetition: ", because it looped; set close_at_limit to keep the rest",
+};
 
 /** Parses and validates a finished answer. An error's `cause` is the answer, so that its text is not lost. */
 export async function objectOf<T>(
   schema: Schema<T>,
   answer: { text: string; finishReason: string | null },
+  isWhole: boolean,
 ): Promise<T> {
   const details = { field: "schema", cause: answer };
   let value: unknown;
   try {
-    value = JSON.parse(answer.text);
+    value = parseJson(answer.text);
   } catch {}
   // A number that was cut off still reads as one.
-  if (value === undefined || (typeof value === "number" && answer.finishReason !== "stop")) {
-    const remedy = answer.finishReason === "length" ? "; raise max_new_tokens" : "";
+  if (value === undefined || (["number", "bigint"].includes(typeof value) && !isWhole)) {
+    const remedy = REMEDIES[answer.finishReason ?? ""] ?? "";
     const message = `the output ended (${answer.finishReason}) before its object did${remedy}`;
     throw new LogitwiseError("invalid_json", message, details);
   }
-  const result = await schema["~standard"].validate(value);
+  if (!isStandardSchema(schema)) return value as T;
+  const result = await (schema as StandardSchema<T>)["~standard"].validate(value);
   if (!result.issues) return result.value;
   const place = ({ path }: Issue) =>
     (path ?? []).map((part) => `/${String(typeof part === "object" ? part.key : part)}`);

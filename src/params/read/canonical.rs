@@ -3,6 +3,7 @@
 use super::pending::PendingParams;
 use crate::error::{Code, Diagnostic};
 use crate::json::Json;
+use crate::json::quotes::has_quotes;
 use crate::json::schema::{IgnoredKey, check_schema, check_tag, check_wrapper};
 use crate::params::choices::{Order, Stage};
 use crate::params::dialect::Dialect;
@@ -53,6 +54,7 @@ impl PendingParams {
         self.settle_lengths();
         self.settle_grammar();
         self.settle_tools();
+        self.settle_structure();
         self.settle_search();
         self.normalise_switches();
         self.check_masks();
@@ -120,6 +122,38 @@ impl PendingParams {
         self.check_schemas(first);
         if self.settings.ignore_eos {
             self.conflict(Field::IgnoreEos, first, "a finished grammar can only end with EOS");
+        }
+    }
+
+    /// Turns off the settings for structured output where there is none for them to act on.
+    fn settle_structure(&mut self) {
+        let has_schema = self.is_on(Field::JsonSchema);
+        if !has_schema && !self.settings.tool_choice.demands_a_call() {
+            let why = "without a json_schema, or a tool_choice that demands a call";
+            self.disable(&[Field::CloseAtLimit], Field::JsonSchema, why);
+        } else if self.settings.close_at_limit && self.is_on(Field::Stop) {
+            self.conflict(
+                Field::Stop,
+                Field::CloseAtLimit,
+                "a stop string could cut the output off",
+            );
+        }
+        if !has_schema && !self.is_on(Field::Tools) {
+            self.disable(
+                &[Field::EndStringLoops],
+                Field::JsonSchema,
+                "without a json_schema or tools",
+            );
+        }
+        let schemas = [Field::JsonSchema, Field::StructuralTag, Field::Tools];
+        if self.is_on(Field::QuoteSource)
+            && !schemas.iter().any(|&field| has_quotes(&self.settings.json(field)))
+        {
+            self.disable(
+                &[Field::QuoteSource],
+                Field::JsonSchema,
+                "without a schema that has \"x-quote\": true",
+            );
         }
     }
 

@@ -137,8 +137,9 @@ pub(crate) fn member<'a>(object: &'a Json, name: &str) -> Option<&'a Json> {
 }
 
 /// The options of a session. Among its settings they would do nothing, so they are refused there.
-pub(crate) const SESSION_OPTIONS: [&str; 14] = [
+pub(crate) const SESSION_OPTIONS: [&str; 15] = [
     "schema",
+    "describeSchema",
     "signal",
     "limits",
     "grammars",

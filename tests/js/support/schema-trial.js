@@ -26,6 +26,25 @@ export function randomTexts(schema, runs) {
   }).flat();
 }
 
+/** Random texts under `close_at_limit`, at the least limit that it states and at larger ones. */
+export function closedTexts(schema, margins = [0, 1, 4, 15, 60, 200]) {
+  let least = 0;
+  try {
+    constrained(schema, { close_at_limit: true, max_new_tokens: 0 });
+  } catch (error) {
+    if (error.code !== "out_of_range") throw error;
+    least = error.errors[0].min;
+  }
+  return margins.map((margin, seed) => {
+    const sampler = constrained(schema, { seed, close_at_limit: true, max_new_tokens: least + margin });
+    const row = ROW.map((logit) => (seed % 2 ? logit : 0));
+    while (sampler.finishReason === null) sampler.sample(row);
+    const { text } = sampler;
+    sampler.free();
+    return text;
+  });
+}
+
 /** The names of the schemas that are refused, with the reasons. Throws at the first invalid text. */
 export function refusedOf(schemas, runs = 10) {
   const refused = {};
@@ -40,7 +59,8 @@ export function refusedOf(schemas, runs = 10) {
     const isValid = addFormats(new Ajv2020(options)).compile(schema);
     const texts = randomTexts(schema, runs);
     if (texts.length === 0) throw new Error(`${name}: no text ended`);
-    for (const text of texts) if (!isValid(JSON.parse(text))) throw new Error(`${name}: ${text} is invalid`);
+    for (const text of [...texts, ...closedTexts(schema)])
+      if (!isValid(JSON.parse(text))) throw new Error(`${name}: ${text} is invalid`);
   }
   return refused;
 }

@@ -7,11 +7,11 @@ use super::SchemaEmitter;
 use super::list::Member;
 use super::spelling::Brackets;
 use crate::error::{Code, Error, Result};
-use crate::grammar::cfg::{Cfg, Symbol};
+use crate::grammar::cfg::{Cfg, EMPTY, NOTHING, Symbol};
 use crate::grammar::lexicon::Lexicon;
 use crate::grammar::regexes::{Regex, Regexes};
 use crate::grammar::schema::sets::Set;
-use crate::grammar::schema::sets::shape::Shape;
+use crate::grammar::schema::sets::shape::{Counts, Shape};
 use crate::json::Json;
 use crate::reply::format::{Arguments, Members, Notation, Quote, WORDS};
 use crate::reply::kinds::Kinds;
@@ -137,6 +137,26 @@ impl<'a> SchemaEmitter<'a, '_> {
         self.cfg.lexeme(whole)
     }
 
+    /// Matches a few of the free strings between `start` and `end`, and so adds none to a grammar.
+    ///
+    /// While a token may be inside `end`, the engine cannot see that nearly any text may follow, and
+    /// tries each token. This lexeme stays a plain repeat there, by which it allows them in bulk.
+    fn shortcut(&mut self, start: &str, Counts { min, max }: Counts, end: &str) -> Symbol {
+        debug_assert!(end.ends_with('>'));
+        let Some(max) = max.map_or(Some(None), |max| (max > min).then(|| Some(max - 1))) else {
+            return NOTHING;
+        };
+        let regexes = &mut self.cfg.regexes;
+        let character = regexes.known(r"[^>\x01]");
+        let parts = [
+            regexes.literal(start),
+            regexes.repeat(character, min, max),
+            regexes.literal(&format!("\x01{end}")),
+        ];
+        let whole = regexes.sequence(&parts);
+        self.cfg.lexeme(whole)
+    }
+
     fn quotes(&self) -> &'static [Quote] {
         self.style.map_or(&[], |style| style.notation.quotes)
     }
@@ -207,6 +227,11 @@ impl<'a> SchemaEmitter<'a, '_> {
                             strings.base.lengths.max,
                         );
                         options.push(self.within(quote, body));
+                        if let Quote::Raw(mark) = quote
+                            && style.lexicon.special(mark).is_none()
+                        {
+                            options.push(self.shortcut(mark, strings.base.lengths, mark));
+                        }
                     }
                 }
                 Shape::String(strings) => {
@@ -257,7 +282,9 @@ impl<'a> SchemaEmitter<'a, '_> {
             regexes.literal(&format!("{}{start}", members.colon)),
         ];
         let name = regexes.sequence(&parts);
-        let name = self.cfg.lexeme(name);
+        let parts =
+            [self.cfg.lexeme(name), if listed.is_none() { self.cfg.room_for_key } else { EMPTY }];
+        let name = self.cfg.sequence(&parts);
         self.members_by(name, values[0], &values[1..], &|emitter, set| {
             let value = match bare.untyped {
                 Some(([_, end], schema)) => {
@@ -279,6 +306,7 @@ impl<'a> SchemaEmitter<'a, '_> {
         let mut words = Vec::new();
         let mut scalars = Vec::new();
         let mut containers = Vec::new();
+        let mut free_lengths = None;
         for shape in shapes.iter() {
             match shape {
                 Shape::Text(text)
@@ -297,6 +325,11 @@ impl<'a> SchemaEmitter<'a, '_> {
                     let misread = regexes.any_of(&misread);
                     let language = regexes.except(language, misread);
                     scalars.push(regexes.without(language, end));
+                    let has_containers =
+                        ["array", "object"].iter().any(|kind| Kinds::named(kind).meets(kinds));
+                    if strings.base.is_free() && strings.excluded.is_empty() && !has_containers {
+                        free_lengths = Some(strings.base.lengths);
+                    }
                 }
                 Shape::Number(numbers)
                     if !Regexes::is_empty(|scratch| numbers.spellings(scratch))? =>
@@ -312,6 +345,7 @@ impl<'a> SchemaEmitter<'a, '_> {
         let parts = [regexes.any_of(&scalars), regexes.literal(end)];
         let scalar = regexes.sequence(&parts);
         let mut options = vec![self.cfg.lexeme(scalar)];
+        options.extend(free_lengths.map(|lengths| self.shortcut("", lengths, end)));
         if !containers.is_empty() {
             let parts = [self.cfg.declare(), self.cfg.literal(end)];
             self.pending.push((set, Rc::from(containers), parts[0]));

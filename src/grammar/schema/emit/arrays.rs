@@ -46,6 +46,7 @@ impl<'a> SchemaEmitter<'a, '_> {
         let list = List {
             slots: (0..listed).map(slot).collect::<Result<_>>()?,
             others: members_at(listed)?,
+            movable: Vec::new(),
             may_end_early: true,
             brackets: self.spelling.array,
             comma: self.spelling.comma,

@@ -4,13 +4,16 @@
 //! value, a missing key or its count. It is therefore built as an automaton whose state is the next
 //! slot, the count so far and the excluded schemas that have yet to be broken. Each state becomes a
 //! symbol. With nothing excluded, the automaton is one chain of slots.
+//!
+//! An optional key may come at any place, but only once. That would take a state for each subset of
+//! those keys, so each has a flag in the grammar instead.
 
 use std::collections::HashMap;
 
 use super::SchemaEmitter;
 use super::spelling::Brackets;
 use crate::error::{Code, Error, Result};
-use crate::grammar::cfg::{Cfg, EMPTY, NOTHING, Symbol};
+use crate::grammar::cfg::{Cfg, EMPTY, MAX_FLAGS, NOTHING, Symbol};
 use crate::grammar::schema::sets::shape::Counts;
 use crate::grammar::schema::sets::{ANY_VALUE, Set};
 
@@ -19,6 +22,8 @@ const MAX_EXCLUDED: usize = 32;
 /// The limit on excluded sets that one value may or may not break. Each subset of them is a
 /// separate way to write the member.
 const MAX_CONTESTED: usize = 8;
+/// The largest `maxProperties` beside which keys can move. Each count then needs its own rules.
+const MAX_COUNTED: u32 = 128;
 
 /// A bit set of the excluded schemas that something breaks.
 pub(crate) type Breaks = u32;
@@ -43,6 +48,8 @@ pub(crate) struct List {
     pub brackets: Brackets,
     pub comma: Symbol,
     pub slots: Vec<Slot>,
+    /// The members that may come once, before or after any slot.
+    pub movable: Vec<Symbol>,
     /// An array may end before any slot. An object goes through them all.
     pub may_end_early: bool,
     /// The members that may follow the slots, any number of times.
@@ -112,9 +119,34 @@ struct State {
     /// The number of members so far. It saturates once all larger counts behave alike.
     count: u32,
     unbroken: Breaks,
+    /// Whether a slot has just been left out. A movable member would have come before that.
+    has_skipped: bool,
 }
 
 impl List {
+    /// Makes movable the optional slots on which no excluded schema depends.
+    pub fn free_optional_slots(&mut self) {
+        let required = self.slots.iter().filter(|slot| slot.absence.is_none()).count();
+        // The grammar could not tell whether enough unused keys are left to reach a count.
+        if self.counts.min as usize > required + 1
+            || self.counts.max.is_some_and(|max| max > MAX_COUNTED)
+            || self.excluded_counts.iter().any(|&counts| counts != Counts::default())
+        {
+            return;
+        }
+        self.slots.retain(|slot| match slot.members[..] {
+            [Member { symbol, always: 0, ref by_choice }]
+                if slot.absence == Some(0)
+                    && by_choice.is_empty()
+                    && self.movable.len() < MAX_FLAGS =>
+            {
+                self.movable.push(symbol);
+                false
+            }
+            _ => true,
+        });
+    }
+
     fn unbroken_counts(&self, state: State) -> impl Iterator<Item = Counts> {
         let is_unbroken = move |&(index, _): &(usize, &Counts)| state.unbroken >> index & 1 == 1;
         self.excluded_counts.iter().enumerate().filter(is_unbroken).map(|(_, &counts)| counts)
@@ -126,16 +158,21 @@ impl List {
             && !self.unbroken_counts(state).any(|counts| counts.contains(state.count))
     }
 
+    /// The state with one more member, unless the list is full.
+    fn counted(&self, state: State) -> Option<State> {
+        let has_room = self.counts.max.is_none_or(|max| state.count < max);
+        let limits = self.unbroken_counts(state).chain([self.counts]).map(Counts::settled_from);
+        let count = (state.count + 1).min(limits.fold(1, u32::max));
+        has_room.then_some(State { count, has_skipped: false, ..state })
+    }
+
     /// The state after `member`, unless the list is full or another way to write it serves as well.
     fn after(&self, state: State, member: &Member) -> Option<State> {
-        let has_room = self.counts.max.is_none_or(|max| state.count < max);
         let is_needed = member.by_choice.iter().all(|breaks| breaks & state.unbroken != 0);
         let breaks = member.by_choice.iter().fold(member.always, |all, breaks| all | breaks);
         let slot = self.slots.len().min(state.slot + 1);
-        let next = State { slot, unbroken: state.unbroken & !breaks, ..state };
-        let limits = self.unbroken_counts(next).chain([self.counts]).map(Counts::settled_from);
-        let count = (state.count + 1).min(limits.fold(1, u32::max));
-        (has_room && is_needed).then_some(State { count, ..next })
+        self.counted(State { slot, unbroken: state.unbroken & !breaks, ..state })
+            .filter(|_| is_needed)
     }
 
     /// Returns, for each slot, the excluded schemas that a list can still break from there on.
@@ -169,8 +206,10 @@ impl List {
     /// Explores the automaton from its start state, adding the rules of each state to `cfg`.
     pub fn translate(&self, cfg: &mut Cfg) -> Result<Symbol> {
         let unbroken = ((1u64 << self.excluded_counts.len()) - 1) as Breaks;
-        let start = State { slot: 0, count: 0, unbroken };
-        let first = cfg.declare();
+        let start = State { slot: 0, count: 0, unbroken, has_skipped: false };
+        let has_flags = !self.movable.is_empty();
+        let declare = if has_flags { Cfg::declare_flagged } else { Cfg::declare };
+        let first = declare(cfg);
         let mut symbols = HashMap::from([(start, first)]);
         let mut pending = vec![(start, first)];
         let mut empty = NOTHING;
@@ -178,7 +217,7 @@ impl List {
         while let Some((state, symbol)) = pending.pop() {
             cfg.spend(1)?;
             let slot = self.slots.get(state.slot);
-            if slot.is_none() && state.unbroken == 0 && state.count > 0 {
+            if slot.is_none() && state.unbroken == 0 && state.count > 0 && !has_flags {
                 let rest = self.free_rest(state.count, cfg);
                 cfg.add_rule(symbol, &[rest]);
                 continue;
@@ -188,7 +227,11 @@ impl List {
             let steps = members.filter_map(|m| Some((comma, m.symbol, self.after(state, m)?)));
             let skip = slot.and_then(|slot| slot.absence).map(|breaks| {
                 let unbroken = state.unbroken & !breaks;
-                (EMPTY, EMPTY, State { slot: state.slot + 1, unbroken, ..state })
+                (
+                    EMPTY,
+                    EMPTY,
+                    State { slot: state.slot + 1, unbroken, has_skipped: has_flags, ..state },
+                )
             });
             // States that can never break some schema are dropped, as there are exponentially many.
             let steps =
@@ -201,17 +244,22 @@ impl List {
                 symbol
             } else {
                 let looped = cfg.any_of(&looped);
-                let exit = cfg.declare();
+                let exit = declare(cfg);
                 let looped = cfg.repeat(looped, 0, None);
                 cfg.add_rule(symbol, &[looped, exit]);
                 exit
             };
-            for (comma, member, next) in steps {
+            let steps = steps.into_iter().map(|(comma, member, next)| (comma, member, next, None));
+            let movable = (0..).zip(&self.movable).filter(|_| !state.has_skipped);
+            let moves = movable.filter_map(|(flag, &member)| {
+                Some((comma, member, self.counted(state)?, Some(flag)))
+            });
+            for (comma, member, next, flag) in steps.chain(moves) {
                 let rest = *symbols.entry(next).or_insert_with(|| {
-                    pending.push((next, cfg.declare()));
+                    pending.push((next, declare(cfg)));
                     pending[pending.len() - 1].1
                 });
-                cfg.add_rule(exit, &[comma, member, rest]);
+                cfg.add_flagged_rule(exit, &[comma, member, rest], flag);
             }
             match (self.may_end(state), state.count) {
                 (true, 0) => empty = self.brackets.empty,

@@ -50,7 +50,8 @@ impl<'a, 'c> SchemaEmitter<'a, 'c> {
     fn new(schema: &'a Json, path: &str, cfg: &'c mut Cfg) -> Result<Self> {
         let spelling =
             Spelling::new(schema, cfg).map_err(|e| e.within(format_args!("at {path}")))?;
-        let sets = Sets::new(schema, path, spelling.leniency);
+        let mut sets = Sets::new(schema, path, spelling.leniency);
+        sets.quote_source = cfg.quote_source.clone();
         let (symbols, containers, pending) = Default::default();
         Ok(Self { sets, spelling, style: None, cfg, symbols, containers, pending })
     }

@@ -1,4 +1,5 @@
-//! The grammar of a set of objects: listed keys in the order of the schema, and then the others.
+//! The grammar of a set of objects: required keys in the order of the schema and then any unlisted
+//! ones, with optional keys anywhere among them.
 
 use super::SchemaEmitter;
 use super::arguments::{Bare, Key};
@@ -73,15 +74,17 @@ impl<'a> SchemaEmitter<'a, '_> {
         };
         let (brackets, comma) = bare
             .map_or((self.spelling.object, self.spelling.comma), |bare| bare.punctuation(self.cfg));
-        let list = List {
+        let mut list = List {
             brackets,
             comma,
             slots,
+            movable: Vec::new(),
             may_end_early: false,
             others,
             counts,
             excluded_counts: excluded.iter().map(|other| other.counts).collect(),
         };
+        list.free_optional_slots();
         list.translate(self.cfg)
     }
 
@@ -162,7 +165,7 @@ impl<'a> SchemaEmitter<'a, '_> {
                 }
                 self.string_of(language)
             };
-            let name = self.cfg.sequence(&[name, self.spelling.colon]);
+            let name = self.cfg.sequence(&[name, self.cfg.room_for_key, self.spelling.colon]);
             members.extend(self.members(name, values[0], &values[1..])?);
         }
         Ok(members)

@@ -5,9 +5,10 @@ use llguidance::JsonCompileOptions;
 use crate::error::{Code, Error, Result};
 use crate::grammar::cfg::{Cfg, Symbol};
 use crate::grammar::regexes::{EMPTY_TEXT, NO_TEXT, Regex, Regexes};
-use crate::grammar::schema::sets::Leniency;
 use crate::grammar::schema::sets::shape::{Counts, Except};
 use crate::grammar::schema::sets::strings::Strings;
+use crate::grammar::schema::sets::{Leniency, TypedSet};
+use crate::grammar::spans::Escapes;
 use crate::json::Json;
 use crate::params::Whitespace;
 
@@ -102,6 +103,20 @@ impl Spelling {
     }
 
     pub fn strings(&self, strings: &Except<Strings<'_>>, regexes: &mut Regexes) -> Result<Regex> {
+        // The words of a source are escaped as it is indexed, which saves a pass over all its quotes.
+        if let Some(source) = &strings.base.quoted_from
+            && self.escapes == ALL_ESCAPES
+        {
+            let quotes = regexes.quotes_of(source, Escapes::Json);
+            let quotes = in_quotes(quotes, regexes);
+            let others =
+                Except { base: strings.base.unquoted().into(), excluded: strings.excluded.clone() };
+            if others.base.is_universal() && others.excluded.is_empty() {
+                return Ok(quotes);
+            }
+            let demands = [quotes, self.strings(&others, regexes)?];
+            return Ok(regexes.all_of(&demands));
+        }
         if self.escapes_anything && strings.base.is_free() && strings.excluded.is_empty() {
             return Ok(self.with_any_escapes(strings.base.lengths, regexes));
         }

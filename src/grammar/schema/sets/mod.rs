@@ -77,6 +77,7 @@ pub(crate) trait TypedSet<'a>: Sized {
 pub(crate) struct Sets<'a> {
     pub document: Document<'a>,
     pub leniency: Leniency,
+    pub quote_source: Option<Rc<str>>,
     /// The compiled patterns, keyed by their source.
     pub patterns: HashMap<String, Rc<Pattern>>,
     terms: IndexSet<Term>,
@@ -103,6 +104,7 @@ impl<'a> Sets<'a> {
         Self {
             document: Document::new(schema, path),
             leniency,
+            quote_source: None,
             patterns: HashMap::new(),
             terms: IndexSet::from([Term::All(Vec::new()), Term::Not(ANY_VALUE)]),
             shapes: [(ANY_VALUE, Some(any_shapes.clone())), (NO_VALUE, Some([].into()))].into(),
@@ -124,7 +126,7 @@ impl<'a> Sets<'a> {
     /// Prefixes an error with the path of the set's schema, unless it has a path already.
     pub fn locate(&self, set: Set, error: Error) -> Error {
         match &self.terms[set.0] {
-            _ if error.to_string().starts_with("at #") => error,
+            _ if error.to_string().starts_with("at ") => error,
             Term::Schema(place) | Term::Constant(place) => {
                 error.within(format_args!("at {}", self.document.path(*place)))
             }

@@ -8,6 +8,9 @@ use super::shape::{Counts, Except};
 use super::{Sets, TypedSet, formats};
 use crate::error::Result;
 use crate::grammar::regexes::{NO_TEXT, Regex, Regexes};
+use crate::grammar::spans::Escapes;
+use crate::json::Json;
+use crate::quote;
 
 /// The steps that are charged for building an automaton, to match a pattern or to test emptiness.
 pub(crate) const STEPS_PER_AUTOMATON: usize = 200;
@@ -18,6 +21,8 @@ pub(crate) struct Strings<'a> {
     patterns: Vec<Rc<Pattern>>,
     /// A string must equal each of these.
     texts: Vec<&'a str>,
+    /// A string must be a quote of this text.
+    pub quoted_from: Option<Rc<str>>,
 }
 
 impl<'a> Sets<'a> {
@@ -56,18 +61,30 @@ impl<'a> Strings<'a> {
             let format = formats::pattern(name);
             patterns.extend(format.map(|source| sets.pattern(&source, at)).transpose()?);
         }
-        Ok(Self { lengths, patterns, texts: Vec::new() })
+        let quoted_from = match sets.document.member(place, "x-quote") {
+            Some(at) => match sets.document.json(at) {
+                Json::Bool(is_on) => sets.quote_source.clone().filter(|_| *is_on),
+                _ => return Err(sets.expected(at, "true or false")),
+            },
+            None => None,
+        };
+        Ok(Self { lengths, patterns, texts: Vec::new(), quoted_from })
     }
 
     /// Whether the set constrains nothing but the length.
     pub fn is_free(&self) -> bool {
-        self.patterns.is_empty() && self.texts.is_empty()
+        self.patterns.is_empty() && self.texts.is_empty() && self.quoted_from.is_none()
+    }
+
+    pub fn unquoted(&self) -> Self {
+        Self { quoted_from: None, ..self.clone() }
     }
 
     fn contains(&self, text: &str) -> bool {
         self.texts.iter().all(|&only| only == text)
             && self.lengths.contains(text.chars().count() as u32)
             && self.patterns.iter().all(|pattern| pattern.is_match(text))
+            && self.quoted_from.as_ref().is_none_or(|source| quote::find(source, text).is_some())
     }
 
     fn language(&self, regexes: &mut Regexes) -> Result<Regex> {
@@ -75,6 +92,9 @@ impl<'a> Strings<'a> {
         let patterns = self.patterns.iter().map(|pattern| pattern.language(regexes));
         let mut demands = patterns.collect::<Result<Vec<_>>>()?;
         demands.extend(self.texts.iter().map(|text| regexes.literal(text)));
+        demands.extend(
+            self.quoted_from.as_ref().map(|source| regexes.quotes_of(source, Escapes::None)),
+        );
         if self.lengths.is_empty() {
             demands.push(NO_TEXT);
         } else if demands.is_empty() || self.lengths != Counts::default() {
@@ -90,6 +110,7 @@ impl<'a> TypedSet<'a> for Strings<'a> {
             lengths: self.lengths.and(other.lengths),
             patterns: [&self.patterns[..], &other.patterns].concat(),
             texts: [&self.texts[..], &other.texts].concat(),
+            quoted_from: self.quoted_from.clone().or_else(|| other.quoted_from.clone()),
         })
     }
 
@@ -119,6 +140,14 @@ impl Except<Strings<'_>> {
     pub fn is_empty(&self) -> Result<bool> {
         if self.base.is_free() && self.excluded.is_empty() {
             return Ok(self.base.lengths.is_empty());
+        }
+        // One word that fits is found far sooner than the language of all quotes is built.
+        let unquoted = self.base.unquoted();
+        let fits = |word: &str| unquoted.contains(word.trim_start());
+        if self.excluded.is_empty()
+            && self.base.quoted_from.as_ref().is_some_and(|source| quote::words(source).any(fits))
+        {
+            return Ok(false);
         }
         Regexes::is_empty(|scratch| self.language(scratch))
     }
