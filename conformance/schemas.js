@@ -79,7 +79,7 @@ for (const { name, schema, tests } of process.argv[2] ? JSON.parse(readFileSync(
     totals.closed += texts.length;
     closed.push({ name, schema, texts });
   } catch (error) {
-    totals.wrong++;
+    totals[error.code === "limit_exceeded" ? "pastALimit" : "wrong"]++;
     console.log(`${name} fails under close_at_limit: ${error.message}`);
   }
 }

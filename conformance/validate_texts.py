@@ -14,6 +14,7 @@ def fault_in(text: str, schema: object) -> str | None:
         value = json.loads(text)
     except ValueError as error:
         return str(error)
+    schema = json.loads(schema) if isinstance(schema, str) else schema
     errors = validators.validator_for(schema)(schema).iter_errors(value)
     return next((error.message for error in errors), None)
 

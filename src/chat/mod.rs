@@ -77,7 +77,7 @@ pub(crate) struct Request {
     pub continue_final_message: bool,
     /// What each image or sound grows to in the prompt. It is empty if the host takes none.
     pub expansions: Vec<String>,
-    /// A text to put after the user's last message.
+    /// A text to put before the user's last message.
     pub instruction: Option<String>,
 }
 
@@ -237,7 +237,7 @@ impl ChatTemplate {
 
 fn add_instruction(messages: &mut Vec<Message>, instruction: &str) {
     match messages.iter_mut().rfind(|message| message.role == Role::User) {
-        Some(last) => last.text += &format!("\n\n{instruction}"),
+        Some(last) => last.text.insert_str(0, &format!("{instruction}\n\n")),
         None => {
             let place = messages.iter().take_while(|message| message.role.is_instruction()).count();
             messages.insert(place, Message::new(Role::User, instruction));

@@ -42,7 +42,8 @@ fn without_noise(schema: &Json) -> Json {
     }
 }
 
-/// The text that follows the user's last message.
+/// The text that goes before the user's last message. After it, a schema draws a small model's
+/// attention away from the question.
 pub(super) fn instruction(schema: &Json) -> String {
     let quotes = if has_quotes(schema) { " Copy each x-quote exactly from the text." } else { "" };
     format!("Answer in JSON that follows this schema.{quotes}\n{}", without_noise(schema))

@@ -83,7 +83,7 @@ impl SessionOptions {
         Self { schema: Some(super::typed::schema_of::<T>()), ..self }
     }
 
-    /// Whether the model is shown the answer's schema, after the user's last message. By default it
+    /// Whether the model is shown the answer's schema, before the user's last message. By default it
     /// is shown that of [`schema`](Self::schema), and not a request's own `json_schema`.
     pub fn describe_schema(self, is_on: bool) -> Self {
         Self { describes_schema: Some(is_on), ..self }

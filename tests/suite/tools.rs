@@ -592,8 +592,7 @@ fn other_spellings_of_a_call_are_admitted_and_read() {
     assert_eq!(calls_of(&reply), [("time", json!({}))]);
 
     let call = "[TOOL_CALLS]time[CALL_ID]abcdefghi[ARGS]{}";
-    let twice =
-        model.reply(&weather("mistral", json!({})), &call.repeat(2));
+    let twice = model.reply(&weather("mistral", json!({})), &call.repeat(2));
     let ids: Vec<String> = twice.unwrap().tool_calls.into_iter().map(|call| call.id).collect();
     assert!(ids[0] == "abcdefghi" && ids[1] != ids[0], "{ids:?}");
 }

@@ -9,7 +9,7 @@ use crate::support::*;
 const ARGUMENTS: &str = r#"{"born": 1815, "known_for": ["the first published program", "notes on the Analytical Engine"], "name": "Ada Lovelace"}"#;
 
 /// What comes before the arguments, and those.
-fn calls() -> [(&'static str, &'static str, String); 6] {
+fn calls() -> [(&'static str, &'static str, String); 8] {
     let list = r#"["the first published program", "notes on the Analytical Engine"]"#;
     let parameter = |key, value| format!("<parameter={key}>\n{value}\n</parameter>\n");
     let xml = [("born", "1815"), ("known_for", list), ("name", "Ada Lovelace")];
@@ -28,6 +28,12 @@ fn calls() -> [(&'static str, &'static str, String); 6] {
             "lfm2",
             "<|tool_call_start|>[f0",
             format!("(born=1815, known_for={list}, name=\"Ada Lovelace\")"),
+        ),
+        ("phi", "<|tool_call|>[{\"name\": \"f0\", \"arguments\": ", ARGUMENTS.into()),
+        (
+            "harmony",
+            "<|channel|>commentary to=functions.f0 <|constrain|>json<|message|>",
+            ARGUMENTS.into(),
         ),
         ("gemma4", "<|tool_call>call:f0", gemma.replace('"', "<|\"|>")),
     ]
@@ -96,5 +102,16 @@ pub fn tool_table() {
             compile / 1e3,
             compile / compile_alone
         );
+    }
+
+    let closing = json!({ "close_at_limit": true, "max_new_tokens": 1000 });
+    let bounded = json!({ "json_schema": { "type": "string", "maxLength": 200 } });
+    let text = "\"notes on the Analytical Engine, with the first published program\"";
+    println!("\n| Under `close_at_limit` | Over a step without it |\n|---|---|");
+    for (name, request, text) in
+        [("An object", alone(0), ARGUMENTS), ("A string with a `maxLength`", bounded, text)]
+    {
+        let ratio = step(&with(&request, closing.clone()), "", text) / step(&request, "", text);
+        println!("| {name} | {ratio:.2} |");
     }
 }

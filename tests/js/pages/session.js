@@ -142,7 +142,7 @@ export async function afterAnyErrorTheNextTurnIsRight() {
     ["invalid_grammar", CHAT, {}, { schema: standard({ type: "array", uniqueItems: true }) }],
     ["invalid_json", CHAT, { max_new_tokens: 3 }, { schema: standard(MOOD) }],
     ["invalid_type", CHAT, {}, { schema: refusing }],
-    ["invalid_type", CHAT, {}, { schema: MOOD }],
+    ["invalid_type", CHAT, {}, { schema: "MOOD" }],
     ["conflict", CHAT, { regex: "a" }, { schema: standard(MOOD) }],
     ["invalid_type", CHAT, {}, { continue: true }],
     ["invalid_token", [2 ** 21]],
