@@ -85,6 +85,7 @@ pub use beam::{BeamResult, BeamSearch, BeamStep};
 pub use chat::{ChatTemplate, Prompt};
 pub use constraint::Constraint;
 pub use decode::{Abilities, Action, CacheRecord, Candidate, Choice, Delta, GeneratedStep};
+pub use decode::{Draft, PassCost};
 pub use decode::{Generation, GenerationOptions, Origin, Output, Row, Score, StepLogprobs, Usage};
 pub use error::{Code, Diagnostic, Error, Result};
 #[cfg(feature = "grammar")]

@@ -9,8 +9,9 @@ pub(crate) const NESTING: usize = 128;
 pub(crate) const TOKENIZER_BYTES: usize = 256 << 20;
 pub(crate) const STOP_STRINGS: usize = 4096;
 pub(crate) const STOP_BYTES: usize = 4096;
-pub(crate) const BAD_WORDS: usize = 16_384;
-pub(crate) const BAD_WORD_BYTES: usize = 256;
+/// The most texts in each of `bad_words`, `banned_strings` and `boost_phrases`.
+pub(crate) const PHRASES: usize = 16_384;
+pub(crate) const PHRASE_BYTES: usize = 256;
 /// The most tokens in a pattern that `repetition_detection` looks for.
 pub(crate) const PATTERN: usize = 4096;
 /// The most rows in a batch, and the most choices or beams of a request.

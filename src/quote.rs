@@ -8,7 +8,7 @@ pub(crate) const MAX_SOURCE: usize = 200_000;
 
 /// Whether a character is a word by itself: punctuation, a symbol, or a character of a script
 /// without spaces.
-fn stands_alone(character: char) -> bool {
+pub(crate) fn stands_alone(character: char) -> bool {
     match u32::from(character) {
         0..=0x2FF => !character.is_alphanumeric() && character != '_',
         // The punctuation of Greek, Armenian, Arabic, Devanagari and Ethiopic.

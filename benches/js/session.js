@@ -67,28 +67,22 @@ const [FLAGS] = EVERYDAY;
 const extract = (cases, fastForward) => async () => {
   const [session, sum] = [new Session(pipe), { tokens: 0, passes: 0 }];
   for (const { text, schema } of cases) {
-    const { usage } = await session.generate(ask(`Answer in JSON. ${text}`), { json_schema: schema }, { fastForward })
-      .result;
+    const { usage } = await session.generate(
+      ask(`Answer in JSON. ${text}`),
+      { json_schema: schema },
+      { fastForward, draft: false },
+    ).result;
     sum.tokens += usage.outputTokens;
     sum.passes += usage.forwardPasses;
   }
   return sum;
 };
-const PASSAGE =
-  "The lighthouse keeper climbed the stairs each evening, trimmed the wick, and wrote the weather in his log.";
-const copy = (draft) => async () => {
-  const prompt = ask(`Repeat this sentence exactly, twice: ${PASSAGE}`);
-  const { usage, text } = await new Session(pipe).generate(prompt, { max_new_tokens: 44 }, { draft }).result;
-  return { tokens: usage.outputTokens, passes: usage.forwardPasses, text };
-};
 console.log("\n| Job | Passes a token | Time over that without it |\n|---|---|---|");
 for (const [name, ...works] of [
   ["Forced text: enums and booleans", extract([FLAGS], true), extract([FLAGS], false)],
   ["Forced text: ten everyday schemas", extract(EVERYDAY, true), extract(EVERYDAY, false)],
-  ["`draft: 6`, repeating the prompt", copy(6), copy(0)],
 ]) {
   const [quick, slow] = await timed(...works);
-  if (quick.text !== slow.text) throw new Error("drafts have changed the text");
   const share = `${(quick.passes / quick.tokens).toFixed(2)} (${quick.passes} for ${quick.tokens})`;
   console.log(`| ${name} | ${share} | ${(quick.seconds / slow.seconds).toFixed(2)} |`);
 }

@@ -10,6 +10,7 @@ use crate::params::lists::{
     Allowed, Bias, Breakers, Choices, Sequence, SequenceBias, Sequences, Stops, TokenSet, Words,
 };
 use crate::params::loops::RepetitionDetection;
+use crate::params::phrases::{Boosts, Prediction};
 use crate::params::samplers::{Samplers, links};
 use crate::params::setting::{Logprobs, Seed, Token};
 use crate::params::template::{Effort, TemplateArguments};
@@ -97,6 +98,8 @@ shapes! {
     Bias => Map(bias().into()), from Either(vec![Map(bias().into()), pairs(Either(vec![Type::Token, Text]))]);
     SequenceBias => pairs(list(Type::Token));
     Stops, Breakers, Choices, Words => list(Text), from one_or_list(Text);
+    Boosts => Map(Number.into());
+    Prediction => Text, from Either(vec![Text, Object]);
     Document => Either(vec![Object, Text]);
     AnyJson => Any;
     ClosedObjects => names::<ClosedObjects>();

@@ -231,6 +231,23 @@ impl Guide {
         self.begin_with(tokens).inspect(|_| self.abandon(0))
     }
 
+    /// How many of `tokens` the constraint would take in a row, from `position`. It keeps none.
+    pub fn allowed_length(&mut self, tokens: &[u32], position: usize) -> Result<usize> {
+        let mut length = Ok(0);
+        for (index, &token) in tokens.iter().enumerate() {
+            match self.answer_with(token, position + index) {
+                Ok(true) => length = Ok(index + 1),
+                Ok(false) => break,
+                Err(error) => {
+                    length = Err(error);
+                    break;
+                }
+            }
+        }
+        self.abandon(position);
+        length
+    }
+
     fn answer_with(&mut self, token: u32, position: usize) -> Result<bool> {
         let is_allowed = self.constraint()?.accept(token)?;
         self.answer.extend(is_allowed.then_some(position as u32));

@@ -18,6 +18,8 @@ pub struct Abilities {
     pub can_copy: bool,
     /// One pass can return the logits after several tokens.
     pub returns_rows: bool,
+    /// What a pass over several tokens costs. Without it, [`Draft::Auto`](super::Draft) guesses nothing.
+    pub pass_cost: Option<PassCost>,
     /// One pass can extend several beams. This needs `can_copy`.
     pub batches_beams: bool,
     /// The most tokens that one pass takes. A longer prompt is fed in chunks.
@@ -26,12 +28,37 @@ pub struct Abilities {
     pub context: Option<usize>,
 }
 
+/// The time that guessed tokens add to a pass, in percent of a pass over one token. Measure it once,
+/// with the cut of the cache that follows a wrong guess.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PassCost {
+    /// What the first guess adds.
+    pub first_guess: u16,
+    /// What each further one adds.
+    pub further_guess: u16,
+}
+
+impl PassCost {
+    pub(super) fn of_guesses(self, count: usize) -> f32 {
+        1.0 + (f32::from(self.first_guess) + f32::from(self.further_guess) * (count - 1) as f32)
+            / 100.0
+    }
+}
+
+/// A cautious figure for a CPU.
+impl Default for PassCost {
+    fn default() -> Self {
+        Self { first_guess: 50, further_guess: 30 }
+    }
+}
+
 impl Default for Abilities {
     fn default() -> Self {
         Self {
             can_cut: false,
             can_copy: false,
             returns_rows: false,
+            pass_cost: Some(PassCost::default()),
             batches_beams: false,
             tokens_per_pass: 512,
             context: None,

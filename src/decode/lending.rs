@@ -23,11 +23,12 @@ impl Generation {
     /// What the host may do with the row of the latest `Feed`.
     pub(crate) fn device_use(&self) -> DeviceUse {
         let Job::Choices(job) = &self.job else { return DeviceUse::None };
-        let saves_passes = job.options.fast_forward || job.options.draft > 0;
         match job.decided {
             Some(_) => DeviceUse::None,
+            // The job must see each token before its user does.
+            None if !job.samplers[0].params().banned_strings().is_empty() => DeviceUse::None,
             // A run that began with the healing step would wait at every later step too.
-            None if saves_passes || job.samplers[0].is_healing() => DeviceUse::Draw,
+            None if job.saves_passes() || job.samplers[0].is_healing() => DeviceUse::Draw,
             None => DeviceUse::RunAhead,
         }
     }
@@ -44,8 +45,7 @@ impl Generation {
     pub(crate) fn drawn(&mut self, sampler: &Sampler) -> GeneratedStep {
         let Job::Choices(job) = &mut self.job else { unreachable!("{IS_LENT}") };
         let token = sampler.output()[job.transcript.len()];
-        let origin = job.origin(token, &self.passes);
-        job.transcript.add(sampler, Step::of(token), origin)
+        job.transcribe(Some(sampler), Step::of(token), job.origin(token), &mut self.passes)
     }
 
     /// `passes` counts those that the host has run ahead, each on one of the tokens that it drew.
@@ -73,7 +73,7 @@ impl Generation {
         let Job::Choices(job) = &self.job else { return Ok(String::new()) };
         let Some(sampler) = lent.or(job.samplers.front()) else { return Ok(String::new()) };
         let mut fork = sampler.fork();
-        let length = job.transcript.len() - usize::from(self.ready.is_some());
+        let length = job.transcript.len() - job.unshown.len();
         fork.rollback(fork.output().len() - length)?;
         Ok(fork.finish())
     }

@@ -4,6 +4,7 @@
 //! sequence it needs logits for, and `passes` plans how the host's KV cache gets there.
 
 mod action;
+mod backtrack;
 mod beams;
 mod cache;
 mod choices;
@@ -15,14 +16,16 @@ mod lending;
 mod output;
 mod passes;
 mod scores;
+mod suffixes;
 
 use std::fmt;
 
 pub use action::{Action, Row};
 use beams::Beams;
 pub(crate) use cache::check_room;
-pub use cache::{Abilities, CacheRecord};
+pub use cache::{Abilities, CacheRecord, PassCost};
 use choices::Choices;
+pub use drafts::Draft;
 #[cfg(all(target_arch = "wasm32", feature = "js"))]
 pub(crate) use lending::DeviceUse;
 pub(crate) use output::Ending;
@@ -41,8 +44,8 @@ use crate::sampler::{Sampler, SamplerOptions, assess, check_ids};
 /// How a [`Generation`] saves forward passes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct GenerationOptions {
-    /// The most tokens that one pass guesses from the history. Guesses never change a token.
-    pub draft: usize,
+    /// How many tokens a pass guesses. Guesses never change a token.
+    pub draft: Draft,
     /// Whether text that a grammar forces is fed in one pass.
     pub fast_forward: bool,
     /// How many of the prompt's ids the next prompt will begin with. A cache that cannot be cut is
@@ -52,7 +55,7 @@ pub struct GenerationOptions {
 
 impl Default for GenerationOptions {
     fn default() -> Self {
-        Self { draft: 0, fast_forward: true, shared_with_next_turn: 0 }
+        Self { draft: Draft::Auto, fast_forward: true, shared_with_next_turn: 0 }
     }
 }
 
@@ -110,8 +113,6 @@ pub struct Generation {
     options: GenerationOptions,
     passes: Passes,
     owed: Answer,
-    /// The step that the latest row has given, until the next poll returns it.
-    ready: Option<GeneratedStep>,
     endings: Vec<Ending>,
     prompt: Vec<u32>,
     seed: Option<u64>,
@@ -179,7 +180,6 @@ impl Generation {
             options,
             passes: Passes::new(&prompt, options.shared_with_next_turn),
             owed: Answer::None,
-            ready: None,
             endings: Vec::new(),
             prompt,
             seed: None,
@@ -224,9 +224,6 @@ impl Generation {
     }
 
     fn next_action(&mut self, cache: &mut CacheRecord) -> Result<Action> {
-        if let Some(step) = self.ready.take() {
-            return Ok(Action::Step(step));
-        }
         loop {
             if let Some(action) = self.passes.next(cache) {
                 return Ok(action);
@@ -282,7 +279,7 @@ impl Generation {
     pub(crate) fn feed_row(&mut self, logits: Logits<'_>, cache: &mut CacheRecord) -> Result<()> {
         self.expect(Answer::Feed)?;
         let fed = match &mut self.job {
-            Job::Choices(job) => job.feed(logits, &self.passes).map(|step| self.ready = Some(step)),
+            Job::Choices(job) => job.feed(logits, &mut self.passes),
             Job::Beams(job) => job.feed(logits),
             Job::Scores(job) => job.feed(logits),
             Job::Unsized(params, options) => {
@@ -353,7 +350,7 @@ impl Generation {
     /// Ends the generation after the steps that `poll` has returned. Returns at least one choice.
     pub(crate) fn stop(&mut self) -> Result<&[Ending]> {
         let unfinished = match std::mem::replace(&mut self.job, Job::Done) {
-            Job::Choices(job) => job.stop(usize::from(self.ready.take().is_some()))?,
+            Job::Choices(job) => job.stop()?,
             Job::Beams(job) => job.stop()?,
             _ => None,
         };

@@ -119,6 +119,10 @@ pub struct Usage {
     pub output_tokens: usize,
     /// How often the model ran.
     pub forward_passes: usize,
+    /// The tokens that passes have guessed.
+    pub drafted_tokens: usize,
+    /// The guesses that were right.
+    pub accepted_tokens: usize,
     /// The oldest messages that a session has left out, so that the prompt fits.
     pub dropped_messages: usize,
 }
@@ -226,6 +230,16 @@ impl Transcript {
             score,
             calls,
         }
+    }
+
+    /// What `go_back` needs in order to come back to here.
+    pub fn bookmark(&self) -> ReplyCursor {
+        self.cursor.clone()
+    }
+
+    pub fn go_back(&mut self, length: usize, bookmark: ReplyCursor) {
+        self.take_back(self.length - length);
+        self.cursor = bookmark;
     }
 
     /// Takes the last steps off. Only `end` may follow.

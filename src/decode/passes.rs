@@ -65,6 +65,9 @@ pub(super) struct Passes {
     plan: VecDeque<Task>,
     unconfirmed: Option<Change>,
     count: usize,
+    /// The tokens that have been guessed from the text, and those of them that were right.
+    pub drafted: usize,
+    pub accepted: usize,
     cached_tokens: Option<usize>,
 }
 
@@ -82,6 +85,8 @@ impl Passes {
             plan: VecDeque::new(),
             unconfirmed: None,
             count: 0,
+            drafted: 0,
+            accepted: 0,
             cached_tokens: None,
         }
     }
@@ -318,6 +323,12 @@ impl Passes {
 
     pub fn usage(&self) -> Usage {
         let cached_tokens = self.cached_tokens.unwrap_or(0);
-        Usage { cached_tokens, forward_passes: self.count, ..Usage::default() }
+        Usage {
+            cached_tokens,
+            forward_passes: self.count,
+            drafted_tokens: self.drafted,
+            accepted_tokens: self.accepted,
+            ..Usage::default()
+        }
     }
 }

@@ -175,7 +175,8 @@ impl Engine {
     fn compile(&self, spec: &GrammarSpec) -> Result<Compiled> {
         let mut cfg = Cfg::new(spec.whitespace);
         cfg.closes_objects = spec.closed_objects == ClosedObjects::All;
-        cfg.quote_source = spec.quote_source.as_deref().map(Into::into);
+        let source = |text| spans::QuoteSource { text, vocabulary: self.vocabulary.clone() }.into();
+        cfg.quote_source = spec.quote_source.clone().map(source);
         if spec.closes_at_limit {
             cfg.keep_distances(&self.vocabulary);
         }

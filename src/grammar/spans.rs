@@ -4,10 +4,11 @@
 //! two states for each word. Each state becomes one regular expression, made of those of the states
 //! that it leads to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::regexes::{NO_TEXT, Regex, Regexes};
 use crate::quote::words;
+use crate::vocabulary::Vocabulary;
 
 #[derive(Clone, Default)]
 struct State<'a> {
@@ -55,23 +56,44 @@ pub(super) enum Escapes {
     Json,
 }
 
+/// The text that a grammar's quotes are taken from.
+pub(crate) struct QuoteSource {
+    pub text: String,
+    pub vocabulary: Vocabulary,
+}
+
 impl Regexes {
     /// Matches each quote of `source`, which must be the same throughout a grammar.
-    pub(super) fn quotes_of(&mut self, source: &str, escapes: Escapes) -> Regex {
-        let spell: fn(&str) -> Vec<u8> = match escapes {
-            Escapes::None => |word| word.into(),
-            Escapes::Json => |word| {
-                let quoted = serde_json::Value::from(word).to_string();
-                quoted[1..quoted.len() - 1].into()
-            },
+    pub(super) fn quotes_of(&mut self, source: &QuoteSource, escapes: Escapes) -> Regex {
+        let mut has_tokens = HashMap::new();
+        // A quote that began a word with a character that the model lacks could never end.
+        let mut spell = |word: &str| {
+            let written = match escapes {
+                Escapes::None => word.to_owned(),
+                Escapes::Json => {
+                    let quoted = serde_json::Value::from(word).to_string();
+                    quoted[1..quoted.len() - 1].to_owned()
+                }
+            };
+            let is_known = |character: char| {
+                *has_tokens.entry(character).or_insert_with(|| {
+                    source.vocabulary.spell(character.to_string().as_bytes()).is_some()
+                })
+            };
+            written.chars().all(is_known).then(|| written.into_bytes())
         };
-        let quotes = self.quotes[escapes as usize].unwrap_or_else(|| spans(source, spell, self));
+        let quotes =
+            self.quotes[escapes as usize].unwrap_or_else(|| spans(&source.text, &mut spell, self));
         *self.quotes[escapes as usize].insert(quotes)
     }
 }
 
-/// `spell` gives the bytes with which a word is written.
-fn spans(source: &str, spell: fn(&str) -> Vec<u8>, regexes: &mut Regexes) -> Regex {
+/// `spell` gives the bytes with which a word is written, if it can be.
+fn spans(
+    source: &str,
+    spell: &mut dyn FnMut(&str) -> Option<Vec<u8>>,
+    regexes: &mut Regexes,
+) -> Regex {
     let states = suffix_automaton(source);
     // A word always leads to a longer run, so in this order a state comes after all that it needs.
     let mut order: Vec<usize> = (1..states.len()).collect();
@@ -79,7 +101,8 @@ fn spans(source: &str, spell: fn(&str) -> Vec<u8>, regexes: &mut Regexes) -> Reg
     let mut rests = vec![NO_TEXT; states.len()];
     for state in order {
         debug_assert!(states[state].next.values().all(|&next| rests[next] != NO_TEXT));
-        let longer = states[state].next.iter().map(|(word, &next)| (spell(word), rests[next]));
+        let longer =
+            states[state].next.iter().filter_map(|(word, &next)| Some((spell(word)?, rests[next])));
         let longer = regexes.branches(longer.collect());
         rests[state] = regexes.repeat(longer, 0, Some(1));
     }
@@ -88,7 +111,8 @@ fn spans(source: &str, spell: fn(&str) -> Vec<u8>, regexes: &mut Regexes) -> Reg
     for (word, &next) in &states[0].next {
         firsts.entry(word.trim_start()).or_default().push(rests[next]);
     }
-    let firsts = firsts.into_iter().map(|(word, rests)| (spell(word), regexes.any_of(&rests)));
+    let firsts =
+        firsts.into_iter().filter_map(|(word, rests)| Some((spell(word)?, regexes.any_of(&rests))));
     let firsts = firsts.collect();
     regexes.branches(firsts)
 }

@@ -75,6 +75,8 @@ export interface SamplingParams {
   logit_bias?: Record<string, number | false> | ReadonlyArray<readonly [number | bigint | string, number | false]> | null | undefined;
   /** Pairs of ids and a bias, which the last id gets when the history ends with the others. */
   sequence_bias?: ReadonlyArray<readonly [ArrayLike<number | bigint>, number | false]> | null | undefined;
+  /** Texts, each with the bias for the tokens that write it from the start of a word. Needs a vocabulary. */
+  boost_phrases?: Record<string, number> | null | undefined;
   /** The order of bias and penalties. */
   penalty_order?: ReadonlyArray<"logit_bias" | "presence_frequency" | "repetition" | "dry"> | null | undefined;
   /** Only these tokens may be drawn. */
@@ -85,6 +87,8 @@ export interface SamplingParams {
   begin_suppress_tokens?: number | bigint | ArrayLike<number | bigint> | null | undefined;
   /** Texts that the output never contains, however they are split into tokens. Needs a vocabulary. */
   bad_words?: string | ReadonlyArray<string> | null | undefined;
+  /** Phrases that the output never contains, in any letter case. A session goes back to where one began. Needs a vocabulary. */
+  banned_strings?: string | ReadonlyArray<string> | null | undefined;
   /** Sequences of ids that are never completed. */
   bad_words_ids?: ReadonlyArray<ArrayLike<number | bigint>> | null | undefined;
   /** Whether one of `bad_words_ids` may begin in the prompt. */
@@ -189,6 +193,8 @@ export interface SamplingParams {
   early_stopping?: boolean | "never" | number | null | undefined;
   /** Beams score by the log-softmax of what the masks and penalties leave. */
   renormalize_logits?: boolean | null | undefined;
+  /** A text that the answer will probably resemble. A session drafts from it, and no token changes. */
+  prediction?: string | object | null | undefined;
   /** Any JSON, handed to the caller's own processors. */
   custom_params?: unknown;
   /** The chat template's own switches, such as `enable_thinking`. */
@@ -254,11 +260,13 @@ export interface CanonicalParams {
   dry_sequence_breakers: Array<string>;
   logit_bias: Record<string, number | false>;
   sequence_bias: Array<[Array<number>, number | false]>;
+  boost_phrases: Record<string, number>;
   penalty_order: Array<"logit_bias" | "presence_frequency" | "repetition" | "dry">;
   allowed_token_ids: Array<number> | null;
   suppress_tokens: Array<number>;
   begin_suppress_tokens: Array<number>;
   bad_words: Array<string>;
+  banned_strings: Array<string>;
   bad_words_ids: Array<Array<number>>;
   bad_words_scope: "output" | "all";
   no_repeat_ngram_size: number;
@@ -311,6 +319,7 @@ export interface CanonicalParams {
   length_penalty: number;
   early_stopping: boolean | "never";
   renormalize_logits: boolean;
+  prediction: string | null;
   custom_params: unknown;
   chat_template_kwargs: object | null;
   add_generation_prompt: boolean;

@@ -80,7 +80,7 @@ pub(crate) trait Stage: Named {
 impl Stage for Penalty {
     fn fields(self) -> &'static [Field] {
         match self {
-            Self::Bias => &[Field::LogitBias, Field::SequenceBias],
+            Self::Bias => &[Field::LogitBias, Field::SequenceBias, Field::BoostPhrases],
             Self::PresenceFrequency => &[Field::PresencePenalty, Field::FrequencyPenalty],
             Self::Repetition => &[Field::RepetitionPenalty],
             Self::Dry => &[Field::DryMultiplier],

@@ -16,6 +16,7 @@ use super::getters::getter;
 use super::lists::{Allowed, Bias, Breakers, Choices, Sequence, SequenceBias, Sequences};
 use super::lists::{Stops, TokenSet, Words};
 use super::loops::RepetitionDetection;
+use super::phrases::{Boosts, Prediction};
 use super::range::Range;
 use super::samplers::Samplers;
 use super::setting::{Logprobs, Seed, Setting, Slot, Token};
@@ -246,6 +247,9 @@ fields! {
         logit_bias(impl IntoIterator<Item: Borrow<(u32, f64)>> => biases): Bias = none();
     /// Pairs of ids and a bias, which the last id gets when the history ends with the others.
     Feature SequenceBias "Sequence bias" sequence_bias(&[(&[u32], f64)]): SequenceBias = none();
+    /// Texts, each with the bias for the tokens that write it from the start of a word. Needs a vocabulary.
+    Feature BoostPhrases "Boosted phrases"
+        boost_phrases(&[(&str, f64)]): Boosts = none(), in Range::closed(0.0, 100.0);
     /// The order of bias and penalties.
     Modifier PenaltyOrder "Penalty order" penalty_order(&[&str]): Order<Penalty> = none();
 
@@ -261,7 +265,10 @@ fields! {
         begin_suppress_tokens(&[u32]): TokenSet = none();
     /// Texts that the output never contains, however they are split into tokens. Needs a vocabulary.
     Feature BadWords "Banned texts"
-        bad_words(impl IntoIterator<Item: AsRef<str>> => texts): Words = none(), also "banned_strings" "bad";
+        bad_words(impl IntoIterator<Item: AsRef<str>> => texts): Words = none(), also "bad";
+    /// Phrases that the output never contains, in any letter case. A session goes back to where one began. Needs a vocabulary.
+    Feature BannedStrings "Banned phrases"
+        banned_strings(impl IntoIterator<Item: AsRef<str>> => texts): Words = none();
     /// Sequences of ids that are never completed.
     Feature BadWordsIds "Banned token sequences" bad_words_ids(&[&[u32]]): Sequences = none();
     /// Whether one of `bad_words_ids` may begin in the prompt.
@@ -402,6 +409,8 @@ fields! {
         early_stopping(&str): EarlyStopping = EarlyStopping::OnceBetterIsUnlikely;
     /// Beams score by the log-softmax of what the masks and penalties leave.
     Modifier RenormalizeLogits "Renormalize logits" renormalize_logits(bool): bool = false;
+    /// A text that the answer will probably resemble. A session drafts from it, and no token changes.
+    Feature Prediction "Predicted output" prediction(&str): Prediction = none();
     /// Any JSON, handed to the caller's own processors.
     Feature CustomParams "Custom parameters"
         custom_params(impl Display => json_text): AnyJson = none(),

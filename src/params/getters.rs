@@ -23,6 +23,8 @@ macro_rules! getter {
     (@view $head:tt Seed) => { getter! { @define $head Option<u64>, |seed| seed.0 } };
     (@view $head:tt Bias) => { getter! { @define $head &[(u32, f64)], |list| &list.0 } };
     (@view $head:tt SequenceBias) => { getter! { @define $head &[(Vec<u32>, f64)], |list| &list.0 } };
+    (@view $head:tt Boosts) => { getter! { @define $head &[(String, f64)], |list| &list.0 } };
+    (@view $head:tt Prediction) => { getter! { @define $head Option<&str>, |text| text.0.as_deref() } };
     (@view $head:tt Sequences) => { getter! { @define $head &[Vec<u32>], |list| &list.0 } };
     (@view $head:tt TokenSet) => { getter! { @define $head &[u32], |list| &list.0 } };
     (@view $head:tt Allowed) => { getter! { @view $head TokenSet } };

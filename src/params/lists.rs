@@ -49,7 +49,7 @@ pub(crate) fn without_blanks(list: &Json) -> Json {
 }
 
 /// Reads a set of non-empty texts, within a limit on their number and on the bytes of each.
-fn read_patterns(json: &Json, most: usize, longest: usize) -> Read<Vec<String>> {
+pub(super) fn read_patterns(json: &Json, most: usize, longest: usize) -> Read<Vec<String>> {
     let past = |message| Err(Fault::new(Code::LimitExceeded, message));
     if json.items().len() > most {
         return past(format!("has {} texts; the limit is {most}", json.items().len()));
@@ -162,7 +162,7 @@ fn write_bias(bias: f64) -> Json {
     if bias.is_finite() { Json::number(bias) } else { Json::Bool(false) }
 }
 
-fn read_pair(json: &Json) -> Read<(&Json, &Json)> {
+pub(super) fn read_pair(json: &Json) -> Read<(&Json, &Json)> {
     match (json.items(), json.get("id").or(json.get("token")), json.get("bias")) {
         ([key, bias], ..) | (_, Some(key), Some(bias)) => Ok((key, bias)),
         _ => Err(Fault::wrong_type("made of [token, bias] pairs", json)),
@@ -171,7 +171,10 @@ fn read_pair(json: &Json) -> Read<(&Json, &Json)> {
 
 /// Sorts the biases by key and drops zeros. A key with two different biases is refused, because
 /// some engines add them and others keep the last.
-fn sorted_biases<K: Ord>(mut biases: Vec<(K, f64)>, show: fn(&K) -> Json) -> Read<Vec<(K, f64)>> {
+pub(super) fn sorted_biases<K: Ord>(
+    mut biases: Vec<(K, f64)>,
+    show: fn(&K) -> Json,
+) -> Read<Vec<(K, f64)>> {
     biases.sort_by(|a, b| a.0.cmp(&b.0));
     biases.dedup();
     if let Some(pair) = biases.windows(2).find(|pair| pair[0].0 == pair[1].0) {
@@ -287,7 +290,7 @@ impl Setting for Words {
         if *json == Json::Bool(false) {
             return Ok(Self::default());
         }
-        let words = read_patterns(json, limits::BAD_WORDS, limits::BAD_WORD_BYTES)?;
+        let words = read_patterns(json, limits::PHRASES, limits::PHRASE_BYTES)?;
         match words.iter().find(|word| word.contains(char::REPLACEMENT_CHARACTER)) {
             Some(word) => {
                 let allowed = "without U+FFFD, which stands for broken bytes and is in no token";

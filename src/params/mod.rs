@@ -13,6 +13,7 @@ mod filters;
 mod getters;
 pub(crate) mod lists;
 pub(crate) mod loops;
+pub(crate) mod phrases;
 pub(crate) mod range;
 pub(crate) mod read;
 pub(crate) mod samplers;

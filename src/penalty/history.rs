@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use super::boosts::BoostState;
 use super::dry::Break;
 use super::ngrams::Ngrams;
 use super::rules::PenaltyRules;
@@ -50,7 +51,6 @@ impl Tokens<'_> {
     }
 }
 
-/// A run of tokens.
 /// The prompt's or the output's share of the history.
 #[derive(Clone, Default)]
 struct Part {
@@ -68,6 +68,7 @@ pub(crate) struct History {
     /// Whether the tally is out of date, and so must be rebuilt by `recount`.
     is_uncounted: bool,
     pub(super) ngrams: Option<Ngrams>,
+    pub(super) boosts: Option<BoostState>,
 }
 
 impl History {
@@ -81,10 +82,12 @@ impl History {
             tally: Tally::new(params),
             is_uncounted: true,
             ngrams: ngrams().filter(|_| settings.no_repeat_ngram_scope == Scope::All),
+            boosts: None,
         };
         prompt.iter().for_each(|&token| history.push(token, rules));
         history.prompt = Arc::new(std::mem::take(&mut history.output));
         history.ngrams = history.ngrams.take().map(Ngrams::into_shared).or_else(ngrams);
+        history.boosts = rules.boosts.as_ref().map(|boosts| boosts.start(prompt));
         history.recount();
         history
     }
@@ -131,6 +134,9 @@ impl History {
         if let Some(ngrams) = &mut self.ngrams {
             ngrams.push(token);
         }
+        if let (Some(boosts), Some(state)) = (&rules.boosts, &mut self.boosts) {
+            boosts.push(state, token);
+        }
         if let Some(dry) = &rules.dry {
             let found = dry.find_break(self.tokens(), self.breaks().last());
             self.output.breaks.push(found);
@@ -144,6 +150,7 @@ impl History {
         if let Some(ngrams) = &mut self.ngrams {
             ngrams.pop();
         }
+        self.boosts.iter_mut().for_each(BoostState::pop);
         self.output.breaks.pop();
     }
 }

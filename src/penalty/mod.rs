@@ -1,5 +1,6 @@
 //! The token history, and the sparse edits and bans that follow from it.
 
+mod boosts;
 mod dry;
 mod edits;
 mod history;

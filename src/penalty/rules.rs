@@ -1,5 +1,6 @@
 //! A request's biases and bans, arranged so that a step finds the ones that apply.
 
+use super::boosts::Boosts;
 use super::dry::{Dry, DryBuffers};
 use super::edits::{Adjustment, Edits, Formula, to_portable};
 use super::history::{History, Tokens};
@@ -21,6 +22,9 @@ pub(crate) struct PenaltyRules {
     pub(super) dry: Option<Dry>,
     /// The adjustments that apply in every step, one for each token, sorted by id.
     constant: Vec<Adjustment>,
+    pub(super) boosts: Option<Boosts>,
+    /// `constant` together with each list of the boosts' openings.
+    with_openings: [Vec<Adjustment>; 2],
     /// The adjustments that depend on the last tokens, sorted by the last token of their context.
     conditional: Vec<Conditional>,
 }
@@ -105,13 +109,24 @@ impl PenaltyRules {
         let mut constant = Vec::new();
         merge(&[], &mut always, &mut constant);
         let dry = params.is_on(Field::DryMultiplier).then(|| Dry::new(settings, vocabulary));
-        Self { formula: Formula::new(params), dry, constant, conditional }
+        let boosts = vocabulary.filter(|_| params.is_on(Field::BoostPhrases));
+        let boosts = boosts.map(|vocabulary| Boosts::new(params.boost_phrases(), vocabulary));
+        let mut with_openings: [Vec<Adjustment>; 2] = Default::default();
+        for (openings, merged) in
+            boosts.iter().flat_map(|boosts| &boosts.openings).zip(&mut with_openings)
+        {
+            merge(&constant, &mut openings.clone(), merged);
+        }
+        Self { formula: Formula::new(params), dry, constant, boosts, with_openings, conditional }
     }
 
     /// Whether any edit follows from the order of the last tokens, and not only from their counts.
     #[cfg(feature = "_gpu")]
     pub fn look_at_sequences(&self, history: &History) -> bool {
-        self.dry.is_some() || !self.conditional.is_empty() || history.ngrams.is_some()
+        self.dry.is_some()
+            || self.boosts.is_some()
+            || !self.conditional.is_empty()
+            || history.ngrams.is_some()
     }
 
     /// The edits of the step that follows `history`.
@@ -143,11 +158,18 @@ impl PenaltyRules {
             dry.penalize(history.tokens(), history.breaks(), dry_buffers, this_step);
         }
 
+        let constant = match (&self.boosts, &history.boosts) {
+            (Some(boosts), Some(state)) if wanted.penalties => {
+                &self.with_openings[boosts.adjust(state, this_step)]
+            }
+            _ => &self.constant,
+        };
+
         let counts = if wanted.penalties { history.tally.counts(counts) } else { &[] };
         if this_step.is_empty() {
-            return Edits { counts, adjustments: &self.constant };
+            return Edits { counts, adjustments: constant };
         }
-        merge(&self.constant, this_step, merged);
+        merge(constant, this_step, merged);
         Edits { counts, adjustments: merged }
     }
 }

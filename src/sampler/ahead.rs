@@ -10,6 +10,7 @@ impl Sampler {
         self.guide.is_some()
             || self.healing_prefix().is_some()
             || self.params().is_on(Field::BadWords)
+            || self.params().is_on(Field::BannedStrings)
             || self.params().is_on(Field::ThinkingBudget)
             || self.setup.rules.look_at_sequences(&self.history)
     }

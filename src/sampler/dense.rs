@@ -55,6 +55,7 @@ impl Sampler {
                     Field::Stop,
                     Field::ToolFormat,
                     Field::BadWords,
+                    Field::BannedStrings,
                     Field::RepetitionDetection,
                     Field::TokenHealing,
                 ],
@@ -85,6 +86,7 @@ impl Sampler {
             Field::NoRepeatNgramSize,
             Field::BadWordsIds,
             Field::SequenceBias,
+            Field::BoostPhrases,
             Field::ThinkingBudget,
         ];
         let params = &self.setup.params;

@@ -61,7 +61,8 @@ impl Sampler {
         for &token in &vocabulary.by_text()[vocabulary.run_of(prefix)] {
             let rest = &vocabulary.piece(token)[prefix.len()..];
             let mut is_allowed = setup.is_plain_text(token)
-                && rules.bad_words.as_ref().is_none_or(|words| words.allow(rest));
+                && rules.bad_words.as_ref().is_none_or(|words| words.allow(rest))
+                && rules.banned_strings.as_ref().is_none_or(|phrases| phrases.allow(rest));
             if let Some(guide) = guide.as_mut().filter(|_| is_allowed) {
                 is_allowed = match vocabulary.spell(rest).as_deref() {
                     None => false,

@@ -78,6 +78,7 @@ impl Explanation {
         let masks = [
             (Field::AllowedTokenIds.name(), plan.fixed_mask),
             (Field::BadWords.name(), plan.text_mask),
+            (Field::BannedStrings.name(), plan.phrase_mask),
             (plan.steered_by, plan.overlay.allowed),
         ];
         for (name, mask) in masks {

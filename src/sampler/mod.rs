@@ -13,6 +13,7 @@ mod needs;
 mod options;
 mod penalize;
 mod phase;
+mod phrases;
 mod plan;
 mod processor;
 mod record;
@@ -87,6 +88,8 @@ pub struct Sampler {
     stop_reason: Option<StopReason>,
     /// For each reason to close the answer early, the first position at which that held.
     narrowed: Vec<(usize, FinishReason)>,
+    /// If the sampler goes back from banned phrases, the tokens that began one, with their positions.
+    refused: Option<Vec<(usize, u32)>>,
     binding: Option<Box<dyn BindingState>>,
 }
 
@@ -138,6 +141,7 @@ impl Sampler {
             ending: None,
             stop_reason: None,
             narrowed: Vec::new(),
+            refused: None,
             binding: options.binding.clone(),
         };
         sampler.restart_guide()?;

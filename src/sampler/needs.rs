@@ -162,7 +162,13 @@ fn unmet_needs(params: &Params, options: &SamplerOptions, has_markers: bool) -> 
         }
     };
     let has_text = options.vocabulary.is_some();
-    for field in [Field::Stop, Field::BadWords, Field::TokenHealing] {
+    for field in [
+        Field::Stop,
+        Field::BadWords,
+        Field::BannedStrings,
+        Field::BoostPhrases,
+        Field::TokenHealing,
+    ] {
         need(field, has_text, "the vocabulary option");
     }
     need(

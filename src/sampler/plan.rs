@@ -26,6 +26,8 @@ pub(crate) struct Plan<'a> {
     pub fixed_mask: Option<&'a [u32]>,
     /// The part of the overlay's mask that `bad_words` makes.
     pub text_mask: Option<&'a [u32]>,
+    /// That part together with the one that `banned_strings` makes.
+    pub phrase_mask: Option<&'a [u32]>,
     /// The name of the setting that makes the rest of the overlay's mask.
     pub steered_by: &'static str,
     pub overlay: Overlay<'a>,
@@ -67,6 +69,7 @@ pub(crate) struct PlanBuffers {
     pub edits: EditBuffers,
     mask: TokenMask,
     text_mask: TokenMask,
+    phrase_mask: TokenMask,
 }
 
 impl Sampler {
@@ -77,7 +80,7 @@ impl Sampler {
         buffers: &'a mut PlanBuffers,
     ) -> Result<Plan<'a>> {
         self.check_open()?;
-        let PlanBuffers { edits, mask, text_mask } = buffers;
+        let PlanBuffers { edits, mask, text_mask, phrase_mask } = buffers;
         let position = self.output().len();
         let steering = self.steer(mask)?;
 
@@ -91,6 +94,11 @@ impl Sampler {
             text_mask.intersect(plan.fixed_mask.unwrap_or_default());
             plan.text_mask = Some(text_mask.words());
             plan.overlay.allowed = plan.text_mask;
+        }
+        if self.mask_phrases(phrase_mask) {
+            phrase_mask.intersect(plan.overlay.allowed.unwrap_or_default());
+            plan.phrase_mask = Some(phrase_mask.words());
+            plan.overlay.allowed = plan.phrase_mask;
         }
         match steering {
             Some(Steering::Force(token, by)) => plan.forced = Some((token, by)),
@@ -129,6 +137,7 @@ impl Sampler {
             forced: self.forced_at(position).map(|(token, field)| (token, field.name())),
             fixed_mask: setup.allowed.as_ref().map(TokenMask::words),
             text_mask: None,
+            phrase_mask: None,
             steered_by: "",
             overlay: Overlay {
                 allowed: setup.allowed.as_ref().map(TokenMask::words),

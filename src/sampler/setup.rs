@@ -16,7 +16,7 @@ use crate::mask::TokenMask;
 use crate::params::lists::sorted_set;
 use crate::params::{Field, Params, count};
 use crate::penalty::PenaltyRules;
-use crate::text::{BadWords, TextRules};
+use crate::text::{BadWords, BannedStrings, TextRules};
 
 /// A request, checked against its options and prepared for sampling.
 pub(crate) struct Setup {
@@ -73,10 +73,20 @@ impl Setup {
         let stop_tokens = sorted_set(stop_tokens);
         let mask_length = token_count.next_multiple_of(BLOCK);
         let text = vocabulary.map(|vocabulary| {
-            let bad_words = params
-                .is_on(Field::BadWords)
-                .then(|| BadWords::new(params, vocabulary, &stop_tokens, mask_length));
-            TextRules::new(params, vocabulary, is_constrained, markers.is_some(), bad_words)
+            let bad_words = params.is_on(Field::BadWords).then(|| {
+                BadWords::new(params.bad_words(), params, vocabulary, &stop_tokens, mask_length)
+            });
+            let phrases = params
+                .is_on(Field::BannedStrings)
+                .then(|| BannedStrings::new(params, vocabulary, &stop_tokens, mask_length));
+            TextRules::new(
+                params,
+                vocabulary,
+                is_constrained,
+                markers.is_some(),
+                bad_words,
+                phrases,
+            )
         });
         let allowed = params.is_on(Field::AllowedTokenIds).then(|| {
             let mut mask = TokenMask::none(mask_length);

@@ -141,6 +141,17 @@ impl Sampler {
         Ok(bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid()).to_owned())
     }
 
+    /// How many of `tokens` the grammar would take in a row.
+    pub(crate) fn allowed_length(&mut self, tokens: &[u32]) -> Result<usize> {
+        let now = self.situation();
+        let is_free = now.is_free || !now.blanks.is_empty();
+        let position = now.position;
+        self.guide
+            .as_mut()
+            .filter(|_| !is_free)
+            .map_or(Ok(tokens.len()), |guide| guide.allowed_length(tokens, position))
+    }
+
     /// Advances the guide by `token`. Returns false if the token is an EOS that the length limit
     /// forces on an unfinished answer.
     pub(super) fn follow_guide(&mut self, token: u32) -> Result<bool> {

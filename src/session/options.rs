@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::input::Settings;
 use crate::constraint::Constraint;
+use crate::decode::Draft;
 use crate::params::Dialect;
 use crate::sampler::Processor;
 
@@ -41,7 +42,7 @@ pub struct SessionOptions {
     pub(super) chat_template: Option<String>,
     pub(super) variables: serde_json::Map<String, Value>,
     pub(super) continues: Option<bool>,
-    pub(super) draft: Option<usize>,
+    pub(super) draft: Option<Draft>,
     pub(super) fast_forward: Option<bool>,
     pub(super) overflow: Option<Overflow>,
     pub(super) on_progress: Option<OnProgress>,
@@ -105,10 +106,10 @@ impl SessionOptions {
         Self { continues: Some(continues), ..self }
     }
 
-    /// Guesses up to this many tokens a pass from the history. The tokens stay the same. It has no
-    /// effect on a model that returns one row a pass.
-    pub fn draft(self, tokens: usize) -> Self {
-        Self { draft: Some(tokens), ..self }
+    /// How many tokens a pass guesses: [`Draft::Auto`], which is the default, or a number, where 0 is
+    /// off. The tokens stay the same. It has no effect on a model that returns one row a pass.
+    pub fn draft(self, draft: impl Into<Draft>) -> Self {
+        Self { draft: Some(draft.into()), ..self }
     }
 
     /// `false` spends a pass on each token that the grammar has decided.

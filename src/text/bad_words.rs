@@ -27,14 +27,15 @@ pub(crate) struct BadWords {
 }
 
 impl BadWords {
+    /// `words` must be sorted and distinct.
     pub fn new(
+        words: &[String],
         params: &Params,
         vocabulary: &Vocabulary,
         stop_tokens: &[u32],
         mask_length: usize,
     ) -> Self {
         let settings = params.settings();
-        let words = params.bad_words();
         let automaton = Automaton::new(words);
         let mut clean = TokenMask::none(mask_length);
         let mut silent = Vec::new();

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::bad_words::BadWords;
+use super::banned_strings::BannedStrings;
 use crate::automaton::Automaton;
 use crate::mask::TokenMask;
 use crate::params::{Params, StopScope, count};
@@ -18,6 +19,7 @@ pub(crate) struct TextRules {
     /// it would be if such tokens were not skipped.
     marked_stops: Option<Automaton>,
     pub bad_words: Option<BadWords>,
+    pub banned_strings: Option<BannedStrings>,
     /// A grammar has fixed every byte, so the first token keeps its space too.
     is_verbatim: bool,
     /// Stop strings must pass over a thinking block that only the text can show.
@@ -31,6 +33,7 @@ impl TextRules {
         is_verbatim: bool,
         has_marker_tokens: bool,
         bad_words: Option<BadWords>,
+        banned_strings: Option<BannedStrings>,
     ) -> Self {
         let settings = params.settings();
         let automaton = |stops: &[String]| (!stops.is_empty()).then(|| Automaton::new(stops));
@@ -44,6 +47,7 @@ impl TextRules {
             stops,
             marked_stops,
             bad_words,
+            banned_strings,
             is_verbatim,
             skips_spelled_thought: settings.stop_scope == StopScope::Answer
                 && settings.thinking_markers
@@ -82,6 +86,9 @@ struct Snapshot {
     stop_state: u32,
     marked_state: u32,
     bad_word_state: u32,
+    phrase_state: u32,
+    /// Where a banned phrase begins that the latest token has completed.
+    phrase_start: Option<usize>,
     skipped: usize,
     /// The first bytes of an unfinished UTF-8 character.
     partial: [u8; 3],
@@ -163,6 +170,11 @@ impl TextStream {
             let added = self.decoded.as_bytes()[before..].iter();
             self.now.bad_word_state =
                 added.fold(self.now.bad_word_state, |state, &byte| automaton.step(state, byte));
+        }
+
+        if let Some(phrases) = &rules.banned_strings {
+            (self.now.phrase_state, self.now.phrase_start) =
+                phrases.search(self.now.phrase_state, &self.decoded, before);
         }
 
         let mut unsearched = before;
@@ -328,6 +340,39 @@ impl TextStream {
                 mask.set(token, automaton.run(self.now.bad_word_state, &added).is_some());
             }
         }
+    }
+
+    /// Fills `mask` with the tokens that would complete no banned phrase.
+    pub fn mask_phrases(&self, phrases: &BannedStrings, mask: &mut TokenMask) {
+        phrases.fill(
+            self.now.phrase_state,
+            &self.decoded,
+            &self.now.partial[..self.now.partial_len.into()],
+            mask,
+        );
+    }
+
+    /// The first token of a banned phrase that the latest token has completed.
+    pub fn completed_phrase(&self) -> Option<usize> {
+        self.now.phrase_start.map(|start| self.token_at(start))
+    }
+
+    /// How many tokens can no longer become a part of a banned phrase.
+    pub fn tokens_before_any_phrase(&self, phrases: &BannedStrings) -> usize {
+        match phrases.unsettled_from(self.now.phrase_state, &self.decoded) {
+            end if end == self.decoded.len() && self.now.partial_len == 0 => self.snapshots.len(),
+            start => self.token_at(start),
+        }
+    }
+
+    /// The token that has the first byte of the character at `place` in the text.
+    fn token_at(&self, place: usize) -> usize {
+        let mut token =
+            self.snapshots.partition_point(|before| before.decoded <= place).saturating_sub(1);
+        while self.snapshots[token].partial_len > 0 && self.snapshots[token].decoded == place {
+            token -= 1;
+        }
+        token
     }
 
     /// Whether the next token opens the text, and so loses its leading space. After a prompt's

@@ -1,11 +1,14 @@
 //! The bytes that each token stands for.
 
+mod case;
 mod decoder;
 mod tokenizer_json;
 
 use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
+
+pub(crate) use case::{fold_case, folded};
 
 use crate::automaton::Automaton;
 use crate::checksum::CRC_32;
@@ -52,6 +55,7 @@ struct Table {
     replacements: Vec<(String, String)>,
     by_text: OnceLock<Vec<u32>>,
     groups: OnceLock<Groups>,
+    case_folded: OnceLock<Vocabulary>,
     fingerprint: OnceLock<u32>,
 }
 
@@ -128,13 +132,14 @@ impl Vocabulary {
             let message = "the vocabulary has no token; it needs at least one".to_owned();
             return Err(Error::on(Code::InvalidTokenizer, "vocabulary", message));
         }
-        let (by_text, groups, fingerprint) = Default::default();
+        let (by_text, case_folded, groups, fingerprint) = Default::default();
         Ok(Self(Arc::new(Table {
             pieces,
             openings,
             kinds,
             replacements,
             by_text,
+            case_folded,
             groups,
             fingerprint,
         })))

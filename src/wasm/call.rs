@@ -6,7 +6,7 @@ use super::generation::{CacheHandle, GenerationHandle};
 use super::request::Request;
 use crate::json::{self, Json};
 use crate::session::{self, Call, CheckedCall, ModelFacts};
-use crate::{Candidate, Generation, GenerationOptions, Result};
+use crate::{Candidate, Draft, Generation, GenerationOptions, Result};
 
 #[wasm_bindgen]
 pub struct CallHandle {
@@ -91,7 +91,7 @@ impl CallHandle {
         self.decoding.shared_with_next_turn = length;
     }
 
-    /// `request` has the sampler's options.
+    /// `request` has the sampler's options. Without a `draft`, its length is automatic.
     pub fn generate(
         &self,
         request: &Request,
@@ -100,7 +100,7 @@ impl CallHandle {
         fast_forward: bool,
     ) -> Result<GenerationHandle> {
         let params = &self.call.params;
-        let draft = draft.unwrap_or(self.decoding.draft);
+        let draft = draft.map_or(Draft::Auto, Draft::Tokens);
         let decoding = GenerationOptions { draft, fast_forward, ..self.decoding };
         let generation =
             Generation::new(params, &request.options_for(params), decoding, &cache.0.borrow())?;

@@ -12,15 +12,21 @@ use super::sampler::SamplerHandle;
 use super::values::{JsParts, JsStep, Stop, to_js, with_logits};
 use crate::decode::{DeviceUse, Ending};
 use crate::{Abilities, Action, CacheRecord, FinishReason, GeneratedStep, Generation};
-use crate::{Origin, Result, Row, Sampler};
+use crate::{Origin, PassCost, Result, Row, Sampler};
 
 #[wasm_bindgen]
 pub struct CacheHandle(pub(super) Rc<RefCell<CacheRecord>>);
 
 #[wasm_bindgen]
 impl CacheHandle {
+    /// `cost` has the two members of a `PassCost`, or none.
     #[wasm_bindgen(constructor)]
-    pub fn new(can_cut: bool, tokens_per_pass: usize, context: Option<usize>) -> Self {
+    pub fn new(
+        can_cut: bool,
+        tokens_per_pass: usize,
+        context: Option<usize>,
+        cost: &[u16],
+    ) -> Self {
         // A pass never changes its input tensors, so a copy of the cache costs nothing.
         let always = Abilities {
             can_copy: true,
@@ -28,7 +34,10 @@ impl CacheHandle {
             batches_beams: true,
             ..Abilities::default()
         };
-        let abilities = Abilities { can_cut, tokens_per_pass, context, ..always };
+        let pass_cost = cost
+            .first_chunk()
+            .map(|&[first_guess, further_guess]| PassCost { first_guess, further_guess });
+        let abilities = Abilities { can_cut, tokens_per_pass, context, pass_cost, ..always };
         Self(Rc::new(RefCell::new(CacheRecord::new(abilities))))
     }
 
@@ -266,10 +275,26 @@ impl GenerationHandle {
             cached_tokens: usize,
             output_tokens: usize,
             forward_passes: usize,
+            drafted_tokens: usize,
+            accepted_tokens: usize,
         }
-        let crate::Usage { prompt_tokens, cached_tokens, output_tokens, forward_passes, .. } =
-            self.generation.usage();
-        to_js(&Usage { prompt_tokens, cached_tokens, output_tokens, forward_passes })
+        let crate::Usage {
+            prompt_tokens,
+            cached_tokens,
+            output_tokens,
+            forward_passes,
+            drafted_tokens,
+            accepted_tokens,
+            ..
+        } = self.generation.usage();
+        to_js(&Usage {
+            prompt_tokens,
+            cached_tokens,
+            output_tokens,
+            forward_passes,
+            drafted_tokens,
+            accepted_tokens,
+        })
     }
 
     pub fn scores(&self) -> JsValue {

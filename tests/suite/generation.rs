@@ -3,7 +3,8 @@
 use fastrand::Rng;
 use logitwise::{Abilities, Action, BeamSearch, CacheRecord, Candidate, Code, Generation};
 use logitwise::{
-    GenerationOptions, Origin, Output, Params, Sampler, SamplerOptions, Step, Vocabulary,
+    Draft, GenerationOptions, Origin, Output, Params, PassCost, Sampler, SamplerOptions, Step,
+    Vocabulary,
 };
 
 use crate::support::fake_host::{Event, FakeHost, Form, TOKENS, hash, logits_after, tokenize};
@@ -28,6 +29,7 @@ fn hosts() -> impl Iterator<Item = FakeHost> {
             batches_beams: has(3),
             tokens_per_pass: if has(4) { 3 } else { 512 },
             context: Some(CONTEXT),
+            pass_cost: Some(PassCost { first_guess: 10, further_guess: 5 }),
         });
         host.window = (has(5) && has(0)).then_some(14);
         host.has_one_row = has(5) && !has(0);
@@ -94,6 +96,8 @@ fn random_request(rng: &mut Rng) -> Params {
     request["max_total_tokens"] = json!(CONTEXT);
     request["token_healing"] = json!(rng.u32(..5) == 0);
     request["stop"] = json!((rng.u32(..4) == 0).then_some("cab"));
+    request["prediction"] = json!((rng.u32(..4) == 0).then_some("abcabcxy=cab"));
+    request["boost_phrases"] = json!((rng.u32(..6) == 0).then(|| json!({ "cab": 2 })));
     params(request)
 }
 
@@ -106,7 +110,7 @@ fn generate_turn(host: &mut FakeHost, prompt: &[u32], rng: &mut Rng) -> Vec<u32>
         options(prompt)
     };
     let decoding = GenerationOptions {
-        draft: [0, 2, 6][rng.u32(..3) as usize],
+        draft: [Draft::Tokens(0), Draft::Tokens(3), Draft::Auto][rng.u32(..3) as usize],
         fast_forward: rng.u32(..4) > 0,
         shared_with_next_turn: rng.u32(..=prompt.len() as u32) as usize,
     };
@@ -128,6 +132,8 @@ fn generate_turn(host: &mut FakeHost, prompt: &[u32], rng: &mut Rng) -> Vec<u32>
     assert_eq!(tokens, steps.iter().map(|step| step.token).collect::<Vec<_>>());
     assert_eq!(output.usage.forward_passes, host.passes.len() - passes_before);
     assert_eq!(output.usage.output_tokens, steps.len());
+    let drafted = steps.iter().filter(|step| step.origin == Origin::Drafted).count();
+    assert!((drafted..=output.usage.drafted_tokens).contains(&output.usage.accepted_tokens));
     if params.num_beams() > 1 {
         let expected = naive_beams(&params, &options);
         let found: Vec<_> =
@@ -214,7 +220,7 @@ fn both_targets_ask_for_the_same_passes() {
         })
         .collect();
     let checksum = hash(passes.as_flattened().iter().map(|&number| number as u64));
-    assert_eq!((passes.len(), checksum), (23_318, 10_676_994_577_066_234_646));
+    assert_eq!((passes.len(), checksum), (16_546, 14_284_759_712_984_038_967));
 }
 
 fn run(
@@ -266,8 +272,12 @@ fn forced_and_guessed_tokens_share_their_passes() {
     assert_eq!((drawn, output.usage.forward_passes, output.text.len()), (3, 3, 20));
 
     let request = params(json!({ "temperature": 0, "max_new_tokens": 40 }));
-    let (output, origins) =
-        run(host, &request, &options(&[1]), GenerationOptions { draft: 4, ..Default::default() });
+    let (output, origins) = run(
+        host,
+        &request,
+        &options(&[1]),
+        GenerationOptions { draft: 4.into(), ..Default::default() },
+    );
     let drafted = origins.iter().filter(|&&origin| origin == Origin::Drafted).count();
     assert!(drafted >= 20 && output.usage.forward_passes == 40 - drafted, "{origins:?}");
 }

@@ -39,6 +39,7 @@ pub(crate) mod native;
 pub(crate) mod oracles;
 pub(crate) mod own_loop;
 pub(crate) mod penalties;
+mod phrases;
 pub(crate) mod presets;
 pub(crate) mod requests;
 #[cfg(feature = "gpu")]

@@ -161,6 +161,18 @@ fn a_quote_needs_a_source_that_it_fits() {
     );
 }
 
+#[test]
+fn a_quote_stays_out_of_words_that_the_vocabulary_cannot_spell() {
+    let vocabulary = Vocabulary::from_tokens(["</s>", "\"", "a", "b", " "], &[0]).unwrap();
+    let options = SamplerOptions::new(5).grammars(&Grammars::new(&vocabulary).unwrap());
+    let params = Params::from_json(
+        r#"{ "json_schema": { "type": "string", "x-quote": true }, "quote_source": "b ał", "eos_token_id": 0, "temperature": 0 }"#,
+    );
+    let mut sampler = Sampler::with_options(&params.unwrap(), &options).unwrap();
+    while sampler.sample(&[0.0, 1.0, 9.0, 2.0, 5.0]).unwrap().finish_reason.is_none() {}
+    assert_eq!(sampler.text(), "\"b\"");
+}
+
 fn schemas() -> Vec<Value> {
     let everyday: Value =
         serde_json::from_str(include_str!("../../benches/everyday-schemas.json")).unwrap();

@@ -47,7 +47,7 @@ struct Cli {
         value_name = "N"
     )]
     max_new_tokens: u32,
-    /// Guess up to N tokens a pass from earlier text
+    /// Guess N tokens a pass from earlier text; 0 is none [default: as many as pay]
     #[arg(long, value_name = "N")]
     draft: Option<usize>,
     #[command(flatten)]

@@ -24,10 +24,13 @@ use llama_cpp_2::llama_batch::LlamaBatch;
 use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::token::LlamaToken;
 pub use load::backend;
-use logitwise::{Abilities, Code, Error, Model, ModelInfo, Result, Snapshot};
+use logitwise::{Abilities, Code, Error, Model, ModelInfo, PassCost, Result, Snapshot};
 
 /// The context holds one sequence, which has this id.
 const SEQUENCE: i32 = 0;
+
+/// Measured on a CPU with Q8_0 weights: see docs/performance.md.
+const PASS_COST: PassCost = PassCost { first_guess: 55, further_guess: 30 };
 
 self_cell::self_cell!(
     struct Loaded {
@@ -60,8 +63,11 @@ impl Model for LlamaCpp {
         let (model, context) = (self.model(), self.0.borrow_dependent());
         // A sliding window that has dropped its first tokens cannot be cut back into them.
         let has_every_token = context.kv_cache_seq_pos_min(SEQUENCE) <= 0;
+        let can_cut = has_every_token && !model.is_recurrent() && !model.is_hybrid();
         Abilities {
-            can_cut: has_every_token && !model.is_recurrent() && !model.is_hybrid(),
+            can_cut,
+            // Where the cache cannot be cut, each guess would need a copy of the whole state.
+            pass_cost: can_cut.then_some(PASS_COST),
             can_copy: true,
             returns_rows: true,
             tokens_per_pass: context.n_ubatch() as usize,

@@ -17,6 +17,7 @@ pub(super) use finish::Finished;
 pub(super) use greed::Greed;
 
 use super::regexes::{EMPTY_TEXT, NO_TEXT, Regex, Regexes};
+use super::spans::QuoteSource;
 use super::unique_keys::UnlistedKeys;
 use crate::error::{Code, Error, Result};
 use crate::params::Whitespace;
@@ -75,7 +76,7 @@ pub(super) struct Cfg {
     /// Which unlisted keys the objects translated so far allow.
     pub unlisted_keys: UnlistedKeys,
     /// The text that quotes are taken from.
-    pub quote_source: Option<Rc<str>>,
+    pub quote_source: Option<Rc<QuoteSource>>,
     /// Follows each unlisted key. It derives only the empty text, but under `close_at_limit` it
     /// keeps room for the key to differ from those that its object has already.
     pub room_for_key: Symbol,

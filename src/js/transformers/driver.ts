@@ -47,7 +47,12 @@ export class Driver {
     const { model, tokenizer } = partsOf(host);
     this.passes = passes;
     this.#tokenizer = tokenizer;
-    this.record = new CacheHandle(!passes.isRecurrent, passes.tokensPerPass, hardContext(model));
+    this.record = new CacheHandle(
+      !passes.isRecurrent,
+      passes.tokensPerPass,
+      hardContext(model),
+      Uint16Array.from(passes.cost),
+    );
   }
 
   static async of(host: Host): Promise<Driver> {

@@ -56,6 +56,9 @@ export interface Usage {
   /** The output tokens of all choices together. */
   outputTokens: number;
   forwardPasses: number;
+  /** The tokens that passes have guessed, and those of them that were right. */
+  draftedTokens: number;
+  acceptedTokens: number;
   /** The oldest messages that were left out, under `overflow: "drop_oldest"`. */
   droppedMessages: number;
 }

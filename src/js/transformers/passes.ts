@@ -8,6 +8,12 @@ import { Rows } from "./rows.js";
 import { int64, ones } from "./tensors.js";
 import { DeviceBuffers } from "./webgpu.js";
 
+/**
+ * What the first guessed token and each further one add to a pass, in percent. docs/performance.md has the
+ * measurements.
+ */
+const COSTS = { native: [10, 7], wasm: [62, 56] };
+
 export class Passes {
   readonly #model: Model;
   /** The encoder's input, if the model has an encoder, and its output from the first pass on. */
@@ -25,6 +31,8 @@ export class Passes {
   vocabSize: number | undefined;
   /** The most tokens that one pass is given. A graph that returns a row for each token gets fewer. */
   readonly tokensPerPass: number;
+  /** It is empty where logits stay on the GPU, which then runs ahead and guesses nothing. */
+  readonly cost: number[];
 
   private constructor(model: Model, buffers: DeviceBuffers | undefined) {
     this.#model = model;
@@ -44,6 +52,7 @@ export class Passes {
     const returnsOneRow = session?.inputNames.includes("num_logits_to_keep") || logits?.shape[1] === 1;
     // The decoder behind an encoder is often exported to take one token after its cache.
     this.tokensPerPass = hasEncoder ? 1 : returnsOneRow ? 512 : 256;
+    this.cost = buffers || hasEncoder ? [] : COSTS[session?.config?.device === "cpu" ? "native" : "wasm"];
   }
 
   static async of(model: Model): Promise<Passes> {

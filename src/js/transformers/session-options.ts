@@ -1,6 +1,6 @@
 // Defines the options of a session and of its calls, and merges the two.
 
-import { flag, optionalWhole, whole } from "../arguments.js";
+import { flag, whole } from "../arguments.js";
 import { invalid } from "../errors.js";
 import { SESSION_OPTIONS } from "../generated.js";
 import { allLimits, type Limits, limitsBytes, type ParamsInput } from "../request.js";
@@ -22,8 +22,8 @@ export interface SessionOptions<T = undefined> extends AdapterOptions {
   describeSchema?: boolean | undefined;
   /** Goes on with the last message, which is the assistant's. */
   continue?: boolean | undefined;
-  /** Guesses up to this many tokens a pass from the history. The tokens stay the same. */
-  draft?: number | undefined;
+  /** How many tokens a pass guesses. The default is `"auto"`, and `false` is none. The tokens stay the same. */
+  draft?: "auto" | number | false | undefined;
   /** `false` spends a pass on each token that the grammar has decided. */
   fastForward?: boolean | undefined;
   /** What to do with a chat that does not fit in the context. The default is `"error"`. */
@@ -54,6 +54,8 @@ export const CALL_OPTIONS = [
 
 /** A call's options, checked and copied, so that a later change to them does nothing. */
 export interface ChosenOptions<T = unknown> extends SessionDefaults<T> {
+  /** It is undefined for `"auto"`. */
+  draft: number | undefined;
   runAhead: number;
   fastForward: boolean;
   continue: boolean;
@@ -66,6 +68,13 @@ export function copyRequest(input: ParamsInput): Uint8Array {
     "params",
     misplaced.length > 0 ? Object.fromEntries(misplaced.map((name) => [name, true])) : input,
   ).slice();
+}
+
+function draftLength(draft: unknown = "auto"): number | undefined {
+  if (draft === "auto") return undefined;
+  if (draft === false) return 0;
+  if (typeof draft !== "number") throw invalid("draft", '"auto", a whole number or false', draft);
+  return whole("draft", draft);
 }
 
 /** Merges a call's options over the session's. Both sets of limits and both signals stay in force. */
@@ -84,7 +93,7 @@ export function chooseOptions<T>(own: SessionOptions<T>, defaults: SessionDefaul
   return {
     ...merged,
     runAhead,
-    draft: optionalWhole("draft", merged.draft),
+    draft: draftLength(merged.draft),
     fastForward: flag("fastForward", merged.fastForward ?? true),
     describeSchema: merged.describeSchema === undefined ? undefined : flag("describeSchema", merged.describeSchema),
     continue: flag("continue", merged.continue),

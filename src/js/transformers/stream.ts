@@ -35,7 +35,15 @@ export async function emptyResult<T>(): Promise<SessionResult<T>> {
     score: null,
   };
   const choices = await new Replies<T>(undefined).choices([ending]);
-  const usage = { promptTokens: 0, cachedTokens: 0, outputTokens: 0, forwardPasses: 0, droppedMessages: 0 };
+  const usage = {
+    promptTokens: 0,
+    cachedTokens: 0,
+    outputTokens: 0,
+    forwardPasses: 0,
+    draftedTokens: 0,
+    acceptedTokens: 0,
+    droppedMessages: 0,
+  };
   return { ...choices, prompt: [], seed: null, usage, warnings: [] };
 }
 

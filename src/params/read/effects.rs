@@ -142,7 +142,11 @@ impl PendingParams {
         let settings = &self.settings;
         let sequence_ban = settings.sequence_bias.0.iter().any(|entry| entry.1.is_infinite());
         let candidates = match field {
-            LogitBias => vec![(SequenceBias, self.is_on(SequenceBias))],
+            LogitBias => {
+                [SequenceBias, BoostPhrases].map(|other| (other, self.is_on(other))).into()
+            }
+            BadWords => vec![(BannedStrings, self.is_on(BannedStrings))],
+            BannedStrings => vec![(BadWords, self.is_on(BadWords))],
             BadWordsIds => vec![(SequenceBias, sequence_ban)],
             SuppressTokens => vec![
                 (LogitBias, settings.logit_bias.0.iter().any(|entry| entry.1.is_infinite())),

@@ -45,7 +45,7 @@ pub(crate) const WRAPPERS: &str = "options sampling_params parameters generation
     sampling_config inference_params extra_body structured_outputs guided_decoding";
 
 pub(crate) const ENVELOPE: &str = "$schema model messages prompt input inputs input_ids text \
-    stream stream_options user metadata store modalities prediction reasoning verbosity \
+    stream stream_options user metadata store modalities reasoning verbosity \
     service_tier safety_identifier moderation prompt_cache_key prompt_cache_options \
     prompt_cache_retention web_search_options bos_token_id pad_token_id pad_id \
     decoder_start_token_id transformers_version _from_model_config _commit_hash use_cache \

@@ -180,7 +180,7 @@ impl PendingParams {
         if self.settings.slot(field).is_unset_by(&self.settings.json(field)) {
             self.spellings_of_off.push((field, value.clone()));
         }
-        if matches!(field, Field::Stop | Field::Choice | Field::BadWords)
+        if matches!(field, Field::Stop | Field::Choice | Field::BadWords | Field::BannedStrings)
             && list_in_text(value).is_some()
         {
             let message = format!(

@@ -1,5 +1,7 @@
-//! Times a session beside llama-cpp-2's own loop, on SmolLM2. Usage: beside-llama-cpp FILE.gguf.
+//! Times a session beside llama-cpp-2's own loop, on SmolLM2.
+//! Usage: beside-llama-cpp FILE.gguf [costs | drafts].
 
+mod drafts;
 mod own_loop;
 
 use std::sync::Arc;
@@ -40,6 +42,11 @@ fn compare(
 fn main() {
     let path = std::env::args().nth(1).expect("usage: beside-llama-cpp FILE.gguf");
     let model = &LlamaCpp::load(path).unwrap().model().clone();
+    match std::env::args().nth(2).as_deref() {
+        Some("costs") => return drafts::costs(model),
+        Some("drafts") => return drafts::gains(model),
+        _ => {}
+    }
     println!(
         "| Job | Seconds in a session | In llama-cpp-2's own loop | Ratio |\n|---|---|---|---|"
     );

@@ -1,6 +1,7 @@
 //! The loop that an app writes on llama-cpp-2 alone, with llama.cpp's template, sampler and grammar.
 
 use std::num::NonZeroU32;
+use std::time::Instant;
 
 use logitwise_llama_cpp::backend;
 use logitwise_llama_cpp::llama_cpp_2::context::LlamaContext;
@@ -25,6 +26,9 @@ pub struct OwnLoop<'a> {
     model: &'a LlamaModel,
     context: LlamaContext<'a>,
     cached: Vec<LlamaToken>,
+    /// When the latest reply had its first token, and how many it drew.
+    pub first_token_at: Instant,
+    pub tokens: usize,
 }
 
 impl<'a> OwnLoop<'a> {
@@ -33,6 +37,8 @@ impl<'a> OwnLoop<'a> {
             model,
             context: model.new_context(backend(), context_params()).unwrap(),
             cached: Vec::new(),
+            first_token_at: Instant::now(),
+            tokens: 0,
         }
     }
 
@@ -68,9 +74,13 @@ impl<'a> OwnLoop<'a> {
         self.cached.truncate(kept);
         unread.drain(..kept);
         let mut bytes = Vec::new();
-        for _ in 0..most {
+        for index in 0..most {
             self.feed(&unread);
             let token = sampler.sample(&self.context, -1);
+            if index == 0 {
+                self.first_token_at = Instant::now();
+            }
+            self.tokens = index + 1;
             if vocab.is_eog(token) {
                 break;
             }

@@ -20,6 +20,7 @@ use std::rc::Rc;
 use indexmap::IndexSet;
 
 use crate::error::{Code, Error, Result};
+use crate::grammar::spans::QuoteSource;
 use crate::json::Json;
 use arrays::Arrays;
 use document::{Document, Place};
@@ -77,7 +78,7 @@ pub(crate) trait TypedSet<'a>: Sized {
 pub(crate) struct Sets<'a> {
     pub document: Document<'a>,
     pub leniency: Leniency,
-    pub quote_source: Option<Rc<str>>,
+    pub quote_source: Option<Rc<QuoteSource>>,
     /// The compiled patterns, keyed by their source.
     pub patterns: HashMap<String, Rc<Pattern>>,
     terms: IndexSet<Term>,

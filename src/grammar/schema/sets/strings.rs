@@ -8,7 +8,7 @@ use super::shape::{Counts, Except};
 use super::{Sets, TypedSet, formats};
 use crate::error::Result;
 use crate::grammar::regexes::{NO_TEXT, Regex, Regexes};
-use crate::grammar::spans::Escapes;
+use crate::grammar::spans::{Escapes, QuoteSource};
 use crate::json::Json;
 use crate::quote;
 
@@ -22,7 +22,7 @@ pub(crate) struct Strings<'a> {
     /// A string must equal each of these.
     texts: Vec<&'a str>,
     /// A string must be a quote of this text.
-    pub quoted_from: Option<Rc<str>>,
+    pub quoted_from: Option<Rc<QuoteSource>>,
 }
 
 impl<'a> Sets<'a> {
@@ -84,7 +84,10 @@ impl<'a> Strings<'a> {
         self.texts.iter().all(|&only| only == text)
             && self.lengths.contains(text.chars().count() as u32)
             && self.patterns.iter().all(|pattern| pattern.is_match(text))
-            && self.quoted_from.as_ref().is_none_or(|source| quote::find(source, text).is_some())
+            && self
+                .quoted_from
+                .as_ref()
+                .is_none_or(|source| quote::find(&source.text, text).is_some())
     }
 
     fn language(&self, regexes: &mut Regexes) -> Result<Regex> {
@@ -145,7 +148,11 @@ impl Except<Strings<'_>> {
         let unquoted = self.base.unquoted();
         let fits = |word: &str| unquoted.contains(word.trim_start());
         if self.excluded.is_empty()
-            && self.base.quoted_from.as_ref().is_some_and(|source| quote::words(source).any(fits))
+            && self
+                .base
+                .quoted_from
+                .as_ref()
+                .is_some_and(|source| quote::words(&source.text).any(fits))
         {
             return Ok(false);
         }

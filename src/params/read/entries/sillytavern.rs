@@ -251,9 +251,9 @@ fn bans(entries: &mut Entries<'_>) {
     if let Some(key) = blamed {
         entries.add(key.clone(), Field::SuppressTokens, Json::List(ids));
         // `banned_strings` may ban other texts, and all of them hold.
-        for entry in entries.list.extract_if(.., |entry| entry.sets(Field::BadWords)) {
+        for entry in entries.list.extract_if(.., |entry| entry.sets(Field::BannedStrings)) {
             texts.extend_from_slice(without_blanks(&entry.value).items());
         }
-        entries.add(key.clone(), Field::BadWords, Json::List(texts));
+        entries.add(key.clone(), Field::BannedStrings, Json::List(texts));
     }
 }
