@@ -5,6 +5,7 @@ mod support;
 
 use logitwise::half::f16;
 use logitwise::ndarray::Array2;
+use logitwise::{Abilities, Action, CacheRecord, Draft, Generation, GenerationOptions};
 use logitwise::{BeamSearch, ParseOptions, Sampler, SamplerOptions, Vocabulary};
 use logitwise::{sample_batch, validate_params};
 use serde_json::{Value, json};
@@ -119,12 +120,15 @@ fn guard_table() {
     let pieces: Vec<String> =
         (0..WIDE).map(|id| [" ", ""][id % 2].to_owned() + &word(2..9)).collect();
     let words: Vec<String> = (0..1000).map(|_| word(4..10)).collect();
+    let boosts: Value = words.iter().map(|word| (word, 5)).collect();
     let options =
         SamplerOptions::new(WIDE).vocabulary(&Vocabulary::from_tokens(pieces, &[]).unwrap());
     let loops =
         |size: u32| json!({ "repetition_detection": { "max_pattern_size": size, "min_count": 8 } });
     let guards = [
         ("1,000 bad words", json!({ "bad_words": words }), 1024),
+        ("1,000 banned phrases", json!({ "banned_strings": words }), 1024),
+        ("1,000 boosted phrases", json!({ "boost_phrases": boosts }), 64),
         ("Loops of up to 100 tokens, at 32,768 of history", loops(100), 32_768),
         ("Loops of up to 4,096 tokens, at 32,768 of history", loops(4096), 32_768),
     ];
@@ -144,6 +148,54 @@ fn guard_table() {
     };
     for (name, [without, guarded]) in in_rounds(|| guards.iter().map(line).collect()) {
         println!("| {name} | {without:.1} | {guarded:.1} | {:.2} |", guarded / without);
+    }
+}
+
+/// The loop's own time for each token of a prompt and a reply, on a model that takes none.
+fn loop_time(prompt: &[u32], reply: &[u32], draft: Draft) -> [f64; 2] {
+    let cache = &mut CacheRecord::new(Abilities {
+        can_cut: true,
+        returns_rows: true,
+        tokens_per_pass: usize::MAX,
+        ..Abilities::default()
+    });
+    let request = params(&json!({ "temperature": 0, "max_new_tokens": reply.len() }));
+    let (options, decoding) = (
+        SamplerOptions::new(1024).prompt(prompt),
+        GenerationOptions { draft, ..Default::default() },
+    );
+    let mut generation = Generation::new(&request, &options, decoding, cache).unwrap();
+    let (mut times, mut length) = ([0.0; 2], 0);
+    while length < reply.len() {
+        let mut row = [0.0; 1024];
+        row[reply[length] as usize] = 1.0;
+        times[usize::from(length > 0)] += microseconds(|| match generation.poll(cache).unwrap() {
+            Action::Forward { .. } => generation.confirm(cache).unwrap(),
+            Action::Feed(_) => generation.feed(&row, cache).unwrap(),
+            Action::Step(_) => length += 1,
+            _ => {}
+        });
+    }
+    [times[0] / prompt.len() as f64, times[1] / reply.len() as f64]
+}
+
+fn draft_table() {
+    if !section(
+        "Drafts: µs that the index adds for each token",
+        &["History", "Of the prompt", "Of the reply"],
+    ) {
+        return;
+    }
+    let tokens: Vec<u32> =
+        history(&rows(RECORDED), 100_500).iter().map(|token| token % 1024).collect();
+    for length in [1000, 100_000] {
+        let (prompt, reply) = tokens[..length + 500].split_at(length);
+        let added = |part: usize| {
+            let [with, without] = [Draft::Auto, Draft::Tokens(0)]
+                .map(|draft| median((0..9).map(|_| loop_time(prompt, reply, draft)[part])));
+            with - without
+        };
+        println!("| {length} | {:.2} | {:.2} |", added(0), added(1));
     }
 }
 
@@ -293,6 +345,7 @@ fn main() {
         hard_table,
         history_table,
         guard_table,
+        draft_table,
         thread_table,
         beam_table,
         validation_table,

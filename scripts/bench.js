@@ -54,5 +54,11 @@ console.log("\n## A session\n");
 run(process.execPath, ["benches/js/session.js", onnxModel("smollm2")]);
 console.log("\n## A session in llama.cpp\n");
 run(join(programs, "release/examples/beside-llama-cpp"), [ggufModel("smollm2")]);
+console.log("\n## Drafts\n");
+run(process.execPath, ["benches/js/pass-costs.js", onnxModel("smollm2-360m")]);
+run(process.execPath, ["benches/js/pass-costs.js", onnxModel("smollm2"), "wasm"]);
+run(process.execPath, ["benches/js/drafts.js", onnxModel("smollm2-360m")]);
+for (const part of ["costs", "drafts"])
+  run(join(programs, "release/examples/beside-llama-cpp"), [ggufModel("smollm2-360m"), part]);
 console.log("\n## A prompt of 200 messages: ms\n");
 run(process.execPath, ["benches/js/prompts.js", onnxModel("smollm2")]);

@@ -132,6 +132,19 @@ export function decoderStart(model: Model): number | undefined {
   return Number(configured(model, "decoder_start_token_id") ?? configured(model, "bos_token_id"));
 }
 
+/** transformers.js reads these keys of a generation config itself. */
+const WHISPER_KEYS = [
+  "alignment_heads",
+  "forced_decoder_ids",
+  "is_multilingual",
+  "lang_to_id",
+  "max_initial_timestamp_index",
+  "no_timestamps_token_id",
+  "prev_sot_token_id",
+  "return_timestamps",
+  "task_to_id",
+];
+
 const CONTEXT_KEYS = ["max_position_embeddings", "n_positions", "max_seq_len", "seq_length", "max_context_length"];
 
 /** How many tokens the model can attend to, if its config says. */
@@ -152,7 +165,7 @@ export function samplerOptions(host: Host, given: AdapterOptions): Omit<SamplerO
   const config = model.generation_config ?? {};
   const hasLimit = config.max_new_tokens != null || config.max_length != null;
   const defaults = {
-    ...config,
+    ...Object.fromEntries(Object.entries(config).filter(([key]) => !WHISPER_KEYS.includes(key))),
     dialect: "huggingface",
     eos_token_id: configured(model, "eos_token_id") ?? tokenizer.eos_token_id,
     // Without any limit, a model that never ends would run past its context.
