@@ -105,8 +105,8 @@ pub use select::TokenLogprob;
 pub use serde_json;
 #[cfg(feature = "session")]
 pub use session::{
-    Count, Input, Message, Model, ModelInfo, Overflow, Run, Session, SessionOptions, Settings,
-    Snapshot,
+    Answer, Count, Decision, Input, Message, Model, ModelInfo, Overflow, Question, Run, Session,
+    SessionOptions, Settings, Snapshot,
 };
 #[cfg(feature = "clap")]
 pub use validate::SamplingArgs;

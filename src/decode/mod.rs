@@ -32,6 +32,8 @@ pub(crate) use output::Ending;
 pub use output::{Choice, Delta, GeneratedStep, Origin, Output, StepLogprobs, Usage};
 use passes::Passes;
 use scores::Scores;
+#[cfg(any(feature = "session", all(target_arch = "wasm32", feature = "js")))]
+pub(crate) use scores::log_sum_exp;
 pub use scores::{Candidate, Score};
 
 use crate::beam::BeamSearch;

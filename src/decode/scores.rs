@@ -1,4 +1,7 @@
 //! Finds a model's log-probability of given continuations of one prompt.
+//!
+//! A row serves every continuation that begins with the tokens before it. The continuations are
+//! read in sorted order, so the cache then still holds what the next one shares.
 
 use std::collections::VecDeque;
 
@@ -39,9 +42,8 @@ pub(super) struct Scores {
     vocabulary: Option<Vocabulary>,
     /// One of these must follow each candidate, if there are any.
     ends: Vec<u32>,
-    /// The candidate whose row comes next, and how many of its rows have come.
-    index: usize,
-    position: usize,
+    /// For each candidate, how many of its rows have come.
+    rows_read: Vec<usize>,
     /// Computes log-probabilities. It is made at the first row, which tells its size.
     sampler: Option<Sampler>,
 }
@@ -76,33 +78,48 @@ impl Scores {
             results.push(Score { logprob: 0.0, tokens });
         }
         let ends = ends.to_vec();
-        Ok(Self { results, unencoded, vocabulary, ends, index: 0, position: 0, sampler: None })
+        Ok(Self {
+            rows_read: vec![0; results.len()],
+            results,
+            unencoded,
+            vocabulary,
+            ends,
+            sampler: None,
+        })
     }
 
+    /// There are none until all are done.
     pub fn results(&self) -> &[Score] {
-        &self.results
+        if self.current().is_some() { &[] } else { &self.results }
     }
 
     fn rows_of(&self, score: &Score) -> usize {
         score.tokens.len() + usize::from(!self.ends.is_empty())
     }
 
+    /// The candidate whose row comes next, and how many of its rows have come.
+    fn current(&self) -> Option<(&Score, usize)> {
+        let all = self.results.iter().zip(self.rows_read.iter().copied());
+        all.filter(|&(score, read)| read < self.rows_of(score).max(1))
+            .min_by_key(|(score, _)| &score.tokens)
+    }
+
     pub fn advance(&mut self, passes: &mut Passes, cache: &CacheRecord) -> Result<Option<Action>> {
         if let Some((_, continuation)) = self.unencoded.front() {
             return Ok(Some(Action::Encode(continuation.request())));
         }
-        let Some(score) = self.results.get(self.index) else { return Ok(Some(Action::Done)) };
+        let Some((score, position)) = self.current() else { return Ok(Some(Action::Done)) };
         if self.sampler.is_none() {
             self.check(passes.prompt_length(), cache)?;
             passes.prefill(cache)?;
         }
-        if self.position == 0 {
+        if position == 0 {
             passes.feed(Row::Kept);
             return Ok(None);
         }
         let most = if cache.abilities.returns_rows { cache.abilities.tokens_per_pass } else { 1 };
-        let rows = (self.rows_of(score) - self.position).min(most.max(1));
-        passes.aim_at(passes.prompt_length(), &score.tokens[..self.position + rows - 1]);
+        let rows = (self.rows_of(score) - position).min(most.max(1));
+        passes.aim_at(passes.prompt_length(), &score.tokens[..position + rows - 1]);
         passes.read(cache, rows)?;
         (0..rows).rev().for_each(|back| passes.feed(Row::FromEnd(back)));
         Ok(None)
@@ -133,7 +150,8 @@ impl Scores {
     }
 
     pub fn feed(&mut self, logits: Logits<'_>) -> Result<()> {
-        let rows = self.rows_of(&self.results[self.index]);
+        let (score, position) = self.current().expect("a row is asked for a candidate");
+        let before = score.tokens[..position].to_vec();
         let sampler = match &mut self.sampler {
             Some(sampler) => sampler,
             None => {
@@ -146,23 +164,24 @@ impl Scores {
                 self.sampler.insert(sampler)
             }
         };
-        let score = &mut self.results[self.index];
-        let any_of = score.tokens.get(self.position..=self.position).unwrap_or(&self.ends);
-        let mut logprobs = Vec::new();
-        for &token in any_of {
-            let logprob = sampler.choose(logits, false, Pick::Given(token))?.logprob;
-            logprobs.push(f64::from(logprob.unwrap_or(f32::NEG_INFINITY)));
-        }
-        score.logprob += log_sum_exp(&logprobs);
-        self.position += 1;
-        if self.position == rows {
-            (self.index, self.position) = (self.index + 1, 0);
+        for (score, read) in self.results.iter_mut().zip(&mut self.rows_read) {
+            let any_of = score.tokens.get(position..=position).unwrap_or(&self.ends);
+            if *read != position || any_of.is_empty() || !score.tokens.starts_with(&before) {
+                continue;
+            }
+            let mut logprobs = Vec::new();
+            for &token in any_of {
+                let logprob = sampler.choose(logits, false, Pick::Given(token))?.logprob;
+                logprobs.push(f64::from(logprob.unwrap_or(f32::NEG_INFINITY)));
+            }
+            score.logprob += log_sum_exp(&logprobs);
+            *read += 1;
         }
         Ok(())
     }
 }
 
-fn log_sum_exp(values: &[f64]) -> f64 {
+pub(crate) fn log_sum_exp(values: &[f64]) -> f64 {
     let highest = values.iter().copied().fold(f64::NEG_INFINITY, f64::max);
     if highest == f64::NEG_INFINITY {
         return highest;

@@ -1,9 +1,12 @@
 //! Sessions: a chat, tools and typed output on a model that keeps its KV cache.
 //!
-//! `call.rs` and `describe.rs` hold the rules by which a session reads a call, and serve
+//! `call.rs`, `describe.rs` and `decide` hold the rules by which a session reads a call, and serve
 //! JavaScript's `Session` too. The other files are Rust's `Session`.
 
 mod call;
+pub(crate) mod decide;
+#[cfg(feature = "session")]
+mod decisions;
 mod describe;
 #[cfg(feature = "session")]
 mod driver;
@@ -26,6 +29,7 @@ mod typed;
 pub(crate) use call::{Call, CheckedCall, ModelFacts, without_second_bos};
 #[cfg(feature = "session")]
 pub use {
+    decisions::{Answer, Decision, Question},
     input::{Input, Message, Settings},
     model::{Model, ModelInfo, Snapshot},
     options::{Overflow, SessionOptions},

@@ -148,7 +148,7 @@ impl Preparer {
         Ok(checked)
     }
 
-    fn source<'a>(&'a self, options: &'a SessionOptions, has_tools: bool) -> Option<&'a str> {
+    pub fn source<'a>(&'a self, options: &'a SessionOptions, has_tools: bool) -> Option<&'a str> {
         let for_tools = self.info.tool_chat_template.as_ref().filter(|_| has_tools);
         options
             .chat_template

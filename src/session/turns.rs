@@ -5,6 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
+use super::decide::Priors;
 use super::driver::Driver;
 use super::input::{Input, Settings};
 use super::model::Model;
@@ -32,9 +33,10 @@ pub struct Count {
 /// only what follows the longest beginning of a prompt that is in it. It stays usable after any
 /// error.
 pub struct Session<M: Model> {
-    driver: Driver<M>,
-    preparer: Preparer,
-    options: SessionOptions,
+    pub(super) driver: Driver<M>,
+    pub(super) preparer: Preparer,
+    pub(super) options: SessionOptions,
+    pub(super) priors: Priors,
 }
 
 impl<M: Model> Session<M> {
@@ -56,7 +58,7 @@ impl<M: Model> Session<M> {
         let info = model.info()?;
         crate::params::check_vocab_size(info.vocab_size)?;
         let driver = Driver::new(model, info.vocab_size);
-        Ok(Self { driver, preparer: Preparer::new(info), options })
+        Ok(Self { driver, preparer: Preparer::new(info), options, priors: Priors::default() })
     }
 
     /// The model.
@@ -242,23 +244,34 @@ impl<M: Model> Session<M> {
     ) -> Result<Vec<Score>> {
         let options =
             SessionOptions { schema: None, describes_schema: None, ..options.over(&self.options) };
-        let Prepared { call, sampler, decoding, .. } = self.preparer.prepare(
+        let prepared = self.preparer.prepare(
             &self.driver.model,
             prompt.into(),
             "{}".into(),
             &options,
             false,
         )?;
-        call.check_prompt(sampler.prompt.len())?;
-        let candidates: Vec<_> = continuations.into_iter().collect();
+        let candidates = continuations.into_iter().collect();
+        Ok(self.run_scoring(&prepared, candidates, prepared.call.reply_ends(), &options)?.0)
+    }
+
+    /// If there are `ends`, one of them must follow each candidate.
+    pub(super) fn run_scoring(
+        &mut self,
+        prepared: &Prepared,
+        candidates: Vec<Candidate>,
+        ends: &[u32],
+        options: &SessionOptions,
+    ) -> Result<(Vec<Score>, Usage)> {
+        prepared.call.check_prompt(prepared.sampler.prompt.len())?;
         let count = candidates.len();
         let mut generation =
-            Generation::scoring(candidates, call.reply_ends(), &sampler, decoding)?;
+            Generation::scoring(candidates, ends, &prepared.sampler, prepared.decoding)?;
         self.driver.next_step(&mut generation, options.on_progress.as_ref())?;
         if generation.scores().len() < count {
             return Err(Error::new(Code::Finished, "on_progress has stopped the scoring"));
         }
-        Ok(generation.scores().to_vec())
+        Ok((generation.scores().to_vec(), generation.usage()))
     }
 }
 

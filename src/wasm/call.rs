@@ -119,16 +119,19 @@ impl CallHandle {
         self.candidates.push(Candidate::Ids(ids));
     }
 
-    /// Scores the candidates that have been added. After an encoder, each is a whole reply.
+    /// Scores the candidates that have been added. After an encoder or a chat, each is a whole reply,
+    /// unless they `are_beginnings`.
     pub fn score(
         &mut self,
         request: &Request,
         cache: &CacheHandle,
         has_encoder: bool,
+        are_beginnings: bool,
     ) -> Result<GenerationHandle> {
         let candidates = std::mem::take(&mut self.candidates);
         let ends =
             if has_encoder { self.call.params.eos_token_id() } else { self.call.reply_ends() };
+        let ends = if are_beginnings { &[] } else { ends };
         let generation = Generation::scoring(candidates, ends, &request.options, self.decoding)?;
         Ok(GenerationHandle::new(generation, cache))
     }

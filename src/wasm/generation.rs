@@ -160,7 +160,7 @@ impl<'a> JsEnding<'a> {
 
 #[wasm_bindgen]
 pub struct GenerationHandle {
-    generation: Generation,
+    pub(super) generation: Generation,
     cache: Rc<RefCell<CacheRecord>>,
     /// The sampler while the facade draws with it on the GPU, and the length that its history had.
     lent: Option<(Rc<RefCell<Sampler>>, usize)>,

@@ -13,6 +13,8 @@ mod callbacks;
 #[cfg(feature = "js-chat")]
 mod chat;
 #[cfg(feature = "js")]
+mod decide;
+#[cfg(feature = "js")]
 mod generation;
 #[cfg(feature = "js")]
 mod gpu;

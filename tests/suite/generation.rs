@@ -220,7 +220,7 @@ fn both_targets_ask_for_the_same_passes() {
         })
         .collect();
     let checksum = hash(passes.as_flattened().iter().map(|&number| number as u64));
-    assert_eq!((passes.len(), checksum), (16_546, 14_284_759_712_984_038_967));
+    assert_eq!((passes.len(), checksum), (16_458, 4_807_124_332_960_679_485));
 }
 
 fn run(

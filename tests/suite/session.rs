@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 
 use logitwise::schemars::JsonSchema;
 use logitwise::{Abilities, Code, Error, FinishReason, Message, Model, ModelInfo, Params};
-use logitwise::{Overflow, ParseOptions, Result, Session, SessionOptions, Vocabulary};
+use logitwise::{Overflow, ParseOptions, Question, Result, Session, SessionOptions, Vocabulary};
 use serde::Deserialize;
 
 use crate::support::{Value, json};
@@ -352,4 +352,67 @@ fn a_session_can_move_to_another_thread() {
     fn is_send<T: Send>() {}
     is_send::<Session<Box<dyn Model + Send>>>();
     is_send::<logitwise::Generation>();
+}
+
+/// Finds likely the byte that a text has most often, of `a`, `b` and `Y`, and likes `a` besides.
+struct Counting(Scripted);
+
+impl Model for Counting {
+    fn info(&self) -> Result<ModelInfo> {
+        self.0.info()
+    }
+
+    fn abilities(&self) -> Abilities {
+        self.0.abilities()
+    }
+
+    fn encode(&self, text: &str, add_special_tokens: bool) -> Result<Vec<u32>> {
+        self.0.encode(text, add_special_tokens)
+    }
+
+    fn forward(
+        &mut self,
+        keep: usize,
+        tokens: &[u32],
+        _: usize,
+        logits: &mut Vec<f32>,
+    ) -> Result<()> {
+        self.0.cache.splice(keep.., tokens.iter().copied());
+        let count = |byte: u32| self.0.cache.iter().filter(|&&id| id == byte).count() as f32;
+        logits.extend(
+            (0..258).map(|id| if b"abY".map(u32::from).contains(&id) { count(id) } else { 0.0 }),
+        );
+        logits[usize::from(b'a')] += 5.0;
+        Ok(())
+    }
+}
+
+#[test]
+fn a_decision_divides_out_what_the_model_likes_anyway() {
+    for has_no_template in [false, true] {
+        let mut session =
+            Session::new(Counting(Scripted { has_no_template, ..Scripted::default() })).unwrap();
+        let questions = [
+            Question::choice("Which?", ["a", "b"]),
+            Question::boolean("So?"),
+            Question::score("How?", ["a", "b"]),
+        ];
+        let named = [("which", &questions[0]), ("so", &questions[1]), ("how", &questions[2])];
+        let answers = session.decide("bb YY", &named).unwrap().answers;
+        // Two more in the logits, at the default temperature of 2.
+        let chance = 1.0 / (1.0 + (-1.0_f64).exp());
+        assert_eq!((&answers["which"].value, &answers["so"].value), (&json!("b"), &json!(true)));
+        assert!((answers["which"].probabilities[1] - chance).abs() < 1e-3, "{answers:?}");
+        assert!((answers["how"].value.as_f64().unwrap() - chance).abs() < 1e-3);
+
+        // Here one `b` still means `a`.
+        let examples = [("b", "a"), ("bbb", "b")].into_iter().cycle().take(60);
+        let fitted = session.calibrate(&questions[0], examples).unwrap();
+        let stored: Question =
+            serde_json::from_str(&serde_json::to_string(&fitted).unwrap()).unwrap();
+        let mut chance_of_b = |text| {
+            session.decide(text, &[("which", &stored)]).unwrap().answers["which"].probabilities[1]
+        };
+        assert!(chance_of_b("b") < 0.1 && chance_of_b("bbb") > 0.9);
+    }
 }

@@ -9,6 +9,7 @@ import { contentOf, endingOf, Streamer } from "./parts.js";
 import { requestOf } from "./request.js";
 import type { CallOptions, LanguageModel, StreamPart, Warning } from "./types.js";
 
+export { type DecisionModel, decisionModel } from "./decisions.js";
 export type { LanguageModel };
 
 /** Sends a run's steps as stream parts, from `stream-start` to `finish`. */

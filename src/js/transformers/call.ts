@@ -185,14 +185,21 @@ export class Call {
     return this.#start((request) => this.inner.prefill(request, this.driver.record));
   }
 
-  scoring(continuations: Array<string | Uint32Array>): Generation {
+  /** Has a cache that cannot be cut keep what this prompt shares with `ids`. */
+  keepWhatIsSharedWith(ids: number[]): void {
+    const end = this.prompt.ids.findIndex((id, at) => id !== ids[at]);
+    this.inner.set_shared_with_next_turn(Math.max(end, 0));
+  }
+
+  /** @param areBeginnings Whether a reply may go on after a continuation. */
+  scoring(continuations: Array<string | Uint32Array>, areBeginnings = false): Generation {
     inWasm(() => this.inner.check_prompt(this.prompt.ids.length));
     for (const one of continuations) {
       if (typeof one === "string") this.inner.add_text(one);
       else this.inner.add_ids(one);
     }
     const hasEncoder = Boolean(partsOf(this.host).model.config.is_encoder_decoder);
-    return this.#start((request) => this.inner.score(request, this.driver.record, hasEncoder));
+    return this.#start((request) => this.inner.score(request, this.driver.record, hasEncoder, areBeginnings));
   }
 
   free(): void {

@@ -5,7 +5,7 @@ import type { Diagnostic } from "../errors.js";
 import { Handle } from "../handle.js";
 import type { ReplyParts } from "../reply.js";
 import { type FinishReason, Sampler, type Step } from "../sampler.js";
-import type { GenerationHandle } from "../wasm/core.js";
+import type { DecidingHandle, GenerationHandle, PriorsHandle } from "../wasm/core.js";
 
 /** A forced token was the grammar's decision; a drafted one was guessed, and then drawn. */
 export type Origin = "drawn" | "forced" | "drafted";
@@ -131,6 +131,11 @@ export class Generation {
 
   get scores(): Score[] {
     return this.#handle.read((inner) => inner.scores());
+  }
+
+  /** Hands the scores to a decision. */
+  report(deciding: DecidingHandle, priors: PriorsHandle): void {
+    this.#handle.read((inner) => deciding.scored(inner, priors));
   }
 
   /** Ends the generation after the latest step, and returns at least one choice. */

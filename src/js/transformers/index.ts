@@ -1,6 +1,7 @@
 // `logitwise/transformers`: every setting, for models that transformers.js runs.
 
 export { initChat } from "../chat.js";
+export type { Answer, Calibration, Decision, Example, Question } from "./decisions.js";
 export { type GeneratedStep, type GenerateOptions, generate } from "./generate.js";
 export type { Score, Usage } from "./generation.js";
 export { type AdapterOptions, type Host, vocabularyOf } from "./host.js";

@@ -1,15 +1,17 @@
 // Defines `Session`, which keeps a KV cache between the turns of a conversation.
 
 import { list, options, type TokenIds, tokenIds } from "../arguments.js";
-import { LogitwiseError } from "../errors.js";
+import { inWasm, LogitwiseError } from "../errors.js";
 import { init } from "../init.js";
 import type { ParamsInput } from "../request.js";
+import { DecidingHandle, PriorsHandle } from "../wasm/core.js";
 import { Call, type CallInput } from "./call.js";
+import type { Calibration, Decision, DecisionJob, Example, Question } from "./decisions.js";
 import { Driver } from "./driver.js";
 import type { Generation, Score, Usage } from "./generation.js";
 import { decoderStart, type Host, partsOf } from "./host.js";
 import type { Medium } from "./media.js";
-import { copyPrompt, type Prompt } from "./prompt.js";
+import { copyPrompt, jsonText, type Prompt } from "./prompt.js";
 import { Queue, type Turn } from "./queue.js";
 import type { SessionResult, SessionStep } from "./replies.js";
 import { type Run, STOPPED, startRun } from "./run.js";
@@ -20,7 +22,8 @@ import {
   type SessionDefaults,
   type SessionOptions,
 } from "./session-options.js";
-import { emptyResult, type Running, stream } from "./stream.js";
+import { emptyResult, type Running, runToEnd, stream } from "./stream.js";
+import { templateSource } from "./template.js";
 
 export type SessionRun<T = undefined> = Run<SessionStep<T>, SessionResult<T>>;
 
@@ -33,6 +36,9 @@ export interface Count {
 }
 
 const SCORE_OPTIONS = ["chatTemplate", "continue", "overflow", "onProgress", "signal"] as const;
+
+const DECISION_OPTIONS = ["chatTemplate", "signal"] as const;
+type DecisionOptions = Pick<SessionOptions, (typeof DECISION_OPTIONS)[number]>;
 
 const disposed = () => new LogitwiseError("freed", "this Session has been disposed");
 
@@ -50,6 +56,8 @@ export class Session<Default = undefined> {
   #driver: Promise<Driver> | undefined;
   /** The images and the audio of the latest call that had any. */
   #media: Medium[] = [];
+  /** What the model says to each question without a text. */
+  #priors: PriorsHandle | undefined;
   #isDisposed = false;
 
   /**
@@ -77,18 +85,20 @@ export class Session<Default = undefined> {
     use: (call: Call, driver: Driver) => Promise<R>,
   ): Promise<R> {
     turn.signal = input.options.signal;
-    return queue.run(turn, async () => {
-      await init();
-      this.#driver ??= Driver.of(this.#host).catch((error) => {
-        this.#driver = undefined;
-        throw error;
-      });
-      const driver = await this.#driver;
-      const known = [...this.#media, ...driver.passes.media.placed.map(({ medium }) => medium)];
-      const call = await Call.of(this.#host, driver, input, known, turn.interrupt.signal);
-      if (call.media.length > 0) this.#media = call.media;
-      return use(call, driver).finally(() => call.free());
+    return queue.run(turn, () => this.#useCall(turn, input, use));
+  }
+
+  async #useCall<R>(turn: Turn, input: CallInput, use: (call: Call, driver: Driver) => Promise<R>): Promise<R> {
+    await init();
+    this.#driver ??= Driver.of(this.#host).catch((error) => {
+      this.#driver = undefined;
+      throw error;
     });
+    const driver = await this.#driver;
+    const known = [...this.#media, ...driver.passes.media.placed.map(({ medium }) => medium)];
+    const call = await Call.of(this.#host, driver, input, known, turn.interrupt.signal);
+    if (call.media.length > 0) this.#media = call.media;
+    return use(call, driver).finally(() => call.free());
   }
 
   /** Gives `work` the generation that `start` makes of the call, with the model to itself. */
@@ -122,9 +132,7 @@ export class Session<Default = undefined> {
   ): Promise<R> {
     const turn = { interrupt: new AbortController() };
     const work = async (running: Running) => {
-      const afterPass = () => running.interrupt.throwIfAborted();
-      afterPass();
-      await running.driver.steps(running.generation, { ...input.options, afterPass }).next();
+      await runToEnd(running, input.options);
       return read(running);
     };
     return this.#withCall(this.#queue, turn, input, async (call, driver) => {
@@ -166,6 +174,84 @@ export class Session<Default = undefined> {
     );
   }
 
+  /** Answers named questions about a text or messages, which the model reads once. No token is drawn. */
+  async decide<const Questions extends Record<string, Question>>(
+    text: Example["text"],
+    questions: Questions,
+    given?: DecisionOptions,
+  ): Promise<Decision<Questions>> {
+    const texts = [jsonText("text", text ?? null), jsonText("questions", questions ?? null)] as const;
+    const [answers, usage] = await this.#runDecision(
+      () => DecidingHandle.of_questions(...texts),
+      (done) => done.answers(),
+      given,
+    );
+    return { answers: JSON.parse(answers), usage };
+  }
+
+  /** Fits a question's probabilities to labelled examples, and returns it with that `calibration`. */
+  async calibrate<const Q extends Question>(
+    question: Q,
+    examples: readonly Example[],
+    given?: DecisionOptions,
+  ): Promise<Q & { calibration: Calibration }> {
+    const texts = [jsonText("question", question ?? null), jsonText("examples", examples ?? null)] as const;
+    const [calibration] = await this.#runDecision(
+      () => DecidingHandle.of_examples(...texts),
+      (done) => done.calibration(),
+      given,
+    );
+    return { ...JSON.parse(texts[0]), calibration: JSON.parse(calibration) };
+  }
+
+  /** Runs all the scorings of a decision in one turn, so that no other call takes the cache between them. */
+  #runDecision(
+    make: () => DecidingHandle,
+    read: (done: DecidingHandle) => string,
+    given?: DecisionOptions,
+  ): Promise<[string, Usage]> {
+    if (this.#isDisposed) throw disposed();
+    const { chatTemplate, limits, onProgress, signal } = this.#defaults;
+    const chosen = chooseOptions(options(given, DECISION_OPTIONS), { chatTemplate, limits, onProgress, signal });
+    chosen.chatTemplate = { ...chosen.chatTemplate, enable_thinking: false };
+    const turn: Turn = { interrupt: new AbortController(), signal: chosen.signal };
+    const inputOf = (prompt: Prompt) => ({
+      prompt: copyPrompt(this.#host, prompt),
+      request: copyRequest({}),
+      options: chosen,
+    });
+    return this.#queue.run(turn, async () => {
+      await init();
+      this.#priors ??= new PriorsHandle();
+      const priors = this.#priors;
+      const deciding = inWasm(make);
+      const { usage } = await emptyResult();
+      const work = async (running: Running) => {
+        await runToEnd(running, chosen);
+        running.generation.report(deciding, priors);
+        for (const [name, count] of Object.entries(running.account().usage)) usage[name as keyof Usage] += count;
+      };
+      try {
+        const hasTemplate = templateSource(this.#host, chosen.chatTemplate, false) !== undefined;
+        deciding.start(hasTemplate, this.#hasEncoder, JSON.stringify(chosen.chatTemplate), priors);
+        for (let next = deciding.next_job(); next !== undefined; next = deciding.next_job()) {
+          const job: DecisionJob = JSON.parse(next);
+          await this.#useCall(turn, inputOf(job.prompt), async (call, driver) => {
+            if (!driver.record.can_cut()) {
+              call.keepWhatIsSharedWith(
+                await this.#useCall(turn, inputOf(job.sibling), async (other) => other.prompt.ids),
+              );
+            }
+            await this.#withModel(call, driver, turn, call.scoring(job.options, true), work);
+          });
+        }
+        return [read(deciding), usage];
+      } finally {
+        deciding.free();
+      }
+    });
+  }
+
   /**
    * Feeds the beginning of a later prompt now, such as the system message while the user types. Give it the settings
    * that the prompt will have, since tools are a part of it.
@@ -201,6 +287,8 @@ export class Session<Default = undefined> {
     const driver = this.#driver;
     this.#driver = undefined;
     this.#media = [];
+    this.#priors?.free();
+    this.#priors = undefined;
     (await driver)?.dispose();
   }
 

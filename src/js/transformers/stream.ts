@@ -47,6 +47,13 @@ export async function emptyResult<T>(): Promise<SessionResult<T>> {
   return { ...choices, prompt: [], seed: null, usage, warnings: [] };
 }
 
+/** Runs a generation that has no steps. */
+export async function runToEnd({ driver, generation, interrupt }: Running, options: ChosenOptions): Promise<void> {
+  const afterPass = () => interrupt.throwIfAborted();
+  afterPass();
+  await driver.steps(generation, { ...options, afterPass }).next();
+}
+
 export async function stream<T>(
   { call, driver, generation, interrupt, account }: Running,
   options: ChosenOptions<T>,
