@@ -7,6 +7,7 @@ use super::output::GeneratedStep;
 /// A host is asked only for what its [`Abilities`](super::Abilities) declare.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
+#[allow(clippy::large_enum_variant, reason = "an action is used at once, and never stored")]
 pub enum Action {
     /// Run the model, and then `confirm`.
     Forward {

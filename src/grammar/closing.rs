@@ -32,8 +32,8 @@ impl Closing {
             self.positions = vec![distances.start()?];
             self.era = distances.era;
         }
-        for index in self.positions.len() - 1..tokens.len() {
-            self.positions.push(distances.after(self.positions[index], tokens[index])?);
+        for (index, &token) in tokens.iter().enumerate().skip(self.positions.len() - 1) {
+            self.positions.push(distances.after(self.positions[index], token)?);
         }
         work(distances, self.positions[tokens.len()])
     }

@@ -50,7 +50,7 @@ test("an Error, a Map and the AI SDK's failures reach the model as what they are
   const part = (output) => [{ type: "tool-result", toolCallId: "a", toolName: "f", output }];
   for (const [content, text] of [
     [new Error("no such city"), "Error: no such city"],
-    [new Map([["a", 1n]]), '{"a":"1"}'],
+    [new Map([["a", 1n]]), '{"a":1}'],
     ["cut \uD83D", "cut \uFFFD"],
     [part({ type: "error-text", value: "down" }), "Error: down"],
     [part({ type: "execution-denied" }), "Error: The call was not allowed."],

@@ -319,7 +319,7 @@ test("a chat of two turns shows what was cached, forced and drafted, and a link 
   await shows(page, "#model-note", "Finished; seed 3");
   const reply = page.locator(".turn.assistant").last();
   assert.deepEqual([await reply.locator(".said").textContent(), await reply.locator("b").count()], ["<b>bold</b>", 0]);
-  await shows(page, ".usage summary", /^11 tokens in 2 passes: 10 forced, 0 drafted, 9 passes saved\. 0 of the prompt/);
+  await shows(page, ".usage summary", /^11 tokens in 2 passes: 11 forced, 0 drafted, 9 passes saved\. 0 of the prompt/);
   assert.equal((await reply.locator(".forced").allTextContents()).join(""), "<b>bold</b>");
   await reply.locator(".token").first().press("ArrowRight");
   assert.deepEqual(

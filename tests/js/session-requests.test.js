@@ -9,7 +9,7 @@ import { generateText } from "ai";
 import { languageModel } from "logitwise/ai-sdk";
 import { generate, Session } from "logitwise/transformers";
 import { z } from "zod";
-import { CHAT, pipe, setUp, watching } from "./pages/host.js";
+import { answering, CHAT, pipe, setUp, watching } from "./pages/host.js";
 import { TESTS } from "./support/browser.js";
 import { writeTinyModel } from "./support/tiny-model.js";
 
@@ -135,16 +135,10 @@ test("after a pass that gave NaN, the same prompt is right", async () => {
 });
 
 test("each step's delta and reply add up to the result", async () => {
-  const say = pipe.tokenizer.encode('<think>Hm.</think>So.<tool_call>\n{"name": "f", "arguments": {}}\n</tool_call>', {
-    add_special_tokens: false,
-  });
+  const say = '<think>Hm.</think>So.<tool_call>\n{"name": "f", "arguments": {}}\n</tool_call>';
   const request = { tools: [{ name: "f" }] };
   const { prompt } = await new Session(pipe).generate(CHAT, { ...request, max_new_tokens: 0 }).result;
-  const scripted = watching(pipe, ({ logits }, { attention_mask }) => {
-    if (attention_mask.dims[1] < prompt.length) return;
-    logits.data[logits.data.length - logits.dims.at(-1) + (say.shift() ?? pipe.tokenizer.eos_token_id)] = 99;
-  });
-  const run = new Session(scripted).generate(CHAT, request, { fastForward: false });
+  const run = new Session(answering(prompt.length, say)).generate(CHAT, request);
   const sum = { text: "", reasoning: "" };
   let last;
   for await (const { delta, reply } of run) {

@@ -10,7 +10,7 @@ import { Sampler } from "logitwise";
 import { languageModel } from "logitwise/ai-sdk";
 import { Session, vocabularyOf } from "logitwise/transformers";
 import { z } from "zod";
-import { pipe, setUp, watching } from "./pages/host.js";
+import { answering, pipe, setUp, watching } from "./pages/host.js";
 import { writeTinyModel } from "./support/tiny-model.js";
 
 const tiny = writeTinyModel();
@@ -164,10 +164,8 @@ test("a zod object streams", async () => {
 
 test("thoughts arrive as reasoning, and settings reach the sampler or warn", async () => {
   const model = languageModel(pipe);
-  const say = [...pipe.tokenizer.encode("<think>Hm.</think>Yes.", { add_special_tokens: false })];
-  const scripted = watching(pipe, ({ logits }) => {
-    logits.data[logits.data.length - logits.dims.at(-1) + (say.shift() ?? pipe.tokenizer.eos_token_id)] = 99;
-  });
+  const { usage } = await generateText({ model, prompt: "Is it?", maxOutputTokens: 1 });
+  const scripted = answering(usage.inputTokens, "<think>Hm.</think>Yes.");
   const run = streamText({ model: languageModel(scripted), prompt: "Is it?" });
   assert.deepEqual([await run.reasoningText, await run.text, await run.finishReason], ["Hm.", "Yes.", "stop"]);
 

@@ -39,7 +39,7 @@ pub(crate) mod native;
 pub(crate) mod oracles;
 pub(crate) mod own_loop;
 pub(crate) mod penalties;
-mod phrases;
+pub(crate) mod phrases;
 pub(crate) mod presets;
 pub(crate) mod requests;
 #[cfg(feature = "gpu")]
@@ -56,7 +56,8 @@ pub(crate) mod strict;
 pub(crate) mod strict_at_random;
 #[cfg(all(feature = "grammar", not(target_arch = "wasm32")))]
 pub(crate) mod structural_tags;
-mod structure;
+#[cfg(all(feature = "grammar", not(target_arch = "wasm32")))]
+pub(crate) mod structure;
 pub(crate) mod text;
 pub(crate) mod thinking;
 #[cfg(all(feature = "grammar", not(target_arch = "wasm32")))]

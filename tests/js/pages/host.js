@@ -51,3 +51,15 @@ export function watching(host, watch) {
     model: new Proxy(host.model, { get: (model, key) => (key === "forward" ? forward : model[key]) }),
   };
 }
+
+/** A host whose model answers a prompt of `promptLength` tokens with `text`, in passes of any width. */
+export function answering(promptLength, text) {
+  const script = pipe.tokenizer.encode(text, { add_special_tokens: false });
+  return watching(pipe, ({ logits }, { attention_mask }) => {
+    const [, rows, width] = logits.dims;
+    for (let row = 0; row < rows; row++) {
+      const position = attention_mask.dims[1] - (rows - 1 - row) - promptLength;
+      if (position >= 0) logits.data[row * width + (script[position] ?? pipe.tokenizer.eos_token_id)] = 99;
+    }
+  });
+}

@@ -7,6 +7,7 @@ import { CHAT, pipe, run, watching } from "./host.js";
 import { randomTurns } from "./turns.js";
 
 const SHORT = { max_new_tokens: 8 };
+const NO_DRAFTS = { draft: false };
 const MOOD = {
   type: "object",
   properties: { overall_mood: { enum: ["cheerful", "gloomy"] }, is_question: { type: "boolean" } },
@@ -33,7 +34,7 @@ export async function aTurnFeedsOnlyWhatIsNew() {
   const first = await session.generate("One day", SHORT).result;
   const prompt = [...pipe.tokenizer.encode("One day"), ...first.tokens, ...pipe.tokenizer.encode(" the sea")];
   fed.length = 0;
-  const { tokens, usage } = await session.generate(prompt, SHORT).result;
+  const { tokens, usage } = await session.generate(prompt, SHORT, NO_DRAFTS).result;
   equal(tokens, (await run(SHORT, { prompt })).tokens);
   // The last token of a reply has not been fed yet.
   const unread = pipe.tokenizer.encode(" the sea").length + 1;
@@ -43,10 +44,12 @@ export async function aTurnFeedsOnlyWhatIsNew() {
     cachedTokens: prompt.length - unread,
     outputTokens: 8,
     forwardPasses: 8,
+    draftedTokens: 0,
+    acceptedTokens: 0,
     droppedMessages: 0,
   });
 
-  const again = await session.generate(prompt, { ...SHORT, temperature: 2, n: 2, seed: 1 }).result;
+  const again = await session.generate(prompt, { ...SHORT, temperature: 2, n: 2, seed: 1 }, NO_DRAFTS).result;
   equal([again.usage.cachedTokens, again.usage.forwardPasses], [prompt.length, again.usage.outputTokens - 2]);
   differ(again.choices[0].tokens, again.choices[1].tokens);
   equal(JSON.parse(JSON.stringify(again)).seed, "1");
@@ -69,7 +72,7 @@ export async function forcedTextTakesOnePass() {
   equal(tokens.slice(0, 3), pipe.tokenizer.encode(text, { add_special_tokens: false }).slice(0, 3));
   atMost(usage.forwardPasses, 5, "passes");
 
-  const slow = await session.generate(CHAT, {}, { schema, fastForward: false }).result;
+  const slow = await session.generate(CHAT, {}, { ...NO_DRAFTS, schema, fastForward: false }).result;
   atMost(slow.tokens.length - 1, slow.usage.forwardPasses, "passes without it");
   const withRows = [];
   for await (const step of session.generate(CHAT, { logprobs: 0 }, { schema })) withRows.push(step);
@@ -95,7 +98,7 @@ export async function draftsChangeNoTokenAndSavePasses() {
   const allowed_token_ids = pipe.tokenizer.encode(" day sea", { add_special_tokens: false });
   for (const request of [{ temperature: 0 }, { temperature: 1, seed: 3, logprobs: 0 }]) {
     const params = { ...request, allowed_token_ids, repetition_penalty: 1, max_new_tokens: 40 };
-    const plain = await session.generate("One day", params).result;
+    const plain = await session.generate("One day", params, NO_DRAFTS).result;
     const drafted = await session.generate("One day", params, { draft: 4 }).result;
     equal(drafted.tokens, plain.tokens);
     atMost(drafted.usage.forwardPasses, plain.usage.forwardPasses - 3);
@@ -111,7 +114,8 @@ export async function scoresAreTheModelsOwn() {
   const { session, fed } = watched();
   const prompt = pipe.tokenizer.encode("One day");
   const scores = await session.score("One day", [" the", " the sea is a story", [40, 41]]);
-  equal(fed, [prompt.length, scores[1].tokens.length - 1, 1]);
+  // Continuations are read in the order of their ids, and the last token of each is never fed.
+  equal(fed, [prompt.length, 1, scores[1].tokens.length - 1]);
   for (const { logprob, tokens } of scores) {
     let expected = 0;
     for (const [at, token] of tokens.entries()) {

@@ -102,6 +102,7 @@ pub struct FakeHost {
     pub fails_in: Option<usize>,
 }
 
+#[allow(clippy::large_enum_variant)]
 pub enum Event {
     Step(GeneratedStep),
     Done,
