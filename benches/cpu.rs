@@ -72,6 +72,27 @@ fn hard_table() {
     }));
 }
 
+fn filter_table() {
+    if !section("Costlier filters, with penalties", &["Filter", "µs a step", "Reads of the row"]) {
+        return;
+    }
+    let rows = rows(WIDE);
+    let history = history(&rows, 1024);
+    let filters = [
+        ("XTC, always firing", json!({ "xtc_probability": 1 })),
+        ("top-n-sigma 1", json!({ "top_n_sigma": 1 })),
+        ("dynamic temperature ± 0.5", json!({ "dynatemp_range": 0.5 })),
+        ("top-p 0.95 at temperature 1.5", json!({ "top_p": 0.95, "temperature": 1.5 })),
+    ];
+    let line = |(name, request): &(&str, Value)| {
+        let time = step_time(&mut sampler(&penalised(request), WIDE, &history), &rows);
+        (name.to_string(), [time, read_time(&rows)])
+    };
+    for (name, [time, read]) in in_rounds(|| filters.iter().map(line).collect()) {
+        println!("| {name} | {time:.1} | {:.1} |", time / read);
+    }
+}
+
 fn history_table() {
     if !section("History: µs a step", &["Step", "128 tokens", "4,096", "32,768", "32,768 over 128"])
     {
@@ -343,6 +364,7 @@ fn main() {
     for table in [
         workload_table,
         hard_table,
+        filter_table,
         history_table,
         guard_table,
         draft_table,

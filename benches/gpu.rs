@@ -234,6 +234,34 @@ fn agreement_table(gpu: &Gpu) {
     }
 }
 
+/// The process's resident memory, which on a software adapter includes the device's. Linux only.
+fn resident_megabytes() -> Option<f64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
+    Some(line.trim().strip_suffix(" kB")?.parse::<f64>().ok()? / 1024.0)
+}
+
+fn memory_table(gpu: &Gpu) {
+    const STEPS: usize = 20;
+    if !section("Memory in runs of 20 steps that open and close", &["Steps", "Resident MB"]) {
+        return;
+    }
+    let (rows, chat) = (rows(2048), penalised(&workloads()[1].1));
+    let logits = upload(gpu, &rows, 1);
+    let requests = [chat.clone(), with(&chat, json!({ "no_repeat_ngram_size": 3 }))];
+    for index in 1..=100_000 / STEPS {
+        let mut samplers = [sampler(&requests[index % 2], 2048, &[])];
+        let run = gpu.run_ahead_guessing(&mut samplers).unwrap();
+        (0..STEPS - 2).for_each(|_| run.enqueue(&logits, None).unwrap());
+        run.collect_blocking().unwrap();
+        // These are dropped with the run.
+        (0..2).for_each(|_| run.enqueue(&logits, None).unwrap());
+        if (index * STEPS).is_multiple_of(20_000) {
+            println!("| {} | {:.0} |", index * STEPS, resident_megabytes().unwrap_or(f64::NAN));
+        }
+    }
+}
+
 fn main() -> logitwise::Result<()> {
     let gpu = Gpu::new_blocking()?;
     let adapter = gpu.device().adapter_info();
@@ -244,5 +272,6 @@ fn main() -> logitwise::Result<()> {
     work_table(&gpu);
     speed_table(&gpu);
     agreement_table(&gpu);
+    memory_table(&gpu);
     Ok(())
 }

@@ -163,11 +163,23 @@ export async function growth({ Sampler, Vocabulary }, logits) {
   };
   const line = (/** @type {string} */ name, /** @type {number} */ usual, /** @type {number} */ costly) =>
     `| ${name} | ${usual.toFixed(1)} | ${costly.toFixed(1)} | ${(costly / usual).toFixed(2)} |`;
+  const dryEverywhere = { dry_multiplier: 0.8, dry_sequence_breakers: [] };
+  // What DRY must look at depends on the last tokens, so each of several endings is timed.
+  const narrow = async (/** @type {object} */ params) => {
+    let sum = 0;
+    for (let end = 32_768; end < 32_768 + 16; end++) {
+      const options = { vocabSize: RECORDED, prompt: tokens.slice(0, 16_384) };
+      const sampler = new Sampler({ ...WORKLOADS.chat[0], ...params, seed: 1 }, options);
+      sum += await stepTime(sampler, tokens.slice(16_384, end), widened(logits, RECORDED).slice(0, 4));
+    }
+    return sum / 16;
+  };
   const idle = { processors: [() => {}] };
   return [
     "| A chat step | Before | After | Ratio |\n|---|---|---|---|",
     line("With a processor, from 100 tokens to 100,000", await time({}, 100, idle), await time({}, 100_000, idle)),
     line("At 32,768 tokens, turning DRY on", await time({}, 32_768), await time({ dry_multiplier: 0.8 }, 32_768)),
+    line("The same on 49,152 tokens, with no breakers", await narrow({}), await narrow(dryEverywhere)),
   ].join("\n");
 }
 

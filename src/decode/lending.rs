@@ -17,6 +17,8 @@ pub(crate) enum DeviceUse {
     Draw,
     /// Draw all the remaining tokens, and run their passes.
     RunAhead,
+    /// The same as far as the device guesses right, or else draw this one token.
+    Guess,
 }
 
 impl Generation {
@@ -29,6 +31,7 @@ impl Generation {
             None if !job.samplers[0].params().banned_strings().is_empty() => DeviceUse::None,
             // A run that began with the healing step would wait at every later step too.
             None if job.saves_passes() || job.samplers[0].is_healing() => DeviceUse::Draw,
+            None if job.samplers[0].needs_each_token() => DeviceUse::Guess,
             None => DeviceUse::RunAhead,
         }
     }
@@ -49,17 +52,20 @@ impl Generation {
     }
 
     /// `passes` counts those that the host has run ahead, each on one of the tokens that it drew.
-    /// `length` is that of the sampler's history when it was lent.
+    /// `length` is that of the sampler's history when it was lent. After a wrong guess, the model
+    /// has been fed another token in place of the last.
     pub(crate) fn take_back(
         &mut self,
         sampler: Sampler,
         length: usize,
         passes: usize,
+        has_guessed_wrong: bool,
         cache: &mut CacheRecord,
     ) {
         if passes > 0 {
             // A pass after the last token was fed an id that nobody has read.
             let mut fed = [sampler.prompt(), sampler.output()].concat();
+            fed.truncate(fed.len() - usize::from(has_guessed_wrong));
             fed.resize(length + passes, UNKNOWN);
             self.passes.record_own(cache, fed, passes);
         }

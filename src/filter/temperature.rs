@@ -13,7 +13,7 @@ pub(super) fn build(settings: &Settings) -> Box<dyn LogitFilter> {
     }
     let (coldest, hottest) = ((temperature - range).max(0.0), (temperature + range).min(f64::MAX));
     stateless(move |survivors, _| {
-        let most_entropy = libm::log(survivors.logits().len().max(2) as f64);
+        let most_entropy = libm::log(survivors.count().max(2) as f64);
         let evenness = (survivors.entropy() / most_entropy).min(1.0);
         match coldest + (hottest - coldest) * libm::pow(evenness, exponent) {
             ..GREEDY_BELOW => survivors.keep_best(1),

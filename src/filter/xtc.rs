@@ -11,9 +11,8 @@ pub(super) fn build(settings: &Settings) -> Box<dyn LogitFilter> {
         if u128::from(step.rng.bits(Stream::Xtc)) >= chance {
             return;
         }
-        let gap = survivors.gap_of_probability(threshold);
-        let excess = survivors.count_within(gap).saturating_sub(1);
-        if excess > 0 && survivors.logits().len() - excess >= step.min_keep {
+        let excess = survivors.count_likely(threshold).saturating_sub(1);
+        if excess > 0 && (step.min_keep <= 1 || survivors.count() - excess >= step.min_keep) {
             survivors.remove_best(excess);
         }
     })

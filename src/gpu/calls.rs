@@ -23,7 +23,7 @@ impl Arrived {
     /// Records the step in all samplers or in none. Rows that were read back are sampled here.
     pub fn record(self, samplers: &mut [impl BorrowMut<Sampler>]) -> Result<Vec<Step>> {
         let Some((answers, read_back)) = self.0 else { return Ok(Vec::new()) };
-        let choices = answers.choices(samplers, &read_back, 0)?;
+        let choices = answers.choices(samplers, &read_back, 0, &mut Vec::new())?;
         batch::record_all(samplers, choices)
     }
 }

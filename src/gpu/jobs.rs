@@ -83,6 +83,16 @@ impl Group {
         at
     }
 
+    /// Has the group's last row copied into the results, for the CPU to take its step.
+    fn copy_last_row(&mut self, rows: Rows, guess_at: Option<usize>) -> Answer {
+        let row = self.rows.end - 1;
+        let span = rows.span(row, row);
+        let at = self.reserve_answer((span.end - span.start) as usize / 4);
+        let skip = (rows.start(row) - span.start) as usize;
+        self.row_copies.push((span, at));
+        Answer::Row { at, skip, guess_at }
+    }
+
     /// Gives the job its program and its memory, and returns where its outcome will lie.
     fn add_job(&mut self, mut job: Job, program: Program, reported: usize) -> usize {
         let (token_count, blocks) = (job.token_count as usize, job.blocks as usize);
@@ -183,17 +193,20 @@ impl<'a> Work<'a> {
         let row = group.rows.end - 1;
         let choose =
             |row: crate::kernels::Logits<'_>| sampler.choose(row, logits.is_penalized, Pick::Draw);
-        let answer = logits.with_host_row(rows, row, choose).map_or_else(
-            || {
-                let span = rows.span(row, row);
-                let at = group.reserve_answer((span.end - span.start) as usize / 4);
-                let skip = (rows.start(row) - span.start) as usize;
-                group.row_copies.push((span, at));
-                Answer::Row { at, skip }
-            },
-            Answer::Known,
-        );
+        let answer = logits.with_host_row(rows, row, choose).map(Answer::Known);
+        let answer = answer.unwrap_or_else(|| group.copy_last_row(rows, None));
         group.answers.push(answer);
+    }
+
+    /// Adds a step whose plan is incomplete. The device draws a token from it for the model to go
+    /// on with, and the CPU later takes the real step on a copy of the row.
+    pub fn add_guess(&mut self, plan: Plan<'_>, on_device: RowEdits) {
+        self.add_step(&Plan { logprobs: Logprobs::Off, ..plan }, Some(on_device));
+        let group = self.groups.last_mut().expect("a step has just been added");
+        if let Some(Answer::Device(question)) = group.answers.pop() {
+            let answer = group.copy_last_row(self.rows, Some(question.step_at));
+            group.answers.push(answer);
+        }
     }
 
     /// Adds a step for the device. Its mask and edits are uploaded from the plan, unless

@@ -16,6 +16,8 @@ pub(super) enum Answer {
     Row {
         at: usize,
         skip: usize,
+        /// The job in which the device has guessed the token.
+        guess_at: Option<usize>,
     },
     /// A result that the host had without the device.
     Known(Result<Choice>),
@@ -43,12 +45,14 @@ pub(crate) struct Answers {
 }
 
 impl Answers {
-    /// Each row's choice, from the results of `read_back` that begin at `first_part`.
+    /// Each row's choice, from the results of `read_back` that begin at `first_part`. The rows whose
+    /// token the device has guessed wrong are added to `wrong_guesses`.
     pub(super) fn choices(
         self,
         samplers: &mut [impl BorrowMut<Sampler>],
         read_back: &ReadBack,
         first_part: usize,
+        wrong_guesses: &mut Vec<usize>,
     ) -> Result<Vec<Result<Choice>>> {
         let mut choices = Vec::new();
         let mut samplers = samplers.iter_mut();
@@ -62,11 +66,17 @@ impl Answers {
                 let sampler: &mut Sampler = sampler.borrow_mut();
                 choices.push(match answer {
                     Answer::Device(question) => question.choice(sampler, &words),
-                    Answer::Row { at, skip } => {
+                    Answer::Row { at, skip, guess_at } => {
                         let length = sampler.vocab_size() * self.dtype.size();
                         let bytes = &bytemuck::cast_slice(&words[at..])[skip..][..length];
                         let row = Logits::from_bytes(bytes, self.dtype);
-                        sampler.choose(row, self.is_penalized, Pick::Draw)
+                        let choice = sampler.choose(row, self.is_penalized, Pick::Draw);
+                        if let (Some(at), Ok(choice)) = (guess_at, &choice)
+                            && Outcome::at(&words, at)?.token != choice.token
+                        {
+                            wrong_guesses.push(choices.len());
+                        }
+                        choice
                     }
                     Answer::Known(choice) => choice,
                 });

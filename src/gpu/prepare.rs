@@ -101,7 +101,7 @@ impl Preparer<'_> {
         };
         let plan = self.upload(bytemuck::cast_slice(&group.plan(call)))?;
         self.commands.copy(Region::new(&plan.buffer, 0..4), &results, 0);
-        if let Some(logits) = logits {
+        if let Some(logits) = &logits {
             let ledger = match &ahead.device_edits {
                 Some(device_edits) => Region::whole(&self.commands.hold(device_edits.clone())),
                 None => self.upload(bytemuck::cast_slice(&group.ledger.words))?,
@@ -113,17 +113,23 @@ impl Preparer<'_> {
             });
             self.dispatch(work, group, bindings);
             if let (Mode::PenalizeInPlace, Some(Region { buffer, bytes })) =
-                (work.mode, logits.copy_of)
+                (work.mode, &logits.copy_of)
             {
                 let copy = Region::new(&logits.region.buffer, 0..bytes.end - bytes.start);
-                self.commands.copy(copy, &buffer, bytes.start);
+                self.commands.copy(copy, buffer, bytes.start);
             }
         }
 
-        if let Memory::Device(buffer) = work.logits.memory {
-            for (span, at) in &group.row_copies {
-                self.commands.copy(Region::new(buffer, span.clone()), &results, 4 * *at as u64);
-            }
+        for (span, at) in &group.row_copies {
+            let row = match (work.logits.memory, &logits) {
+                (Memory::Device(buffer), _) => Region::new(buffer, span.clone()),
+                (_, Some(uploaded)) => {
+                    let start = group.span.start;
+                    Region::new(&uploaded.region.buffer, span.start - start..span.end - start)
+                }
+                (_, None) => unreachable!("a row of the host is copied only beside a guess"),
+            };
+            self.commands.copy(row, &results, 4 * *at as u64);
         }
         if let Some(Region { buffer, bytes }) = &ahead.ids {
             let at = bytes.start + id_bytes * group.rows.start as u64;

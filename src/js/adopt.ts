@@ -2,6 +2,7 @@
 // synchronous call this module intercepts the request by which wgpu would make its own. That depends on wgpu's
 // internals, which the browser tests guard.
 
+import { LogitwiseError } from "./errors.js";
 import { type BufferHandle, GpuHandle } from "./wasm/core.js";
 
 /** Runs `call` with some properties overridden, and restores them afterwards. */
@@ -40,6 +41,17 @@ export function adoptDevice(device: GPUDevice): Promise<GpuHandle> {
   );
 }
 
+/** The `Object.prototype` of the page or frame that has made `value`. */
+function realmOf(value: object): object {
+  const prototype = Object.getPrototypeOf(value);
+  return prototype === null ? value : realmOf(prototype);
+}
+
 export function adoptBuffer(gpu: GpuHandle, device: GPUDevice, buffer: GPUBuffer): BufferHandle {
+  // Chromium reports another device's buffer as an error, but ends the page if that device is another frame's.
+  if (realmOf(buffer) !== realmOf(device)) {
+    const message = "buffer belongs to a device of another frame; create it on gpu.device";
+    throw new LogitwiseError("invalid_buffer", message, { field: "buffer" });
+  }
   return withOverrides([[device, "createBuffer", () => buffer]], () => gpu.wrap(buffer.size, buffer.usage));
 }

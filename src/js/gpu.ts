@@ -15,7 +15,7 @@ import {
 } from "./gpu-logits.js";
 import { temporary } from "./handle.js";
 import { requireInit } from "./init.js";
-import { Run, type RunAhead } from "./run-ahead.js";
+import { Run, type RunAhead, type RunAheadOptions } from "./run-ahead.js";
 import type { Sampler, SamplerInternals, Step } from "./sampler.js";
 import { type ArrivedHandle, type Batch, GpuHandle } from "./wasm/core.js";
 
@@ -143,8 +143,8 @@ export class Gpu {
    * Starts a run with one row for each sampler, and uploads their histories. Until it is closed,
    * the samplers can be read but not changed, and see a step only when it is collected.
    */
-  runAhead(samplers: readonly Sampler[]): RunAhead {
-    return new Run(() => this.#open(), membersOf(samplers));
+  runAhead(samplers: readonly Sampler[], given?: RunAheadOptions): RunAhead {
+    return new Run(() => this.#open(), membersOf(samplers), given);
   }
 
   /** `sampler.applyPenalties`, in place in the caller's buffer. Calls for several shards may overlap. */

@@ -20,7 +20,7 @@ export {
   type ValidateOptions,
   validateParams,
 } from "./request.js";
-export type { GpuIds, RunAhead } from "./run-ahead.js";
+export type { GpuIds, RunAhead, RunAheadOptions } from "./run-ahead.js";
 export {
   type Explanation,
   type FinishReason,

@@ -19,6 +19,14 @@ export interface GpuIds {
   dtype: "i64" | "u32";
 }
 
+export interface RunAheadOptions {
+  /**
+   * Runs ahead also under settings that look at the last tokens, such as `bad_words`, DRY or a thinking budget. The
+   * device guesses each token without those, and the host checks it on a copy of the row, so logits need `COPY_SRC`.
+   */
+  guess?: boolean | undefined;
+}
+
 /**
  * Draws tokens on the device and leaves them there for the model's next pass, so that the host
  * waits once for many steps. The tokens are the CPU's, at any depth.
@@ -29,6 +37,12 @@ export interface RunAhead {
    * between steps, as a grammar does. Then `ids` holds a step's tokens once `collect` has resolved.
    */
   readonly depth: number;
+  /**
+   * Under the option `guess`, whether the last collected step has another token than the device gave the model.
+   * That step is right, and it is the run's last. Close the run, cut the model's cache back to before that token,
+   * and feed it from the host.
+   */
+  readonly hasGuessedWrong: boolean;
   /**
    * Draws one token for each row and writes it to `ids`, without waiting. A row that has finished
    * or failed takes no more steps, but still gets a valid id.
@@ -53,10 +67,13 @@ export class Run implements RunAhead {
   /** Settles after every `collect` so far, which keeps them in order. */
   #collected: Promise<unknown> | undefined;
   readonly depth: number;
+  hasGuessedWrong = false;
 
   /** `gpu` is a function so that each use throws once the `Gpu` has been released. */
-  constructor(gpu: () => Adopted, members: SamplerInternals[]) {
-    const inner = withBatch(members, "forChanging", (batch) => new RunHandle(gpu().inner, batch));
+  constructor(gpu: () => Adopted, members: SamplerInternals[], given: RunAheadOptions | undefined) {
+    const guess = options(given ?? {}, ["guess"]).guess ?? false;
+    if (typeof guess !== "boolean") throw invalid("guess", "true or false", guess);
+    const inner = withBatch(members, "forChanging", (batch) => new RunHandle(gpu().inner, batch, guess));
     this.#gpu = gpu;
     this.#members = members;
     this.#handle = new Handle("run", inner);
@@ -93,7 +110,11 @@ export class Run implements RunAhead {
     const steps = (async (): Promise<Step[][]> => {
       await earlier;
       await this.#handle.read((run) => run.arrival(ticket));
-      return this.#handle.change((run) => withBatch(this.#members, "forReading", (batch) => run.record(batch, ticket)));
+      return this.#handle.change((run) => {
+        const recorded = withBatch(this.#members, "forReading", (batch) => run.record(batch, ticket));
+        this.hasGuessedWrong = run.has_guessed_wrong();
+        return recorded;
+      });
     })();
     const settle = () => {
       if (this.#collected === collected) this.#collected = undefined;

@@ -116,11 +116,12 @@ kernel! {
 
 kernel! {
     pub(crate) fn count_at_least<S>(simd, logits: &[f32], floor: f32) -> usize {
-        let mut found = 0;
+        let [zero, one] = [0, 1].map(|value| S::u32s::splat(simd, value));
+        let mut found = zero;
         for at in steps(logits.len(), S::f32s::LEN) {
-            found += count::<S>(floats(simd, logits, at).simd_ge(floor));
+            found += floats(simd, logits, at).simd_ge(floor).select(one, zero);
         }
-        found
+        found.reduce_sum() as usize
     }
 }
 

@@ -12,6 +12,7 @@ mod estimate;
 mod level;
 mod logits;
 mod scan;
+mod spread;
 mod weigh;
 
 pub(crate) use compact::{Cutoff, copy_finite, count_at_least, flush_all, gather, nth_equal};
@@ -21,7 +22,8 @@ pub use level::simd_level;
 pub use logits::{Dtype, Logit};
 pub(crate) use logits::{Logits, update};
 pub(crate) use scan::{block_maxima, mask, maximum, shift, widen};
-pub(crate) use weigh::{Curve, FULL_WEIGHT, block_masses, mass, spread, surprise};
+pub(crate) use spread::Spread;
+pub(crate) use weigh::{Curve, FULL_WEIGHT, block_masses, mass, mass_and_surprise};
 #[cfg(feature = "_gpu")]
 pub(crate) use weigh::{LOWEST_EXPONENT, POLYNOMIAL, WEIGHTLESS_DEPTH};
 pub(crate) use weigh::{weights, weights_up_to_peak};

@@ -171,19 +171,40 @@ pub(crate) fn mass(logits: &[f32], bound: f32, curve: Curve) -> u64 {
     total
 }
 
-kernel! {
-    /// The sum of each weight times how many bits more surprising than the best its token is.
-    pub(crate) fn surprise<S>(simd, logits: &[f32], curve: Curve) -> u64 {
-        let mut total = 0;
-        for block in logits.chunks(BLOCK) {
-            let mut sum = WideSum::new(simd);
-            for at in steps(block.len(), LANES) {
-                let ([exponent], [weight]) = evaluate!(simd, curve, block, at, [0]);
-                sum.add(rounded(weight * exponent.abs()));
-            }
-            total += sum.total();
+/// [`mass_and_surprise`] for a light block, taking as many vectors at a time as there are indices.
+macro_rules! light_mass_and_surprise {
+    ($simd:expr, $curve:expr, $block:expr, [$($i:literal),+]) => {{
+        let [mut mass, mut surprise] = [u32x16::splat($simd, 0); 2];
+        for at in steps(BLOCK, [$($i),+].len() * LANES) {
+            let (exponents, weights) = evaluate!($simd, $curve, $block, at, [$($i),+]);
+            $(mass += (weights[$i] + UNSIGNED_ROUNDER).to_bits();)+
+            // No exponent is positive, so this adds the product's size.
+            $(surprise += (-(weights[$i] * exponents[$i]) + UNSIGNED_ROUNDER).to_bits();)+
         }
-        total
+        let rounders = UNSIGNED_ROUNDER.to_bits().wrapping_mul(BLOCK as u32);
+        [mass, surprise].map(|sum| sum.reduce_sum().wrapping_sub(rounders).into())
+    }};
+}
+
+kernel! {
+    /// For up to a block of logits, none of which is above `bound` or the peak: the sum of the
+    /// weights, and that of each weight times how many bits more surprising than the best its token is.
+    pub(crate) fn mass_and_surprise<S>(simd, logits: &[f32], bound: f32, curve: Curve) -> [u64; 2] {
+        // From here down, even a weight times its exponent is under 2^23.
+        let is_light = (bound - curve.peak) * curve.scale < -10.6;
+        if let Some(block) = logits.first_chunk::<BLOCK>().filter(|_| is_light) {
+            return match S::f32s::LEN {
+                8.. => light_mass_and_surprise!(simd, curve, block, [0, 1, 2, 3]),
+                _ => light_mass_and_surprise!(simd, curve, block, [0]),
+            };
+        }
+        let (mut mass, mut surprise) = (WideSum::new(simd), WideSum::new(simd));
+        for at in steps(logits.len(), LANES) {
+            let ([exponent], [weight]) = evaluate!(simd, curve, logits, at, [0]);
+            mass.add(rounded(weight));
+            surprise.add(rounded(weight * exponent.abs()));
+        }
+        [mass.total(), surprise.total()]
     }
 }
 
@@ -206,28 +227,5 @@ kernel! {
             let (_, [weight]) = evaluate!(simd, curve, &held, 0, [0]);
             put(rounded(weight), weights, at);
         }
-    }
-}
-
-kernel! {
-    /// The standard deviation of any number of finite logits, of which `peak` is the largest.
-    pub(crate) fn spread<S>(_simd, logits: &[f32], peak: f32) -> f64 {
-        // A fixed number of running sums, so that every vector width adds in the same order.
-        let (mut sums, mut squares) = ([0.0; LANES], [0.0; LANES]);
-        let (vectors, tail) = logits.as_chunks::<LANES>();
-        let mut last = [peak; LANES];
-        last[..tail.len()].copy_from_slice(tail);
-        for vectors in [vectors, &[last]] {
-            for vector in vectors {
-                for lane in 0..LANES {
-                    let gap = f64::from(peak) - f64::from(vector[lane]);
-                    sums[lane] += gap;
-                    squares[lane] += gap * gap;
-                }
-            }
-        }
-        let count = logits.len() as f64;
-        let mean = sums.iter().sum::<f64>() / count;
-        (squares.iter().sum::<f64>() / count - mean * mean).max(0.0).sqrt()
     }
 }

@@ -118,9 +118,15 @@ impl Dry {
         if matches.len() < window.len() {
             matches.resize(window.len().next_power_of_two(), 0);
         }
-        for_each_repeat(window, (window.len(), limit), matches, |distance, length| {
-            note(window.len() - distance, length);
-        });
+        for_each_repeat(
+            window,
+            window.len(),
+            self.allowed_length..=limit,
+            matches,
+            |distance, length| {
+                note(window.len() - distance, length);
+            },
+        );
         for adjustment in &mut out[first_added..] {
             let length = std::mem::take(&mut longest[adjustment.token as usize]) - 1;
             let excess = f64::from(length) - self.allowed_length as f64;

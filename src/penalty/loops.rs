@@ -15,7 +15,8 @@ pub(crate) fn ends_in_a_loop(output: &[u32], rule: RepetitionDetection) -> bool 
     };
     for_each_repeat(
         output,
-        (largest, largest * further_copies),
+        largest,
+        1..=largest * further_copies,
         &mut [0; limits::PATTERN + 1],
         visit,
     );

@@ -51,6 +51,13 @@ fn ban(token: u32, by: Field) -> Adjustment {
     Adjustment { token, ban: Some(by), ..Adjustment::default() }
 }
 
+fn set_bans(list: &mut Vec<Adjustment>, bans: &[(Field, &[u32])]) {
+    list.clear();
+    for &(by, tokens) in bans {
+        list.extend(tokens.iter().map(|&token| ban(token, by)));
+    }
+}
+
 fn bias(token: u32, bias: f64) -> Adjustment {
     let bias = if bias.is_finite() { to_portable(bias as f32) } else { MASKED };
     Adjustment { token, bias, ..Adjustment::default() }
@@ -129,6 +136,20 @@ impl PenaltyRules {
             || history.ngrams.is_some()
     }
 
+    /// The edits that follow from the settings and the tokens' counts, whatever the tokens' order.
+    #[cfg(feature = "_gpu")]
+    pub fn standing_edits<'a>(
+        &'a self,
+        history: &'a History,
+        bans: &[(Field, &[u32])],
+        buffers: &'a mut EditBuffers,
+    ) -> Edits<'a> {
+        let EditBuffers { this_step, merged, counts, .. } = buffers;
+        set_bans(this_step, bans);
+        merge(&self.constant, this_step, merged);
+        Edits { counts: history.tally.counts(counts), adjustments: merged }
+    }
+
     /// The edits of the step that follows `history`.
     pub fn edits<'a>(
         &'a self,
@@ -137,10 +158,7 @@ impl PenaltyRules {
         buffers: &'a mut EditBuffers,
     ) -> Edits<'a> {
         let EditBuffers { this_step, merged, counts, dry: dry_buffers } = buffers;
-        this_step.clear();
-        for &(by, tokens) in wanted.bans {
-            this_step.extend(tokens.iter().map(|&token| ban(token, by)));
-        }
+        set_bans(this_step, wanted.bans);
         if let Some(ngrams) = &history.ngrams {
             this_step.extend(ngrams.bans().map(|token| ban(token, Field::NoRepeatNgramSize)));
         }

@@ -226,6 +226,18 @@ impl<'a> Survivors<'a> {
         })
     }
 
+    /// What [`count_likely`](Self::count_likely) gives, if every total within bounds gives the same.
+    pub(super) fn count_likely_by_bounds(&mut self, probability: f64) -> Option<usize> {
+        let weighing = self.begin_weighing(HEAVY_TAIL)?;
+        ROUNDS.into_iter().find_map(|round| {
+            let Interval { low, high } = self.pool.bounded.tighten(weighing, round);
+            // The margins are far above the logarithm's rounding, so it keeps the order.
+            let [fewest, most] = [high + (high >> 20), low - (low >> 20)]
+                .map(|total| self.count_within(self.gap_in_total(probability, total)));
+            (fewest == most).then_some(most)
+        })
+    }
+
     /// The token that a draw gives after [`keep_mass`](Self::keep_mass), if bounds can tell.
     pub fn draw_from_nucleus_by_bounds(&mut self, fraction: u32, bits: u64) -> Option<u32> {
         let weighing = self.begin_weighing(HEAVY_TAIL_FOR_A_NUCLEUS)?;

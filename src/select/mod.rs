@@ -22,6 +22,7 @@ mod quickselect;
 mod random;
 mod rejection;
 mod row;
+mod statistics;
 mod survivors;
 mod typical;
 

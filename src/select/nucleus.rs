@@ -59,7 +59,7 @@ impl Survivors<'_> {
         if needed <= FULL_WEIGHT as u64 {
             return self.keep_best(min_keep);
         }
-        if !self.is_listed()
+        if self.form == Form::Row
             && min_keep == 1
             && let Some(band) = self.guess_band(total - needed)
             && self.try_cutoff_in_band(band, needed).is_some()

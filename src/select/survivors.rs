@@ -5,8 +5,6 @@
 //! which of these holds. Until then the pool's list is scratch space: `list_down_to` fills it with the
 //! top of the ranking, which is all that a filter needs to see.
 
-use std::f64::consts::LN_2;
-
 use super::bounded::Masses;
 use super::candidates::Candidates;
 use super::quickselect::{Goal, Quickselect, Reach};
@@ -39,8 +37,21 @@ pub(super) enum Form {
     Row,
     /// The row down to a cutoff, which is how top-p leaves a nucleus that is too wide to list.
     RowAboveCutoff(Cutoff),
+    /// The row without what a cutoff keeps, which is how XTC leaves it.
+    RowBelowCutoff(Cutoff),
     /// The pool's list.
     List,
+}
+
+impl Form {
+    /// Whether a token of the row is on the surviving side of any cutoff.
+    fn keeps(self, token: usize, logit: f32) -> bool {
+        match self {
+            Self::RowAboveCutoff(cutoff) => cutoff.keeps(token as u32, flush(logit)),
+            Self::RowBelowCutoff(cutoff) => !cutoff.keeps(token as u32, flush(logit)),
+            Self::Row | Self::List => true,
+        }
+    }
 }
 
 /// The tokens of one step that can still be drawn, with the temperature that weighs them.
@@ -111,9 +122,10 @@ impl<'a> Survivors<'a> {
         if let Some(total) = self.total {
             return total;
         }
-        self.list_if_cut_off();
-        let curve = self.curve();
-        let row = self.row;
+        if matches!(self.form, Form::RowAboveCutoff(_)) {
+            self.logits();
+        }
+        let (row, curve, form) = (self.row, self.curve(), self.form);
         let Pool { list, masses, .. } = &mut *self.pool;
         masses.clear();
         masses.reserve(row.bounds().len());
@@ -125,28 +137,16 @@ impl<'a> Survivors<'a> {
             masses.resize(row.bounds().len(), 0);
             row.weigh_blocks(curve, masses);
         }
-        *self.total.insert(masses.iter().sum())
-    }
-
-    /// How much more surprising than the best token a draw is on average, in nats.
-    pub(super) fn mean_surprise(&mut self) -> f64 {
-        self.list_if_cut_off();
-        let curve = self.curve();
-        let mut surprise = 0;
-        if self.is_listed() {
-            surprise = kernels::surprise(self.pool.list.logits(), curve);
-        } else {
-            // Times its exponent, a weight reaches further down than by itself.
-            let floor = curve.peak - 38.0 / curve.scale;
-            self.row
-                .for_each_block(floor, &mut |_, block| surprise += kernels::surprise(block, curve));
+        if let Form::RowBelowCutoff(cutoff) = form {
+            // The few blocks that hold a removed token are weighed again, without it.
+            row.for_each_block(cutoff.logit, &mut |index, block| {
+                let kept: [f32; BLOCK] = std::array::from_fn(|lane| {
+                    if form.keeps(index * BLOCK + lane, block[lane]) { block[lane] } else { MASKED }
+                });
+                masses[index] = kernels::mass(&kept, curve.peak, curve);
+            });
         }
-        LN_2 * surprise as f64 / self.total() as f64
-    }
-
-    /// The entropy of the survivors' distribution, in nats.
-    pub fn entropy(&mut self) -> f64 {
-        self.mean_surprise() + libm::log(self.total() as f64 / FULL_WEIGHT)
+        *self.total.insert(masses.iter().sum())
     }
 
     /// Makes sure that the list holds every survivor from `floor` up, without cutting any.
@@ -154,17 +154,19 @@ impl<'a> Survivors<'a> {
         if !self.is_listed() {
             self.pool.quickselect.reserve(self.row.len().next_multiple_of(BLOCK));
             self.pool.list.gather(self.row, floor);
-            if let Form::RowAboveCutoff(cutoff) = self.form
-                && cutoff.logit >= flush(floor)
-            {
-                self.pool.list.retain_side(cutoff, true);
+            match self.form {
+                Form::RowAboveCutoff(cutoff) if cutoff.logit >= flush(floor) => {
+                    self.pool.list.retain_side(cutoff, true);
+                }
+                Form::RowBelowCutoff(cutoff) => self.pool.list.retain_side(cutoff, false),
+                _ => {}
             }
         }
     }
 
     /// Lists the survivors if the row has a cutoff, because passes over the row would ignore it.
-    fn list_if_cut_off(&mut self) {
-        if matches!(self.form, Form::RowAboveCutoff(_)) {
+    pub(super) fn list_if_cut_off(&mut self) {
+        if self.form != Form::Row {
             self.logits();
         }
     }
@@ -252,7 +254,20 @@ impl<'a> Survivors<'a> {
 
     /// The difference from the peak at which a token has `probability`.
     pub fn gap_of_probability(&mut self, probability: f64) -> f32 {
-        Self::gap_of_ratio(self.temperature, probability * (self.total() as f64 / FULL_WEIGHT))
+        let total = self.total();
+        self.gap_in_total(probability, total)
+    }
+
+    pub(super) fn gap_in_total(&self, probability: f64, total: u64) -> f32 {
+        Self::gap_of_ratio(self.temperature, probability * (total as f64 / FULL_WEIGHT))
+    }
+
+    /// How many survivors have at least `probability`.
+    pub fn count_likely(&mut self, probability: f64) -> usize {
+        self.count_likely_by_bounds(probability).unwrap_or_else(|| {
+            let gap = self.gap_of_probability(probability);
+            self.count_within(gap)
+        })
     }
 
     /// How many survivors differ from the peak by `gap` or less.
@@ -300,12 +315,15 @@ impl<'a> Survivors<'a> {
 
     /// Removes the `count` best of more than `count` survivors.
     pub fn remove_best(&mut self, count: usize) {
-        self.logits();
-        if let Some(Reach { logit, ties }) = self.reach(Goal::Count(count)) {
-            self.pool.list.retain_side(self.pool.list.cutoff(logit, ties), false);
+        self.list_if_cut_off();
+        self.list_best(count + 1);
+        let Reach { logit, ties } = self.reach(Goal::Count(count)).expect("there are enough");
+        let cutoff = self.pool.list.cutoff(logit, ties);
+        self.pool.list.retain_side(cutoff, false);
+        (self.best, self.total) = (self.pool.list.best(), None);
+        if !self.is_listed() {
+            self.form = Form::RowBelowCutoff(cutoff);
         }
-        self.best = self.pool.list.best();
-        self.keep_list();
     }
 
     /// The `count` best survivors with their logits, best first. Cuts nothing.
@@ -328,14 +346,11 @@ impl<'a> Survivors<'a> {
     /// A token's logit, if it has survived.
     pub fn logit(&self, token: u32) -> Option<f32> {
         let list = &self.pool.list;
-        let in_row = || Some(self.row.logit(token)).filter(|&logit| logit > MASKED);
-        match self.form {
-            Form::Row => in_row(),
-            Form::RowAboveCutoff(cutoff) => in_row().filter(|&logit| cutoff.keeps(token, logit)),
-            Form::List => {
-                list.tokens().binary_search(&token).ok().map(|index| list.logits()[index])
-            }
+        if self.is_listed() {
+            return list.tokens().binary_search(&token).ok().map(|index| list.logits()[index]);
         }
+        Some(self.row.logit(token))
+            .filter(|&logit| logit > MASKED && self.form.keeps(token as usize, logit))
     }
 
     /// Calls `write` with the id and the weight of each survivor, in order of id.
@@ -369,10 +384,9 @@ impl<'a> Survivors<'a> {
             false => self.row.block(index, &mut buffer),
         };
         kernels::weights(logits, self.curve(), &mut weights);
-        if let Form::RowAboveCutoff(cutoff) = self.form {
+        if !matches!(self.form, Form::Row | Form::List) {
             for (lane, &logit) in logits.iter().enumerate() {
-                weights[lane] *=
-                    u32::from(cutoff.keeps((index * BLOCK + lane) as u32, flush(logit)));
+                weights[lane] *= u32::from(self.form.keeps(index * BLOCK + lane, logit));
             }
         }
         let at =

@@ -7,9 +7,9 @@ use crate::kernels::{self, BLOCK};
 impl Survivors<'_> {
     /// Keeps the tokens whose surprise is nearest the entropy, up to `fraction / 2^32` of the mass.
     pub fn keep_typical(&mut self, fraction: u32, min_keep: usize) {
-        let needed = share(self.total(), fraction);
         let curve = self.curve();
         let centre = ((-self.mean_surprise() * self.temperature()) as f32).max(f32::MIN);
+        let needed = share(self.total(), fraction);
         let distance = |logit: f32| ((logit - curve.peak) - centre).abs();
         let key = |token: u32, logit| u64::from(distance(logit).to_bits()) << 32 | u64::from(token);
 

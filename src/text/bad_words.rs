@@ -18,7 +18,7 @@ pub(crate) struct BadWords {
     pub(super) automaton: Automaton,
     vocabulary: Vocabulary,
     /// The tokens that hold no whole word.
-    clean: TokenMask,
+    pub clean: TokenMask,
     /// The tokens that add nothing to the text, and are not banned by their name.
     silent: Vec<u32>,
     /// For each automaton state, the ranges of `Vocabulary::by_text` whose tokens complete a word

@@ -198,6 +198,7 @@ impl GenerationHandle {
                 device: match self.generation.device_use() {
                     DeviceUse::None => "none",
                     DeviceUse::Draw => "draw",
+                    DeviceUse::Guess => "guess",
                     DeviceUse::RunAhead => "runAhead",
                 },
             },
@@ -237,10 +238,16 @@ impl GenerationHandle {
     }
 
     /// The facade frees its own handle first, so that the sampler need not be copied.
-    pub fn take_back(&mut self, passes: usize) {
+    pub fn take_back(&mut self, passes: usize, has_guessed_wrong: bool) {
         let Some((sampler, length)) = self.lent.take() else { return };
         let sampler = Rc::unwrap_or_clone(sampler).into_inner();
-        self.generation.take_back(sampler, length, passes, &mut self.cache.borrow_mut());
+        self.generation.take_back(
+            sampler,
+            length,
+            passes,
+            has_guessed_wrong,
+            &mut self.cache.borrow_mut(),
+        );
     }
 
     pub fn held_text(&self) -> Result<String> {

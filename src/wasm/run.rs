@@ -40,12 +40,18 @@ impl IdsHandle {
 #[wasm_bindgen]
 impl RunHandle {
     #[wasm_bindgen(constructor)]
-    pub fn new(gpu: &GpuHandle, batch: &Batch) -> Result<Self> {
-        Ok(Self(Rc::new(RefCell::new(batch.with(|samplers| Queue::open(&gpu.0, samplers))?))))
+    pub fn new(gpu: &GpuHandle, batch: &Batch, may_guess: bool) -> Result<Self> {
+        Ok(Self(Rc::new(RefCell::new(
+            batch.with(|samplers| Queue::open(&gpu.0, samplers, may_guess))?,
+        ))))
     }
 
     pub fn depth(&self) -> usize {
         self.0.borrow().depth()
+    }
+
+    pub fn has_guessed_wrong(&self) -> bool {
+        self.0.borrow().has_guessed_wrong()
     }
 
     fn enqueue(&self, batch: &Batch, logits: GpuLogits<'_>, ids: Option<IdsHandle>) -> Result<()> {

@@ -106,6 +106,66 @@ async_test!(any_depth_gives_the_cpu_s_steps, async {
     }
 });
 
+async_test!(guessed_steps_are_the_cpu_s_and_a_run_ends_at_its_first_wrong_id, async {
+    let gpu = shared_gpu().await;
+    let (mut wrong, mut right) = (0, 0);
+    for seed in seeds(32) {
+        let rng = &mut Rng::with_seed(seed);
+        let (width, length) = (pick(rng, &[7, 40, 300]), 20);
+        let letters = (0..width).map(|id| ["a", "b", "c", "d", "e"][id % 5]);
+        let options =
+            SamplerOptions::new(width).vocabulary(&Vocabulary::from_tokens(letters, &[]).unwrap());
+        let guarded = |_| {
+            let guards = [
+                json!({ "bad_words": ["e", "cd", "dab"] }),
+                json!({ "bad_words_ids": [[1, 2], [0, 0]] }),
+                json!({ "no_repeat_ngram_size": 3 }),
+                json!({ "dry_multiplier": 2, "dry_sequence_breakers": [] }),
+                json!({ "thinking_budget": 3, "thinking_start_ids": [0], "thinking_end_ids": [2, 1] }),
+                json!({}),
+            ];
+            let mut request = pick(rng, &guards);
+            request["seed"] = json!(rng.u32(..));
+            request["frequency_penalty"] = json!(rng.f32());
+            request["logprobs"] = pick(rng, &[json!(2), Value::Null]);
+            Sampler::with_options(&params(request), &options.clone().prompt(&[3, 0])).unwrap()
+        };
+        let mut samplers = [(); 2].map(guarded);
+        let row: Vec<f32> = (0..width).map(|id| rng.f32() - id as f32 / 2.0).collect();
+        let expected =
+            samplers.each_ref().map(|one| on_the_cpu(one, vec![row.clone(); length].into_iter()));
+        let (rows, ids) = ([&row[..], &row].concat(), storage(&gpu, &[0u32; 2 * 20]));
+        let buffer = storage(&gpu, &rows);
+
+        let mut found = [Vec::new(), Vec::new()];
+        while found[0].len() < length {
+            let (first, run) = (found[0].len(), gpu.run_ahead_guessing(&mut samplers).unwrap());
+            for step in first..length.min(first + 6) {
+                let logits = if seed % 2 == 0 { GpuLogits::new(&buffer) } else { GpuLogits::from_slice(&rows) };
+                run.enqueue(logits, GpuIds::u32(&ids).offset(8 * step as u64)).unwrap();
+            }
+            let collected = run.collect().await.unwrap();
+            found.iter_mut().zip(collected).for_each(|(all, steps)| all.extend(steps));
+            let written = download_words(&gpu, &ids).await;
+            let differs =
+                |&step: &usize| (0..2).any(|row| written[2 * step + row] != found[row][step].token);
+            let last = found[0].len() - 1;
+            assert_eq!(
+                (first..=last).find(differs),
+                run.has_guessed_wrong().then_some(last),
+                "seed {seed}"
+            );
+            if run.has_guessed_wrong() {
+                assert_eq!(run.collect().await.unwrap_err().code(), Code::Finished);
+                wrong += 1;
+            }
+            right += last - first;
+        }
+        assert_eq!(found, expected, "seed {seed}");
+    }
+    assert!(wrong > 20 && right > 200, "{wrong} and {right}");
+});
+
 /// A model that lives on the device: the row after a token is the one of that number in its table.
 const MODEL: &str = "
     @group(0) @binding(0) var<storage, read> table: array<f32>;

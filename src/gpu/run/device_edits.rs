@@ -12,6 +12,7 @@ use super::super::ledger::{Ledger, RowEdits, STANDING_BAN};
 use super::super::memory::{Lease, Pool};
 use super::super::wgpu;
 use crate::error::Result;
+use crate::mask::TokenMask;
 use crate::penalty::{Edit, Windows};
 use crate::sampler::{Sampler, with_workspace};
 
@@ -86,7 +87,11 @@ fn section_of(sampler: &Sampler) -> (Section, Ledger) {
     let row_edits = with_workspace(|workspace| {
         let edits =
             sampler.standing_edits(&mut workspace.plan.edits).advance(0, plan.token_count as u32);
-        ledger.add_row(plan.fixed_mask, &mut edits.map(with_bans), 0)
+        ledger.add_row(
+            sampler.standing_mask().as_ref().map(TokenMask::words),
+            &mut edits.map(with_bans),
+            0,
+        )
     });
     let counts = window_bits(sampler.slide_at(0).entering) != 0;
     let edit_limit = if counts { plan.token_count } else { row_edits.most_edits };

@@ -62,8 +62,32 @@ impl Gpu {
         &self,
         samplers: &'a mut [impl BorrowMut<Sampler>],
     ) -> Result<RunAhead<'a>> {
+        self.start_run(samplers, false)
+    }
+
+    /// [`run_ahead`](Self::run_ahead), also under settings that look at the last tokens, such as
+    /// `bad_words`, DRY or a thinking budget.
+    ///
+    /// The device guesses each token without those, and the host checks it on a copy of the row, so
+    /// the logits need `COPY_SRC`. See [`RunAhead::has_guessed_wrong`].
+    ///
+    /// # Errors
+    ///
+    /// Fails as `run_ahead` does.
+    pub fn run_ahead_guessing<'a>(
+        &self,
+        samplers: &'a mut [impl BorrowMut<Sampler>],
+    ) -> Result<RunAhead<'a>> {
+        self.start_run(samplers, true)
+    }
+
+    fn start_run<'a>(
+        &self,
+        samplers: &'a mut [impl BorrowMut<Sampler>],
+        may_guess: bool,
+    ) -> Result<RunAhead<'a>> {
         let samplers: Vec<_> = samplers.iter_mut().map(BorrowMut::borrow_mut).collect();
-        let inner = Mutex::new((Queue::open(self, &samplers)?, samplers));
+        let inner = Mutex::new((Queue::open(self, &samplers, may_guess)?, samplers));
         Ok(RunAhead { inner, is_collecting: AtomicBool::new(false) })
     }
 }
@@ -84,6 +108,14 @@ impl<'a> RunAhead<'a> {
     /// step's tokens once it has been collected.
     pub fn depth(&self) -> usize {
         lock(&self.inner).0.depth()
+    }
+
+    /// Whether the last collected step has another token than the device gave the model.
+    ///
+    /// That step is right, and it is the run's last. Drop the run, cut the model's cache back to
+    /// before that token, and feed it from the host.
+    pub fn has_guessed_wrong(&self) -> bool {
+        lock(&self.inner).0.has_guessed_wrong()
     }
 
     /// Submits a step that draws one token for each row and writes it to `ids`. It does not wait.

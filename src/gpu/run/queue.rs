@@ -20,6 +20,9 @@ use crate::batch;
 use crate::error::{Code, Error, Result};
 use crate::sampler::{Choice, Sampler, Step};
 
+/// The most bytes of rows that may be on their way back, for the host to check guesses with.
+const GUESSED_BYTES: usize = 64 << 20;
+
 /// Marks where a collection ends, as the number of steps enqueued since the run began.
 pub(crate) type Ticket = usize;
 
@@ -67,6 +70,8 @@ pub(crate) struct Queue {
     is_trusted: bool,
     /// This is `None` if the host must plan each step from the token before.
     device_edits: Option<DeviceEdits>,
+    depth: usize,
+    has_guessed_wrong: bool,
     /// The errors of the set-up, which the first read-back checks.
     faults: Faults,
     enqueued: Vec<Enqueued>,
@@ -77,22 +82,31 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
-    pub fn open(gpu: &Gpu, samplers: &[&mut Sampler]) -> Result<Self> {
+    pub fn open(gpu: &Gpu, samplers: &[&mut Sampler], may_guess: bool) -> Result<Self> {
         let width = batch::common_width(samplers)?;
         let mut faults = Faults::default();
         let is_trusted = gpu.is_trusted(&mut faults)?;
         let buffers = Buffers::new(gpu.device(), &gpu.0.meter);
-        let is_independent = |row: &&mut Sampler| runs_on_device(row) && !row.needs_each_token();
+        let runs_ahead = |row: &&mut Sampler| {
+            runs_on_device(row) && (!row.needs_each_token() || (may_guess && row.can_be_guessed()))
+        };
+        let guessed = samplers.iter().filter(|row| row.needs_each_token());
+        let row_bytes: usize = guessed.map(|row| size_of::<f32>() * row.vocab_size()).sum();
+        let depth = match is_trusted && samplers.iter().all(runs_ahead) {
+            true => (GUESSED_BYTES / row_bytes.max(1)).clamp(1, DEPTH),
+            false => 1,
+        };
         let upload = || DeviceEdits::upload(samplers, &buffers.pool, gpu.queue());
-        let device_edits = (is_trusted && samplers.iter().all(is_independent))
-            .then(|| faults.watch(gpu.device(), Blame::Ours, upload))
-            .transpose()?;
+        let device_edits =
+            (depth > 1).then(|| faults.watch(gpu.device(), Blame::Ours, upload)).transpose()?;
         Ok(Self {
             gpu: gpu.clone(),
             buffers,
             width,
             is_trusted,
             device_edits,
+            depth,
+            has_guessed_wrong: false,
             faults,
             enqueued: Vec::new(),
             requested: VecDeque::new(),
@@ -102,7 +116,11 @@ impl Queue {
     }
 
     pub fn depth(&self) -> usize {
-        if self.device_edits.is_some() { DEPTH } else { 1 }
+        self.depth
+    }
+
+    pub fn has_guessed_wrong(&self) -> bool {
+        self.has_guessed_wrong
     }
 
     fn uncollected(&self) -> usize {
@@ -177,7 +195,11 @@ impl Queue {
                 work.add_answer(Answer::Known(Ok(Choice::of(0))));
             } else if let Some(device_edits) = device_edits {
                 let plan = sampler.plan_at(position, work.logits.is_penalized);
-                work.add_step(&plan, Some(device_edits.row_edits(row, sampler, position)));
+                let edits = device_edits.row_edits(row, sampler, position);
+                match sampler.needs_each_token() {
+                    true => work.add_guess(plan, edits),
+                    false => work.add_step(&plan, Some(edits)),
+                }
             } else {
                 work.add_next_step(sampler, self.is_trusted);
             }
@@ -257,11 +279,19 @@ impl Queue {
         let mut part = 0;
         for (mut step, verdict) in requested.steps.into_iter().zip(verdicts) {
             verdict?;
-            let choices = step.answers.choices(samplers, &read_back, part)?;
+            let mut wrong_guesses = Vec::new();
+            let choices = step.answers.choices(samplers, &read_back, part, &mut wrong_guesses)?;
+            wrong_guesses.retain(|&row| self.statuses.goes_on(row));
             part += step.results.len();
             step.hold.may_be_unsubmitted = false;
             for (row, choice) in choices.into_iter().enumerate() {
                 recorded[row].extend(self.statuses.record(row, samplers[row], choice));
+            }
+            if !wrong_guesses.is_empty() {
+                self.has_guessed_wrong = true;
+                let message =
+                    "the run has ended at a wrong guess; close it, and go on in a new one";
+                self.statuses.end_all(Error::new(Code::Finished, message));
             }
             if let Some(ids) = step.host_ids {
                 self.write_ids(&ids, recorded)?;

@@ -2,7 +2,7 @@
 
 import { LogitwiseError } from "../errors.js";
 import { CacheHandle } from "../wasm/core.js";
-import { stepsAhead } from "./ahead.js";
+import { Guessing, stepsAhead } from "./ahead.js";
 import type { Braces } from "./braces.js";
 import type { Action, FeedAction, Generation, StepAction } from "./generation.js";
 import { type Host, type HostTensor, hardContext, partsOf, type Tokenizer } from "./host.js";
@@ -75,14 +75,14 @@ export class Driver {
 
   /** Runs `generation` to its end, and yields its steps. */
   async *steps(generation: Generation, driving: Driving): AsyncGenerator<StepAction> {
-    const ahead = { most: driving.runAhead };
+    const guessing = new Guessing();
     for (let action = generation.poll(); action.kind !== "done"; action = generation.poll()) {
       if (action.kind === "step") {
         yield action;
       } else if (action.kind === "feed") {
         const rows = (action.row === null ? this.#keptRow : this.#rows) as Rows;
         if (rows.isOnDevice && action.device !== "none" && !driving.braces) {
-          yield* this.#drawOnDevice(generation, rows, action, ahead, driving);
+          yield* this.#drawOnDevice(generation, rows, action, guessing, driving);
         } else {
           const row = await rows.read(action.row ?? -1);
           generation.feed(driving.braces?.extended(row) ?? row, rows.dtype);
@@ -170,17 +170,17 @@ export class Driver {
     generation: Generation,
     rows: Rows,
     { row, device }: FeedAction,
-    ahead: { most: number },
+    guessing: Guessing,
     driving: Driving,
   ): AsyncGenerator<StepAction> {
     const gpu = await runtimeGpu();
     const { buffers } = this.passes;
     const sampler = generation.lend(rows.vocabSize, rows.dtype);
-    let passes = 0;
-    let isSpoilt = false;
+    const length = sampler.prompt.length + sampler.output.length;
+    let [passes, steps] = [0, 0];
+    let [isSpoilt, hasGuessedWrong] = [false, false];
     try {
-      if (device === "runAhead" && buffers && ahead.most > 1) {
-        const length = sampler.prompt.length + sampler.output.length;
+      if (device !== "draw" && buffers && driving.runAhead > 1) {
         const pass = async () => {
           const next = await this.#forward(length + passes, buffers.inputIds, 1);
           passes++;
@@ -189,26 +189,33 @@ export class Driver {
           driving.afterPass();
           return next;
         };
-        const run = gpu.runAhead([sampler]);
+        // After a wrong guess the cache must be cut.
+        const mayGuess = guessing.pays && this.#past?.canBeCut(this.passes.axes);
+        const run = (device === "runAhead" || mayGuess) && gpu.runAhead([sampler], { guess: true });
         try {
-          // A depth of 1 means that a setting needs the host at each step.
-          ahead.most = Math.min(ahead.most, run.depth);
-          if (ahead.most > 1) {
-            for await (const step of stepsAhead(rows, sampler, run, buffers.ids, { most: ahead.most, pass }))
+          // The depth is 1 on an adapter that is not trusted, and with a filter that the device lacks.
+          if (run && run.depth > 1) {
+            const most = Math.min(driving.runAhead, run.depth);
+            for await (const step of stepsAhead(rows, sampler, run, buffers.ids, { most, pass })) {
+              steps++;
               yield generation.drawn(step);
+            }
             return;
           }
         } finally {
-          await run.close();
+          if (run) await run.close();
+          hasGuessedWrong = run ? run.hasGuessedWrong : false;
         }
       }
+      steps++;
       yield generation.drawn(await gpu.sample(sampler, rows.onDevice(row ?? -1)));
     } catch (error) {
       // The generation has not seen this row, so it cannot know that the cache may be spoilt too.
       isSpoilt = error instanceof LogitwiseError && ["invalid_logit", "no_token_left"].includes(error.code);
       throw error;
     } finally {
-      generation.takeBack(sampler, passes);
+      guessing.count(steps, passes);
+      generation.takeBack(sampler, passes, hasGuessedWrong);
       if (isSpoilt) this.record.clear();
     }
   }

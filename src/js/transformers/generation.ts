@@ -24,7 +24,7 @@ export interface FeedAction {
   /** Counts from the start of a batch of beams, or back from -1. It is null for the kept row. */
   row: number | null;
   /** What may be done with a row that is on the GPU, in place of reading it back. */
-  device: "none" | "draw" | "runAhead";
+  device: "none" | "draw" | "runAhead" | "guess";
 }
 
 /** `Action` in `src/decode/action.rs` explains each of these. */
@@ -103,9 +103,9 @@ export class Generation {
   }
 
   /** `passes` counts those that have been run on the lent sampler's tokens. */
-  takeBack(sampler: Sampler, passes: number): void {
+  takeBack(sampler: Sampler, passes: number, hasGuessedWrong: boolean): void {
     sampler.free();
-    this.#handle.change((inner) => inner.take_back(passes));
+    this.#handle.change((inner) => inner.take_back(passes, hasGuessedWrong));
   }
 
   /** The text that was being held back after the latest step. */

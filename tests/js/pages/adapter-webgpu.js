@@ -4,7 +4,7 @@
 
 import { Grammars } from "logitwise/grammar";
 import { generate, Session, vocabularyOf } from "logitwise/transformers";
-import { atMost, equal, failure } from "./check.js";
+import { atMost, differ, equal, failure } from "./check.js";
 import { watchWebGpu } from "./device.js";
 import { load, pipe, run, watching } from "./host.js";
 import { randomTurns } from "./turns.js";
@@ -44,6 +44,33 @@ export async function theFirstTokenComesAtOnceAndNoPassIsWastedAtTheLimit() {
   const [passesBefore, host] = [[], watching(onGpu, () => passes++)];
   for await (const _ of generate(host, prompt, { ...STORY, max_new_tokens: 11 })) passesBefore.push(passes);
   equal([passesBefore[0], passes], [1, 11]);
+}
+
+export async function guessesKeepItRunningAheadUnderBadWordsAndABudget() {
+  const long = { ...STORY, ignore_eos: true, max_new_tokens: 64 };
+  const [thinking_start_ids, thinking_end_ids] = [pipe.tokenizer.encode(prompt).at(-1), 40];
+  const { text } = await run(long, { prompt });
+  const words = Array.from({ length: 99 }, (_, at) => `${"etaoinshrd"[at % 10]}${"uclmwfgypb"[Math.floor(at / 10)]}k`);
+  const counts = [];
+  for (const guard of [
+    { bad_words: [...words, text.slice(20, 26)] },
+    { thinking_budget: 10, thinking_start_ids, thinking_end_ids },
+  ]) {
+    const { result, waits } = await compared({ ...long, ...guard });
+    differ(result.text, text);
+    equal(result.tokens.length, 64);
+    atMost(waits, 24, "waits");
+    counts.push(waits);
+  }
+  return `${counts.join(" and ")} waits`;
+}
+
+export async function whereGuessesKeepFailingFewPassesAreWasted() {
+  let passes = 0;
+  const allowed_token_ids = [40, 41, 42, 43, 44, 45];
+  const params = { temperature: 0, allowed_token_ids, no_repeat_ngram_size: 2, max_new_tokens: 20 };
+  await compared(params, { host: watching(onGpu, () => passes++) });
+  atMost(passes, 20 + 16 + 8 + 2, "passes");
 }
 
 export async function whatCannotRunAheadWaitsForEachToken() {

@@ -115,7 +115,15 @@ export async function aDeviceFromAnIframeGivesTypedErrors() {
   const { contentWindow } = document.body.appendChild(document.createElement("iframe"));
   const framedDevice = async () => (await contentWindow.navigator.gpu.requestAdapter()).requestDevice();
   const [framed, other] = [await Gpu.create({ device: await framedDevice() }), await framedDevice()];
-  equal(await failure(() => framed.sample(chat(), { buffer: upload(other, rows[0]) })), "invalid_buffer");
+  const readsBack = () => new Sampler({ typical_p: 0.9 }, { vocabSize: rows[0].length });
+  for (const [user, owner] of [
+    [framed, other],
+    [framed, device],
+    [gpu, other],
+  ]) {
+    for (const sampler of [chat(), readsBack()])
+      equal(await failure(() => user.sample(sampler, { buffer: upload(owner, rows[0]) })), "invalid_buffer");
+  }
   equal(await framed.sample(chat(), { buffer: upload(framed.device, rows[0]) }), chat().sample(rows[0]));
 }
 
