@@ -103,7 +103,7 @@ report("Letters", rotated)
 if "letters" not in sys.argv:
     report(f"Letters, in {ROTATIONS} rotations", rotated + sum(letters(rotation) for rotation in range(1, ROTATIONS)))
     answers = [ids_of(option) + [tokenizer.eos_token_id] for option in options]
-    listing = "\nOptions:\n" + "\n".join(f"- {option}" for option in sorted(options))
+    listing = "\nOPTIONS:\n" + "\n".join(f"- {option}" for option in sorted(options))
     for name, suffix in [("not listed", ""), ("listed", listing)]:
         read = reader(lambda text: f"{text}\n\n{QUESTION}{suffix}", answers)
         logprobs = [read(text) for text in texts]

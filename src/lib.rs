@@ -96,6 +96,7 @@ pub use mask::TokenMask;
 pub use ndarray;
 pub use params::RepetitionDetection;
 pub use params::{Dialect, Params, ParamsBuilder};
+pub use params::{Outline, WrittenSetting};
 pub use reply::{PendingCall, Reply, ToolCall};
 pub use sampler::{Explanation, FinishReason, Processor, ProcessorContext, Sampler};
 pub use sampler::{SamplerOptions, StageReport, Step, StopReason, Text};
@@ -110,7 +111,7 @@ pub use session::{
 };
 #[cfg(feature = "clap")]
 pub use validate::SamplingArgs;
-pub use validate::{ParseOptions, Report, validate_params};
+pub use validate::{ParseOptions, Report, edit_request, outline_request, validate_params};
 pub use vocabulary::Vocabulary;
 #[cfg(feature = "gpu")]
 pub use wgpu31::{Gpu, GpuIds, GpuLogits, GpuStats, RunAhead, wgpu};

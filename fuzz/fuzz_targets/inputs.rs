@@ -1,6 +1,6 @@
 //! Feeds each parser, and then samples with whatever it accepted. The first byte says which:
 //! `p` parameters, `t` tokenizer.json, `g` GBNF, `s` a structural tag, `r` saved state, `k` JSON
-//! with any keys, `c` a chat's messages, and a digit a model's reply in that tool format.
+//! with any keys, `c` a chat's messages, `e` a request to edit, and a digit a model's reply in that tool format.
 
 #![no_main]
 
@@ -97,6 +97,16 @@ fn chat(messages: &str) {
     }
 }
 
+/// Whatever an edit returns can be read again.
+fn edit(text: &str) {
+    let options = logitwise::ParseOptions::new();
+    for (field, value) in [("temperature", Some("0.5")), ("stop", Some("[\"a\"]")), ("top_k", None)] {
+        if let Ok(edited) = logitwise::edit_request(text, field, value, &options) {
+            logitwise::outline_request(&edited, &options).unwrap();
+        }
+    }
+}
+
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let Some((kind, input)) = data.split_first() else { return };
     let (text, constrained) =
@@ -106,6 +116,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         b'g' => constrained.ebnf(&text).build().map(|params| run(&params)),
         b's' => constrained.structural_tag(&text).build().map(|params| run(&params)),
         b'r' => Sampler::restore(input, &OPTIONS).map(drop),
+        b'e' => return edit(&text),
         b'k' => return keys(input),
         b'c' => return chat(&text),
         b'0'..=b'7' => return reply(FORMATS[usize::from(kind - b'0')], input),

@@ -5,6 +5,14 @@ export type { BatchOptions, ShardOptions } from "./batch.js";
 export { acceptBatch, applyPenaltiesBatch, resetBatch, sampleBatch, setPromptBatch } from "./batch.js";
 export { type BeamResult, BeamSearch, type BeamStep } from "./beams.js";
 export type { Constraint, Processor, ProcessorContext } from "./callbacks.js";
+export {
+  type EditOptions,
+  editRequest,
+  type FieldName,
+  type Outline,
+  outlineRequest,
+  type WrittenSetting,
+} from "./edit.js";
 export { type Diagnostic, type ErrorCode, LogitwiseError } from "./errors.js";
 export type { CanonicalParams, Dialect, SamplingParams } from "./generated.js";
 export { Gpu, type GpuStats } from "./gpu.js";

@@ -4,6 +4,7 @@
 //! has no NaN. [`Json`] keeps both, and the order of keys.
 //! The tests hold this reader to serde_json.
 
+mod document;
 mod encoding;
 mod numbers;
 pub(crate) mod quotes;
@@ -11,6 +12,7 @@ mod reader;
 pub(crate) mod schema;
 mod value;
 
+pub(crate) use document::{Document, Path};
 pub(crate) use encoding::decode;
 pub(crate) use numbers::{parse_float, parse_integer};
 pub(crate) use reader::{Reader, parse};

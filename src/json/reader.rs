@@ -75,6 +75,11 @@ impl<'a> Reader<'a> {
         self.fail(self.code, &format!("the JSON needs {what} here{cause}"))
     }
 
+    /// How many bytes have been read.
+    pub fn position(&self) -> usize {
+        self.at
+    }
+
     fn rest(&self) -> &'a [u8] {
         &self.text.as_bytes()[self.at..]
     }

@@ -8,6 +8,7 @@ mod builder;
 pub(crate) mod choices;
 mod dialect;
 pub(crate) mod documents;
+mod edit;
 pub(crate) mod fields;
 mod filters;
 mod getters;
@@ -28,6 +29,8 @@ pub(crate) use choices::{
     ClosedObjects, EarlyStopping, LogprobsMode, Named, Penalty, Scope, Stage, StopScope, Whitespace,
 };
 pub use dialect::Dialect;
+pub(crate) use edit::Editor;
+pub use edit::{Outline, WrittenSetting};
 use fields::Role;
 pub(crate) use fields::{Field, Settings};
 pub(crate) use filters::Filter;

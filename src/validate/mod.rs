@@ -4,12 +4,14 @@
 
 #[cfg(feature = "clap")]
 mod args;
+mod edit;
 mod options;
 #[cfg(feature = "serde")]
 mod serialized;
 
 #[cfg(feature = "clap")]
 pub use args::SamplingArgs;
+pub use edit::{edit_request, outline_request};
 pub use options::ParseOptions;
 
 use crate::error::{Code, Diagnostic, Error, Result};

@@ -126,6 +126,38 @@ impl Request {
         Ok(report.to_string())
     }
 
+    fn text(&self) -> std::borrow::Cow<'_, str> {
+        String::from_utf8_lossy(&self.json)
+    }
+
+    pub fn edit(&self, field: &str, value: Option<String>) -> Result<String> {
+        self.with_parse_options(|options| {
+            crate::edit_request(&self.text(), field, value.as_deref(), &options)
+        })?
+    }
+
+    /// Returns the outline as JSON text.
+    pub fn outline(&self) -> Result<String> {
+        let outline =
+            self.with_parse_options(|options| crate::outline_request(&self.text(), &options))??;
+        let settings = outline.settings.into_iter().map(|(field, setting)| {
+            (
+                field,
+                Json::object([
+                    ("key", Json::Text(setting.key)),
+                    ("json", Json::Text(setting.json)),
+                ]),
+            )
+        });
+        let lines = outline.lines.into_iter().map(|(key, line)| (key, Json::number(line as f64)));
+        let outline = Json::object([
+            ("dialect", Json::Text(outline.dialect.to_string())),
+            ("settings", Json::Object(settings.collect())),
+            ("lines", Json::Object(lines.collect())),
+        ]);
+        Ok(outline.to_string())
+    }
+
     /// The options, with the copy of `custom_params` that the processors may write to.
     pub(super) fn options_for(&self, params: &Params) -> SamplerOptions {
         let mut options = self.options.clone();

@@ -1,54 +1,18 @@
-// Builds the playground on the packed package, and drives it as a visitor would.
+// The playground's settings, chart and links.
 
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
-import { readFileSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
-import { after, afterEach, test } from "node:test";
-import { launch, open, ROOT, serve } from "./support/browser.js";
-import { writeTinyModel } from "./support/tiny-model.js";
+import { test } from "node:test";
+import { init, validateParams } from "logitwise";
+import { isSeen, request, server, shows, visit, visitLinkOf, written } from "./support/playground.js";
 
-execFileSync("npm", ["exec", "--", "vite", "build", "--logLevel", "error"], { cwd: join(ROOT, "www") });
-const [server, browser] = [await serve({ "/": join(ROOT, "www/dist") }), await launch()];
-const [model, damaged] = [writeTinyModel(), writeTinyModel()];
 const PHONE = { viewport: { width: 360, height: 640 } };
 const LOOP_SCENE = "1";
 
-afterEach(() => Promise.all(browser.contexts().map((context) => context.close())));
-after(async () => {
-  await browser.close().finally(server.close);
-  for (const folder of [model, damaged]) rmSync(folder, { recursive: true });
-});
-
-async function visit(options, url = server.url) {
-  const page = await open(browser, url, options);
-  await page.waitForSelector("#chart tbody tr, #model:not([hidden])");
-  return page;
-}
-
-// `page.url()` can lag behind `history.replaceState`, so the page itself is asked.
-const visitLinkOf = async (page) => visit({}, await page.evaluate(() => location.href));
-
-async function visitModel(folder = model) {
-  const page = await visit();
-  await page.getByText("Live model").click();
-  await page.setInputFiles("#model-folder", folder);
-  return page;
-}
-
-const shows = (page, selector, text) =>
-  page.locator(selector).filter({ hasText: text }).first().waitFor({ timeout: 60_000 });
-const request = (page, params) => page.fill("#request", JSON.stringify(params, null, 1));
-const written = async (page) => JSON.parse(await page.inputValue("#request"));
 const nudge = (page, field) => page.getByLabel(`${field} slider`, { exact: true }).press("ArrowRight");
 const openGroup = (page, title) => page.locator("summary").getByText(title, { exact: true }).click();
+const openAll = (page) =>
+  page.$$eval("#controls details", (groups) => groups.map((group) => Object.assign(group, { open: true })));
 const hasChart = async (page) => !(await page.getAttribute("#recorded", "class")).includes("stale");
-
-async function say(page, text) {
-  await page.fill("#prompt", text);
-  await page.press("#prompt", "Enter");
-  await page.waitForSelector("#generate:enabled", { timeout: 120_000 });
-}
 
 test("controls, the request and the chart follow each other", async () => {
   const page = await visit();
@@ -67,9 +31,10 @@ test("controls, the request and the chart follow each other", async () => {
   assert.deepEqual(page.faults, []);
 });
 
-test("each field of the schema has a control, and the automatic dialect is named", async () => {
+test("each canonical field has a control, and the automatic dialect is named", async () => {
   const page = await visit();
-  const { dialect, ...fields } = JSON.parse(readFileSync(join(ROOT, "docs/params.schema.json"))).properties;
+  await init();
+  const { dialect, ...fields } = validateParams({}).params;
   assert.deepEqual((await page.locator(".control label").allTextContents()).sort(), Object.keys(fields).sort());
   await shows(page, "#dialect", "automatic (default)");
   await request(page, { transformers_version: "4.40" });
@@ -148,7 +113,7 @@ test("a control edits the request in place, and leaves the rest of its text", as
   const page = await visit();
   await page.fill("#request", '\uFEFF{"seed": 18446744073709551557, "top_k": 3}');
   await nudge(page, "top_k");
-  assert.equal(await page.inputValue("#request"), '{"seed": 18446744073709551557, "top_k": 4}');
+  assert.equal(await page.inputValue("#request"), '\uFEFF{"seed": 18446744073709551557, "top_k": 4}');
   await nudge(page, "min_p");
   assert.match(await page.inputValue("#request"), /"seed": 18446744073709551557,.*"min_p": 0.005/s);
 
@@ -253,11 +218,7 @@ test("without WebGPU it says so; on a phone, each slider is in view with the cha
   await shows(page, "#status", "the CPU is used");
   assert.ok(await page.getByRole("radio", { name: "CPU" }).isChecked());
 
-  const isSeen = (node) => {
-    const { x, y, width, height } = node.getBoundingClientRect();
-    return node.contains(document.elementFromPoint(x + width / 2, y + height / 2));
-  };
-  await page.$$eval("#controls details", (groups) => groups.map((group) => Object.assign(group, { open: true })));
+  await openAll(page);
   for (const field of ["temperature", "logprobs", "presence_penalty", "top_k"]) {
     const slider = page.getByLabel(`${field} slider`, { exact: true });
     await slider.focus();
@@ -283,117 +244,88 @@ test("without WebGPU it says so; on a phone, each slider is in view with the cha
   }
 });
 
-test("a failed load says what to do, keeps the message, and does not outlast its cause", async () => {
+test("a control writes a setting as the request's engine reads it", async () => {
   const page = await visit();
-  await page.getByText("Live model").click();
-  // The test's page cannot reach the hub.
-  await say(page, "Hello");
-  await shows(page, "#source-note.error", "choose a folder");
-  for (const file of ["onnx/model.onnx", "tokenizer.json"]) {
-    writeFileSync(join(damaged, file), "damaged");
-    await page.setInputFiles("#model-folder", damaged);
-    await page.click("#generate");
-    await shows(page, "#source-note.error", "could not be loaded");
-    assert.equal(await page.inputValue("#prompt"), "Hello");
-  }
-  await page.setInputFiles("#model-folder", model);
-  await request(page, { max_tokens: 2, ignore_eos: true });
-  await page.click("#generate");
-  await shows(page, "#model-note", "Cut off");
-  assert.deepEqual([await page.textContent("#source-note"), await page.locator(".turn").count()], ["", 2]);
+  await openAll(page);
+  await request(page, { model: "m", prompt: "hi", options: { num_ctx: 4096 } });
+  await page.fill("#field-temperature", ".5");
+  await page.fill("#field-max_new_tokens", "64");
+  assert.deepEqual((await written(page)).options, { num_ctx: 4096, temperature: 0.5, num_predict: 64 });
 
-  await request(page, { logit_bias: { 50256: 1 } });
-  await say(page, "Again");
-  await shows(page, "#field-logit_bias-finding", "50256");
-  assert.deepEqual([await page.inputValue("#prompt"), await page.locator(".turn").count()], ["Again", 2]);
+  const preset = { sampler_order: [6], temp: 0.7, dynatemp: true, min_temp: 0.5, max_temp: 1.5, eta_cutoff: 3 };
+  await request(page, preset);
+  const shown = ["temperature", "dynatemp_range", "eta_cutoff"].map((field) => page.inputValue(`#field-${field}`));
+  assert.deepEqual(await Promise.all(shown), ["1", "0.5", "0.0003"]);
+  await page.fill("#field-dynatemp_range", "0.25");
+  await page.fill("#field-eta_cutoff", "0.0005");
+  assert.deepEqual(await written(page), { ...preset, min_temp: 0.75, max_temp: 1.25, eta_cutoff: 5 });
+  await page.fill("#field-penalty_window", "0");
+  await shows(page, "#field-penalty_window-finding", "cannot be set so in dialect sillytavern");
 
-  await page.route("**/*.wasm", (route) => route.fulfill({ status: 404 }));
+  await request(page, { do_sample: true, logprobs: true, top_logprobs: 2 });
+  await page.selectOption("#field-greedy", "true");
+  await page.fill("#field-logprobs", "4");
+  assert.deepEqual(await written(page), { do_sample: false, logprobs: true, top_logprobs: 4 });
+  assert.equal(await page.locator("#findings .error").count(), 0);
+
+  await page.selectOption("#dialect", "vllm");
+  await request(page, { transformers_version: "4.40" });
+  await shows(page, "#findings", "looks like a request for huggingface, but is read as vllm");
+});
+
+test("undo brings back what was typed, after a slider or Clear", async () => {
+  const page = await visit();
+  const typed = '{ "top_k":  3,\n"stop": "mine" }';
+  await page.fill("#request", typed);
+  await nudge(page, "top_k");
+  await page.click("#clear");
+  await page.keyboard.press("ControlOrMeta+z");
+  assert.equal(await page.inputValue("#request"), typed.replace("3", "4"));
+  await page.press("#request", "ControlOrMeta+z");
+  assert.equal(await page.inputValue("#request"), typed);
+  await shows(page, "#stages li", /^top_k 3$/);
+  await page.press("#request", "ControlOrMeta+Shift+z");
+  await page.click("#undo");
+  assert.equal(await page.inputValue("#request"), typed);
+});
+
+test("a fault is on its own line, and leaves no chart of another scene", async () => {
+  const page = await visit();
+  const tool = '{ "name": "f", "parameters": { "properties": { "top_p": {} } } }';
+  await page.fill("#request", `\n{\n"tools": [${tool}],\n"n": 1,\n"top_p": 7 }`);
+  await shows(page, "#findings", "Line 5: top_p");
+  await page.fill("#request", "\n\n{ 'a' }");
+  await shows(page, "#findings", "line 3,");
+  assert.notEqual(await page.locator("#chart tbody tr").count(), 0);
+  await page.selectOption("#scene", LOOP_SCENE);
+  assert.equal(await page.locator("#chart tbody tr, #stages li").count(), 0);
+});
+
+test("on a phone, a box that gets the focus is not under the chart, which shows that it scrolls", async () => {
+  const page = await visit(PHONE);
+  await request(page, { top_k: 12, stop: Array.from({ length: 9 }, (_, at) => `stop ${at}`) });
+  await page.focus("#controls summary");
+  await page.evaluate(() => scrollTo(0, 600));
+  await page.keyboard.press("Shift+Tab");
+  await page.waitForFunction(() => {
+    const [box, chart] = [document.activeElement, document.querySelector("#recorded")];
+    const { top, bottom } = box.getBoundingClientRect();
+    return box.id === "request" && top >= chart.getBoundingClientRect().bottom && bottom <= innerHeight + 1;
+  });
+  await page.waitForSelector(".scroller.has-more");
+  await page.$eval(".scroller", (scroller) => scroller.scrollTo(0, 9999));
+  await page.waitForSelector(".scroller:not(.has-more)");
+});
+
+test("the note on a link goes with a change, a link needs no seed, and a newline can be seen", async () => {
+  const page = await visit({}, `${server.url}/#request={"temperature":9}`);
+  const drawn = await page.textContent("#drawn");
   await page.reload();
-  await shows(page, "#status.error", "Reload the page");
-});
-
-test("a chat of two turns shows what was cached, forced and drafted, and a link brings it back", async () => {
-  const page = await visitModel();
-  await request(page, { choice: ["<b>bold</b>"], seed: 3 });
-  await say(page, "Tell me a story");
-  await shows(page, "#model-note", "Finished; seed 3");
-  const reply = page.locator(".turn.assistant").last();
-  assert.deepEqual([await reply.locator(".said").textContent(), await reply.locator("b").count()], ["<b>bold</b>", 0]);
-  await shows(page, ".usage summary", /^11 tokens in 2 passes: 11 forced, 0 drafted, 9 passes saved\. 0 of the prompt/);
-  assert.equal((await reply.locator(".forced").allTextContents()).join(""), "<b>bold</b>");
-  await reply.locator(".token").first().press("ArrowRight");
-  assert.deepEqual(
-    [await page.locator(":focus").textContent(), await page.locator("#alternatives tr").count()],
-    ["b", 5],
-  );
-
-  await request(page, { allowed_token_ids: [70], max_tokens: 20 });
-  await say(page, "One day");
-  assert.ok((await reply.locator(".drafted").count()) > 10);
-  assert.deepEqual(await reply.locator(".cached, .fed").allTextContents(), [
-    "user: Tell me a story\n",
-    "assistant: <b>bold</b>\nuser: One day\nbot:",
-  ]);
-
-  await page.fill("#prompt", "Not sent yet");
-  const second = await visitLinkOf(page);
-  assert.deepEqual(await second.locator(".said").allTextContents(), await page.locator(".said").allTextContents());
-  assert.deepEqual([await second.inputValue("#prompt"), await second.isVisible("#model")], ["Not sent yet", true]);
-  const unanswered = new URLSearchParams({ view: "model", prompt: "", chat: '[{"role":"user","content":"Why?"}]' });
-  const third = await visit({}, `${server.url}/#${unanswered}`);
-  assert.deepEqual([await third.inputValue("#prompt"), await third.locator(".turn").count()], ["Why?", 0]);
-  assert.deepEqual(page.faults, []);
-});
-
-test("the examples give an object, and a call whose result goes back", async () => {
-  const page = await visitModel();
-  await page.getByRole("button", { name: "Structured output" }).click();
-  await say(page, "Paris");
-  const object = JSON.parse(await page.textContent(".assistant .said"));
-  assert.deepEqual(Object.keys(object), ["city", "country", "is_capital"]);
-
-  await page.getByRole("button", { name: "Tool call" }).click();
-  await say(page, "Weather?");
-  await shows(page, ".call", /^Calls get_weather\(\{"city":".*"\}\)$/s);
-  await shows(page, "#prompt-label", "The result of get_weather");
-  await request(page, { ...(await written(page)), max_tokens: 5 });
-  await say(page, "18 degrees");
-  assert.deepEqual(await page.locator(".turn h2").allTextContents(), ["You", "Model", "Tool", "Model"]);
-  assert.match(await page.locator(".usage p").last().textContent(), /18 degrees/);
-  assert.deepEqual([await page.locator(".call").count(), await page.textContent("#prompt-label")], [1, "Message"]);
-});
-
-test("the controls show the model's own settings, and alternatives show bytes", async () => {
-  const page = await visitModel();
-  await request(page, { choice: ["世"] });
-  await say(page, "Hello");
-  const inForce = (field) => page.getAttribute(`#field-${field}`, "placeholder");
-  assert.deepEqual([await inForce("temperature"), await inForce("repetition_penalty")], ["0", "1.3"]);
-  assert.equal(await page.getByLabel("temperature slider").inputValue(), "0");
-
-  await request(page, { choice: ["世"], logprobs: 5, logprobs_mode: "processed" });
-  await say(page, "Again");
-  await page.locator(".turn").last().locator(".token").first().focus();
-  assert.deepEqual(await page.locator("#alternatives th").allTextContents(), ["\\xE4"]);
-});
-
-test("beams are shown apart, and a run that is stopped on WebGPU shows its seed", async () => {
-  const page = await visitModel();
-  await request(page, { num_beams: 3, n: 2, max_new_tokens: 4 });
-  await say(page, "Hello");
-  await shows(page, "#model-note", "Cut off");
-  assert.equal(await page.locator(".said p").count(), 2);
-
-  await page.click("#new-chat");
-  await page.getByText("Recorded logits").click();
-  await page.getByText("WebGPU", { exact: true }).click();
-  await shows(page, "#recorded-note", "WebGPU");
-  await page.getByText("Live model").click();
-  await request(page, { ignore_eos: true, max_new_tokens: 100_000, temperature: 1 });
-  await page.fill("#prompt", "Hello");
-  await page.click("#generate");
-  await page.locator("#output .token").nth(2).waitFor({ timeout: 120_000 });
-  await page.click("#stop");
-  await shows(page, "#model-note", /^Stopped; seed \d+\.$/);
-  assert.deepEqual(page.faults, []);
+  await page.waitForSelector("#chart tbody tr");
+  assert.equal(await page.textContent("#drawn"), drawn);
+  await page.click("#share");
+  await shows(page, "#status", "link");
+  await request(page, { logit_bias: { "\n": 100 } });
+  await shows(page, "#drawn", "↵");
+  assert.equal(await page.textContent("#status"), "");
 });

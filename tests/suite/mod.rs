@@ -13,6 +13,7 @@ pub(crate) mod call_sequences;
 pub(crate) mod conversations;
 pub(crate) mod dialects;
 pub(crate) mod differential;
+pub(crate) mod edits;
 pub(crate) mod exactness;
 pub(crate) mod expected;
 pub(crate) mod gate;

@@ -141,7 +141,11 @@ async_test!(guessed_steps_are_the_cpu_s_and_a_run_ends_at_its_first_wrong_id, as
         while found[0].len() < length {
             let (first, run) = (found[0].len(), gpu.run_ahead_guessing(&mut samplers).unwrap());
             for step in first..length.min(first + 6) {
-                let logits = if seed % 2 == 0 { GpuLogits::new(&buffer) } else { GpuLogits::from_slice(&rows) };
+                let logits = if seed % 2 == 0 {
+                    GpuLogits::new(&buffer)
+                } else {
+                    GpuLogits::from_slice(&rows)
+                };
                 run.enqueue(logits, GpuIds::u32(&ids).offset(8 * step as u64)).unwrap();
             }
             let collected = run.collect().await.unwrap();

@@ -10,6 +10,20 @@ function best(probabilities: Float32Array, count: number): number[] {
   return likely.sort((a, b) => (probabilities[b] ?? 0) - (probabilities[a] ?? 0)).slice(0, count);
 }
 
+/** Marks the chart while it has rows below its edge, since a phone shows no scroll bar. */
+export function watchOverflow(scroller: HTMLElement): void {
+  const update = () =>
+    scroller.classList.toggle("has-more", scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight > 8);
+  scroller.addEventListener("scroll", update);
+  const observer = new ResizeObserver(update);
+  for (const part of [scroller, byId("chart")]) observer.observe(part);
+}
+
+export function clearChart(): void {
+  for (const part of [byId<HTMLTableElement>("chart").tBodies[0], byId("stages"), byId("drawn")])
+    part?.replaceChildren();
+}
+
 export function drawChart(before: Float32Array, explanation: Explanation, drawn: number, vocabulary: Vocabulary): void {
   const after = explanation.probabilities;
   const tokens = [...new Set([...best(before, SHOWN), ...best(after, 5), drawn])];

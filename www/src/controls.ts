@@ -1,16 +1,16 @@
 // One control for each setting, made from the package's JSON Schema.
 
-import type { Diagnostic } from "logitwise";
+import type { Diagnostic, FieldName, Outline } from "logitwise";
 import { element } from "./dom.js";
-import { FIELDS, type FieldSchema, fieldOf, type Request } from "./request.js";
+import { canonicalFields, type FieldSchema } from "./fields.js";
 import { shapesOf, toJson, toTyped } from "./values.js";
 
 type Input = HTMLInputElement | HTMLSelectElement | HTMLTextAreaElement;
-type Setter = (field: string, json: string | undefined) => void;
+type Setter = (field: FieldName, json: string | undefined) => void;
 
 export interface Reading {
   /** Undefined for broken JSON, which controls cannot edit without losing it. */
-  request: Request | undefined;
+  outline: Outline | undefined;
   /** The value of each field once the dialect and the model have had their say. */
   inForce: Record<string, unknown>;
   errors: Diagnostic[];
@@ -32,13 +32,13 @@ function makeInput(id: string, schema: FieldSchema): Input {
 
 class Control {
   readonly root: HTMLElement;
-  readonly #field: string;
+  readonly #field: FieldName;
   readonly #schema: FieldSchema;
   readonly #input: Input;
   readonly #slider: HTMLInputElement | undefined;
   readonly #finding: HTMLElement;
 
-  constructor(field: string, schema: FieldSchema, set: Setter) {
+  constructor(field: FieldName, schema: FieldSchema, set: Setter) {
     const [id, range] = [`field-${field}`, schema["x-slider"]];
     const input = makeInput(id, schema);
     input.addEventListener("input", () => set(field, toJson(input.value, schema)));
@@ -82,13 +82,13 @@ class Control {
   }
 
   /** Returns whether the request writes this field. */
-  show({ request, inForce, errors, warnings }: Reading): boolean {
-    const [field, schema, written] = [this.#field, this.#schema, request?.written(this.#field)];
+  show({ outline, inForce, errors, warnings }: Reading): boolean {
+    const [field, schema, written] = [this.#field, this.#schema, outline?.settings[this.#field]];
     const effective = field in inForce ? inForce[field] : schema.default;
-    this.#showValue(toTyped(written, schema), toTyped(JSON.stringify(effective), schema));
-    for (const part of [this.#input, this.#slider]) if (part) part.disabled = !request;
+    this.#showValue(toTyped(written?.json, schema), toTyped(JSON.stringify(effective), schema));
+    for (const part of [this.#input, this.#slider]) if (part) part.disabled = !outline;
 
-    const isOwn = (finding: Diagnostic) => fieldOf(finding.field) === field;
+    const isOwn = (finding: Diagnostic) => finding.field === field || finding.field === written?.key;
     const error = errors.find(isOwn);
     this.#finding.textContent = (error ?? warnings.find(isOwn))?.message ?? "";
     this.#finding.className = error ? "note error" : "note warning";
@@ -100,7 +100,7 @@ class Control {
 
 /** Returns the function that brings the controls up to date with a request. */
 export function mountControls(parent: HTMLElement, set: Setter): (reading: Reading) => void {
-  const fields = Object.entries(FIELDS).sort(([, a], [, b]) => a["x-order"] - b["x-order"]);
+  const fields = canonicalFields();
   const groups = [...new Set(fields.map(([, schema]) => schema["x-group"]))].map((title, at) => {
     const members = fields.filter(([, schema]) => schema["x-group"] === title);
     const controls = members.map(([field, schema]) => new Control(field, schema, set));

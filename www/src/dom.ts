@@ -47,3 +47,12 @@ export function bar(className: string, probability: number, scale = 1): HTMLElem
   made.style.width = `${(100 * probability) / scale}%`;
   return made;
 }
+
+export function counted(count: number, one: string, many = `${one}s`): string {
+  return `${count.toLocaleString("en")} ${count === 1 ? one : many}`;
+}
+
+/** Like `JSON.stringify`, but a bigint, which a call's arguments may hold, keeps its digits as a string. */
+export function jsonText(value: unknown): string {
+  return JSON.stringify(value, (_, inner) => (typeof inner === "bigint" ? String(inner) : inner));
+}

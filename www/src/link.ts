@@ -12,10 +12,12 @@ export const DEFAULTS = {
   /** How often "Draw again" was pressed. */
   draw: "0",
   /** Seeds the recorded scene of a request that has no seed. */
-  luck: "",
+  luck: "0",
   view: "recorded",
   backend: "cpu",
   model: "HuggingFaceTB/SmolLM2-135M-Instruct",
+  /** The name of the model's folder, if the chat was not with the hub's model. */
+  folder: "",
   draft: "on",
   prompt: "Explain in three sentences why the sky is blue.",
   /** The turns so far, as JSON. */
@@ -30,9 +32,20 @@ export function oneOf(values: string[]): NonNullable<Checks[keyof Screen]> {
 }
 
 function isTurn(turn: Turn): boolean {
-  const { role, content, toolCalls = [], tool_call_id = "" } = turn;
-  const texts = [content, tool_call_id, ...toolCalls.flatMap(({ id, name }) => [id, name])];
-  return ["user", "assistant", "tool"].includes(role) && texts.every((text) => typeof text === "string");
+  const { role, content, toolCalls = [], tool_call_id = "", seed = "", others = [], quoted, verdicts = [] } = turn;
+  const chances = verdicts.flatMap((verdict) => verdict.chances);
+  const texts = [content, tool_call_id, seed, ...others, quoted ? quoted.source : ""];
+  texts.push(...toolCalls.flatMap(({ id, name }) => [id, name]), ...verdicts.map(({ question }) => question));
+  texts.push(...chances.map(([option]) => option));
+  const numbers = [
+    ...(quoted ? quoted.spans.flatMap((span) => [span[0], span[1]]) : []),
+    ...chances.map((pair) => pair[1]),
+  ];
+  return (
+    ["user", "assistant", "tool"].includes(role) &&
+    texts.every((text) => typeof text === "string") &&
+    numbers.every(Number.isFinite)
+  );
 }
 
 function isChat(json: string): boolean {

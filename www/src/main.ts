@@ -1,13 +1,14 @@
 // Ties the settings, the two views and the link together. After any change, all of them follow from the screen.
 
 import { Gpu, init } from "logitwise";
-import { byId, element, messageOf, note } from "./dom.js";
-import { EXAMPLE_FIELDS, EXAMPLES, type Example } from "./examples.js";
-import { oneOf, readLink, type Screen, writeLink } from "./link.js";
+import { byId, element, jsonText, messageOf, note } from "./dom.js";
+import { EXAMPLES, type Example, fieldsOf } from "./examples.js";
+import { DIALECTS } from "./fields.js";
+import { DEFAULTS, oneOf, readLink, type Screen, writeLink } from "./link.js";
 import { Chat } from "./live.js";
 import { mountRecorded, RECORDED_DEFAULTS, SCENES } from "./recorded.js";
-import { DIALECTS } from "./request.js";
 import { Settings } from "./settings.js";
+import { scrollToEnd } from "./transcript.js";
 
 /** The parts of a link that are simply the value of an element, with that element's id. */
 const BOXES = { request: "request", dialect: "dialect", scene: "scene", model: "model-name", prompt: "prompt" };
@@ -30,7 +31,7 @@ async function start(): Promise<void> {
   const recorded = await mountRecorded();
   const settings = new Settings();
   let gpu: Gpu | undefined;
-  let [draws, luck] = [0, ""];
+  let [draws, luck, isAboutLink] = [0, "", false];
   const chat = new Chat({
     settings() {
       const { request, dialect } = settings;
@@ -48,14 +49,17 @@ async function start(): Promise<void> {
       view: chosen("view"),
       backend: chosen("backend"),
       draft: box("draft").checked ? "on" : "off",
-      chat: JSON.stringify(chat.turns),
+      folder: chat.source.folder,
+      chat: jsonText(chat.turns),
     };
   }
 
   async function update(): Promise<void> {
     const isLive = chosen("view") === "model";
+    const wasHidden = byId("model").hidden;
     [byId("recorded").hidden, byId("model").hidden] = [isLive, !isLive];
     if (isLive) {
+      if (wasHidden) scrollToEnd();
       settings.readForModel(chat.defaults);
       return settings.show(chat.faultsOf(settings.request));
     }
@@ -63,8 +67,16 @@ async function start(): Promise<void> {
     if (faults?.length) settings.show(faults);
   }
 
-  function change(): void {
+  /** A note about the link is out of date once the link has changed. */
+  function updateLink(): void {
+    const before = location.hash;
     writeLink(screen());
+    if (isAboutLink && location.hash !== before) note(status, "");
+    isAboutLink &&= location.hash === before;
+  }
+
+  function change(): void {
+    updateLink();
     void update();
   }
 
@@ -85,10 +97,12 @@ async function start(): Promise<void> {
   async function openLink(): Promise<void> {
     const { screen: shared, faults } = readLink({ dialect: oneOf(["", ...DIALECTS]), scene: oneOf(SCENES) });
     for (const [key, id] of Object.entries(BOXES)) box(id).value = shared[key as keyof Screen];
+    settings.replace(shared.request);
     chat.restore(JSON.parse(shared.chat));
+    chat.source.expectFolder(shared.folder);
     for (const group of ["view", "backend"] as const) choose(group, shared[group]);
     box("draft").checked = shared.draft === "on";
-    [draws, luck] = [Number(shared.draw), shared.luck || Math.random().toString(36).slice(2, 10)];
+    [draws, luck] = [Number(shared.draw), shared.luck || DEFAULTS.luck];
     note(status, faults.join(" "), faults.length > 0);
     await chooseBackend();
   }
@@ -100,12 +114,16 @@ async function start(): Promise<void> {
       () => false,
     );
     note(status, isCopied ? "The link to this page is copied." : "The address bar holds the link to this page.");
+    isAboutLink = true;
   }
 
-  function tryExample({ prompt, fields }: Example): void {
-    for (const field of EXAMPLE_FIELDS) settings.set(field, JSON.stringify(fields[field]));
-    chat.restore([]);
-    box("prompt").value = prompt;
+  function tryExample(example: Example): void {
+    try {
+      settings.setAll(fieldsOf(example));
+      chat.tryExample(example);
+    } catch (error) {
+      note(byId("model-note"), `Mend or clear the request first: ${messageOf(error)}`, true);
+    }
   }
 
   function onClick(button: HTMLElement, act: () => void): HTMLElement {
@@ -120,7 +138,7 @@ async function start(): Promise<void> {
     byId("examples").append(onClick(element("button", { type: "button" }, title), () => tryExample(example)));
   }
   onClick(byId("draw"), () => draws++);
-  onClick(byId("clear"), () => Object.assign(box("request"), { value: "{}" }));
+  onClick(byId("clear"), () => settings.replace("{}"));
   byId("share").addEventListener("click", share);
   byId("backend").addEventListener("change", () => {
     note(status, "");
@@ -128,7 +146,11 @@ async function start(): Promise<void> {
   });
   // Browsers limit how often the address may change, so a slider writes it only when it is let go.
   addEventListener("input", ({ target }) => ((target as HTMLInputElement).type === "range" ? update() : change()));
-  addEventListener("change", () => writeLink(screen()));
+  addEventListener("change", updateLink);
+  // A browser brings only a box's caret into view, which on a phone may leave the rest under the chart.
+  addEventListener("focusin", ({ target }) => {
+    if (target instanceof HTMLTextAreaElement) requestAnimationFrame(() => target.scrollIntoView({ block: "nearest" }));
+  });
   addEventListener("hashchange", openLink);
   (document.querySelector("main") as HTMLElement).hidden = false;
   await openLink();

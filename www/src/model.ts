@@ -1,60 +1,62 @@
-// The chosen model, and the worker that runs it.
+// The worker that runs the chosen model, one job at a time.
 
-import { byId } from "./dom.js";
-import type { FromWorker, Job, ToWorker } from "./messages.js";
-
-function chosenSource(): Job["source"] {
-  const files = [...(byId<HTMLInputElement>("model-folder").files ?? [])];
-  const entries = files.map((file) => [file.webkitRelativePath.replace(/^[^/]*\//, ""), file] as const);
-  return entries.length > 0 ? new Map(entries) : byId<HTMLInputElement>("model-name").value.trim();
-}
+import { type FromWorker, type Job, liveDefaults, type Report, type ToWorker } from "./messages.js";
 
 export class Model {
-  readonly #hear: (message: FromWorker) => void;
+  readonly #hear: (report: Report) => void;
   #worker: Worker | undefined;
-  #isLoaded = false;
-  /** Names what the worker has loaded. */
-  #key = "";
+  /** Names what the worker has loaded, or is loading. */
+  #key = { source: "", onGpu: false };
+  /** The model's own settings, once it has loaded. */
+  #defaults: object | undefined;
+  /** Reports of any other job than this are stale. */
+  #jobId = 0;
 
-  constructor(hear: (message: FromWorker) => void) {
+  constructor(hear: (report: Report) => void) {
     this.#hear = hear;
   }
 
-  #discard(): void {
+  get isLoaded(): boolean {
+    return this.#defaults !== undefined;
+  }
+
+  /** For a model that has not been loaded, this is the best guess. */
+  defaultsOf(sourceKey: string): object {
+    return (sourceKey === this.#key.source && this.#defaults) || liveDefaults({});
+  }
+
+  /** Also the only way to stop a download. */
+  discard(): void {
     this.#worker?.terminate();
-    [this.#worker, this.#isLoaded] = [undefined, false];
+    [this.#worker, this.#defaults] = [undefined, undefined];
   }
 
-  #receive(message: FromWorker): void {
-    if (message.kind === "loaded") this.#isLoaded = true;
-    if (message.kind === "failed" && message.cause === "model") this.#discard();
-    this.#hear(message);
+  #receive(report: FromWorker): void {
+    if (report.kind === "loaded") this.#defaults = report.defaults;
+    const isBroken = report.kind === "failed" && report.cause === "model";
+    if (isBroken) this.discard();
+    if (report.id === this.#jobId || isBroken || ["downloading", "loaded"].includes(report.kind)) this.#hear(report);
   }
 
-  /** Returns whether the model has to be loaded first. */
-  start(job: Omit<Job, "source">): boolean {
-    const source = chosenSource();
-    const stamp = ([path, file]: [string, File]) => [path, file.webkitRelativePath, file.size, file.lastModified];
-    const key = JSON.stringify([job.onGpu, typeof source === "string" ? source : [...source].map(stamp)]);
-    if (key !== this.#key) this.#discard();
-    this.#key = key;
+  start(job: Job, sourceKey: string): void {
+    if (sourceKey !== this.#key.source || job.onGpu !== this.#key.onGpu) this.discard();
+    this.#key = { source: sourceKey, onGpu: job.onGpu };
+    const id = ++this.#jobId;
     this.#worker ??= new Worker(new URL("./worker.ts", import.meta.url), { type: "module" });
     this.#worker.onmessage = ({ data }) => this.#receive(data);
     const message = "The model's worker could not start. Reload the page and try again.";
-    this.#worker.onerror = () => this.#receive({ kind: "failed", cause: "model", message, errors: [] });
-    this.#worker.postMessage({ ...job, source } satisfies ToWorker);
-    return !this.#isLoaded;
+    this.#worker.onerror = () => this.#receive({ id, kind: "failed", cause: "model", message, errors: [] });
+    this.#worker.postMessage({ id, job } satisfies ToWorker);
   }
 
-  /** Ends the work at once, with no further message. */
-  abandon(): void {
-    this.#discard();
-    this.#hear({ kind: "stopped" });
-  }
-
+  /** The job ends with what it has. */
   stop(): void {
-    // A download can only be stopped together with its worker.
-    if (this.#isLoaded) this.#worker?.postMessage("stop" satisfies ToWorker);
-    else this.abandon();
+    this.#worker?.postMessage("stop" satisfies ToWorker);
+  }
+
+  /** Stops the job, and hears no more of it. The model stays loaded. */
+  abandon(): void {
+    this.#jobId++;
+    this.stop();
   }
 }

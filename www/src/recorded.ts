@@ -4,7 +4,7 @@ import { type CanonicalParams, type Diagnostic, type Gpu, Sampler, Vocabulary } 
 import rowsUrl from "../../fixtures/rows.f32?url";
 import index from "../../fixtures/rows.json";
 import tokensUrl from "../../fixtures/tokens.json?url";
-import { drawChart } from "./chart.js";
+import { clearChart, drawChart, watchOverflow } from "./chart.js";
 import { byId, element, messageOf, note, tokenText } from "./dom.js";
 import { grammarsFor } from "./grammars.js";
 import type { Screen } from "./link.js";
@@ -33,10 +33,11 @@ export async function mountRecorded() {
   const plain = new Sampler(RECORDED_DEFAULTS, { vocabSize });
   const textOf = (token: number) => tokenText(vocabulary.tokenBytes(token));
   byId("scene").append(...index.rows.map(({ title }, at) => element("option", { value: String(at) }, title)));
-  let latest = 0;
+  watchOverflow(byId("scroller"));
+  let [latest, chartedScene] = [0, -1];
 
   /**
-   * With no `params`, the last chart stays, greyed out. Returns the request's faults that only a step
+   * With no `params`, the scene's last chart stays, greyed out. Returns the request's faults that only a step
    * could find, or undefined if a later call has taken over.
    */
   async function show(params: CanonicalParams | null, screen: Screen, gpu: Gpu | undefined) {
@@ -44,6 +45,8 @@ export async function mountRecorded() {
     const { prompt, output } = index.rows[at] as (typeof index.rows)[number];
     const row = logits.subarray(at * vocabSize, (at + 1) * vocabSize);
     byId("context").textContent = [...prompt, ...output].map(textOf).join("");
+    if (at !== chartedScene) clearChart();
+    chartedScene = at;
     let fitted: Fit | undefined;
     try {
       if (!params) throw new Error("Mend the request to see what it does.");
@@ -56,7 +59,7 @@ export async function mountRecorded() {
       const { token } = await (gpu ? gpu.sample(fitted.sampler, row) : fitted.sampler.sample(row));
       if (call !== latest) return undefined;
       drawChart(plain.probabilities(row), explanation, token, vocabulary);
-      byId("drawn").textContent = textOf(token);
+      byId("drawn").textContent = textOf(token).replaceAll("\n", "↵").replaceAll("\t", "→");
       byId("passage").scrollTop = byId("passage").scrollHeight;
       byId("recorded").classList.remove("stale");
       byId("left-out").textContent = fitted.notes.join(" ");

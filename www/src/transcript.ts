@@ -1,69 +1,64 @@
-// The chat as it is shown: each token with its probability and origin, and what each reply cost.
+// The chat as it is shown: each reply with its calls, quotes or probabilities, its seed, and what it cost.
 
-import { bar, byId, element, percent, tokenLabel } from "./dom.js";
-import type { Ending, Token, Turn } from "./messages.js";
+import type { ToolCall } from "logitwise";
+import { chanceRow, tokenView } from "./alternatives.js";
+import { byId, counted, element, jsonText } from "./dom.js";
+import type { Ending, Token, Turn, Verdict } from "./messages.js";
 
 const SPEAKERS = { user: "You", assistant: "Model", tool: "Tool" };
-const ORIGINS = { drawn: "was drawn", forced: "was forced by the grammar", drafted: "was guessed ahead" };
 
-function showAlternatives({ probability, alternatives, origin }: Token): void {
-  const rows = alternatives.map(({ text, probability: chance, isDrawn }) =>
-    element(
-      "tr",
-      {},
-      element("th", { scope: "row" }, tokenLabel(text)),
-      element("td", {}, bar(isDrawn ? "after" : "before", chance)),
-      element("td", { className: "figure" }, percent(chance)),
-    ),
-  );
-  const about = `This token ${ORIGINS[origin]}, and had a probability of ${percent(probability ?? 0)}.`;
-  const caption = element("caption", {}, `${about} The likeliest were:`);
-  byId("alternatives").replaceChildren(element("table", {}, caption, element("tbody", {}, ...rows)));
+export function callText(call: ToolCall): string {
+  return `${call.name}(${jsonText(call.arguments)})`;
 }
 
-function tokenView(token: Token): Node {
-  if (token.probability === null) return document.createTextNode(token.text);
-  const title = `${percent(token.probability)}, ${token.origin}`;
-  const view = element("span", { className: `token ${token.origin}`, tabIndex: -1, title }, token.text);
-  view.style.setProperty("--doubt", String(1 - token.probability));
-  view.addEventListener("focus", () => showAlternatives(token));
-  view.addEventListener("pointerenter", () => showAlternatives(token));
+export function scrollToEnd(): void {
+  byId("output").scrollTop = byId("output").scrollHeight;
+}
+
+function sourceView({ source, spans }: NonNullable<Turn["quoted"]>): HTMLElement {
+  const view = element("blockquote", { className: "quoted" });
+  let shown = 0;
+  for (const [start, end] of [...spans].sort((a, b) => a[0] - b[0])) {
+    // Quotes may overlap.
+    const from = Math.max(start, shown);
+    if (from >= end) continue;
+    view.append(source.slice(shown, from), element("mark", {}, source.slice(from, end)));
+    shown = end;
+  }
+  view.append(source.slice(shown));
   return view;
 }
 
-/** One tab stop for each reply, and arrow keys within it. */
-export function moveFocus(event: KeyboardEvent): void {
-  const from = event.target as HTMLElement;
-  const tokens = [...(from.closest(".turn")?.querySelectorAll<HTMLElement>(".token") ?? [])];
-  const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-  const next = step && tokens.includes(from) && tokens[tokens.indexOf(from) + step];
-  if (!next) return;
-  for (const token of tokens) token.tabIndex = token === next ? 0 : -1;
-  next.focus();
-}
-
-function counted(count: number, one: string, many = `${one}s`): string {
-  return `${count.toLocaleString("en")} ${count === 1 ? one : many}`;
+function verdictView({ question, chances }: Verdict): HTMLElement {
+  const rows = chances.map(([option, chance], rank) => chanceRow(option, chance, rank === 0));
+  return element("table", { className: "verdict" }, element("caption", {}, question), element("tbody", {}, ...rows));
 }
 
 /** One turn on the page. It is appended as it is made. */
 export class TurnView {
   readonly #root: HTMLElement;
   readonly #text = element("div", { className: "said" });
+  readonly #calls = element("div");
   #choiceIndex: number | undefined;
 
   constructor(role: Turn["role"]) {
-    this.#root = element("article", { className: `turn ${role}` }, element("h2", {}, SPEAKERS[role]), this.#text);
+    const heading = element("h2", {}, SPEAKERS[role]);
+    this.#root = element("article", { className: `turn ${role}` }, heading, this.#text, this.#calls);
     this.#following(() => byId("output").append(this.#root));
   }
 
-  static of(turn: Turn): TurnView {
+  static of(turn: Turn, regenerate: () => void): TurnView {
     const view = new TurnView(turn.role);
+    const texts = turn.verdicts ? [] : [turn.content, ...(turn.others ?? [])];
     view.#following(() => {
-      view.#text.append(turn.content);
-      view.#addCalls(turn);
+      view.#text.append(...texts.map((text) => element("p", {}, text)));
+      view.#addResults(turn, regenerate);
     });
     return view;
+  }
+
+  get hasTokens(): boolean {
+    return this.#choiceIndex !== undefined;
   }
 
   /** Keeps the end in view, unless the reader has scrolled away from it. */
@@ -71,26 +66,35 @@ export class TurnView {
     const output = byId("output");
     const isAtEnd = output.scrollHeight - output.scrollTop - output.clientHeight < 40;
     change();
-    if (isAtEnd) output.scrollTop = output.scrollHeight;
+    if (isAtEnd) scrollToEnd();
   }
 
-  #addCalls({ toolCalls = [] }: Turn): void {
-    for (const call of toolCalls) {
-      const written = element("code", {}, `${call.name}(${JSON.stringify(call.arguments)})`);
-      this.#root.append(element("p", { className: "call" }, "Calls ", written));
-    }
+  #showCalls(calls: ToolCall[]): void {
+    const view = (call: ToolCall) => element("p", { className: "call" }, "Calls ", element("code", {}, callText(call)));
+    this.#calls.replaceChildren(...calls.map(view));
+  }
+
+  #addResults({ role, toolCalls = [], quoted, verdicts, seed }: Turn, regenerate: () => void): void {
+    this.#showCalls(toolCalls);
+    if (quoted) this.#root.append(sourceView(quoted));
+    this.#root.append(...(verdicts ?? []).map(verdictView));
+    if (role !== "assistant" || verdicts) return;
+    const button = element("button", { type: "button", className: "regenerate" }, "Regenerate");
+    button.addEventListener("click", regenerate);
+    this.#root.append(element("p", { className: "again" }, button, seed ? ` seed ${seed}` : ""));
   }
 
   add(token: Token): void {
     this.#following(() => {
       if (token.choiceIndex !== this.#choiceIndex) this.#text.append(element("p"));
       this.#text.lastElementChild?.append(tokenView(token));
+      this.#showCalls(token.calls);
     });
     if (this.#choiceIndex === undefined) this.#text.querySelector(".token")?.setAttribute("tabindex", "0");
     this.#choiceIndex = token.choiceIndex;
   }
 
-  end({ turn, usage, prompt: [cached, fed] }: Ending): void {
+  #usageView({ usage }: Ending, [cached, fed]: [string, string]): HTMLElement {
     const count = (origin: Token["origin"]) => `${this.#text.querySelectorAll(`.${origin}`).length} ${origin}`;
     const saved = Math.max(0, usage.outputTokens - usage.forwardPasses);
     const summary = element(
@@ -99,11 +103,16 @@ export class TurnView {
       `${counted(usage.outputTokens, "token")} in ${counted(usage.forwardPasses, "pass", "passes")}: `,
       `${count("forced")}, ${count("drafted")}, ${counted(saved, "pass", "passes")} saved. `,
       `${usage.cachedTokens} of the prompt's ${counted(usage.promptTokens, "token")} cached.`,
+      usage.droppedMessages > 0 ? ` ${counted(usage.droppedMessages, "old message")} left out.` : "",
     );
     const parts = [element("span", { className: "cached" }, cached), element("span", { className: "fed" }, fed)];
+    return element("details", { className: "usage" }, summary, element("p", {}, ...parts));
+  }
+
+  end(ending: Ending, regenerate: () => void): void {
     this.#following(() => {
-      this.#addCalls(turn);
-      this.#root.append(element("details", { className: "usage" }, summary, element("p", {}, ...parts)));
+      this.#addResults(ending.turn, regenerate);
+      if (ending.prompt) this.#root.append(this.#usageView(ending, ending.prompt));
     });
   }
 

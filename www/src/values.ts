@@ -1,6 +1,6 @@
 // Between what a control holds and the JSON of its field. The validator judges either.
 
-import type { Shape } from "./request.js";
+import type { Shape } from "./fields.js";
 
 /** The plain shapes that a field may take, but null. */
 export function shapesOf(shape: Shape): Shape[] {
@@ -23,6 +23,9 @@ function isOnlyText(shape: Shape): boolean {
 export function toJson(typed: string, shape: Shape): string | undefined {
   if (typed === "") return undefined;
   const [value, types] = [parsed(typed), shapesOf(shape).map(({ type }) => type)];
+  // JSON has no ".5", "5." or "+5", but people type them.
+  const isLooseNumber = value === undefined && /^\s*[+-]?(\d+\.?\d*|\.\d+)\s*$/.test(typed);
+  if (isLooseNumber && types.some((type) => type === "number" || type === "integer")) return String(Number(typed));
   const isWord = types.includes("string") && !types.includes("integer") && !/^\s*["[{]/.test(typed);
   return value === undefined || isWord || isOnlyText(shape) ? JSON.stringify(typed) : typed.trim();
 }

@@ -1,67 +1,24 @@
 // Runs one model off the page's thread. Another model, or another try, gets a new worker: transformers.js and
 // onnxruntime remember what they have loaded, and what has failed.
 
-import { AutoModelForCausalLM, AutoTokenizer, env } from "@huggingface/transformers";
-import { type CanonicalParams, init, LogitwiseError, validateParams } from "logitwise";
-import { loadChatTemplate, Session, type SessionStep, vocabularyOf } from "logitwise/transformers";
-import mjs from "onnxruntime-web/ort-wasm-simd-threaded.asyncify.mjs?url";
-import wasm from "onnxruntime-web/ort-wasm-simd-threaded.asyncify.wasm?url";
-import { messageOf, tokenText } from "./dom.js";
-import { type Ending, type FromWorker, type Job, liveDefaults, type Token, type ToWorker } from "./messages.js";
+import { type CanonicalParams, LogitwiseError, validateParams } from "logitwise";
+import type { SessionStep } from "logitwise/transformers";
+import { messageOf, percent, tokenText } from "./dom.js";
+import { type Loaded, load } from "./load.js";
+import type { Ending, FromWorker, Job, Report, Token, ToWorker, Turn, Verdict } from "./messages.js";
 
-const FOLDER = "local/folder";
-const WEIGHTS = { q8: "model_quantized", q4: "model_q4", fp32: "model" } as const;
-const [ALTERNATIVES, DRAFT] = [5, 6];
-const REMEDY =
-  "Check the name and your connection, or choose a folder with config.json, tokenizer.json, tokenizer_config.json and onnx/model.onnx.";
+const ALTERNATIVES = 5;
+const HUB_REMEDY = " Check the name and your connection, or choose a folder.";
 
-Object.assign(env.backends.onnx.wasm ?? {}, { wasmPaths: { mjs, wasm } });
-env.useWasmCache = false;
-
-type Loaded = Awaited<ReturnType<typeof load>>;
-
-let loaded: Loaded | undefined;
-let stop = () => {};
-
-function send(message: FromWorker): void {
-  postMessage(message);
+/** One job's line to the page. */
+interface Line {
+  send(report: Report): void;
+  /** Aborts on Stop. */
+  signal: AbortSignal;
 }
 
-/** Makes transformers.js read a folder as if it were on the hub. */
-function serve(files: Map<string, File>): typeof env.fetch {
-  return async (url: string | URL) => {
-    const file = files.get(String(url).split("/resolve/main/")[1] ?? "");
-    return file
-      ? new Response(file, { headers: { "content-length": String(file.size) } })
-      : new Response(null, { status: 404 });
-  };
-}
-
-async function load({ source, onGpu }: Job) {
-  const isHub = typeof source === "string";
-  // 8-bit weights have few WebGPU kernels.
-  const dtypes = onGpu ? (["q4", "fp32", "q8"] as const) : (["q8", "q4", "fp32"] as const);
-  const dtype = dtypes.find((name) => isHub || source.has(`onnx/${WEIGHTS[name]}.onnx`));
-  if (!dtype) throw new Error("the folder has no onnx/model.onnx");
-  env.useBrowserCache = isHub && "caches" in self;
-  env.fetch = isHub ? (url, options) => fetch(url, options) : serve(source);
-  const name = isHub ? source : FOLDER;
-  const tokenizer = await AutoTokenizer.from_pretrained(name);
-  // A model without this file is no chat model, and continues the text instead.
-  tokenizer.chat_template ??= await loadChatTemplate(name).catch(() => null);
-  const model = await AutoModelForCausalLM.from_pretrained(name, {
-    dtype,
-    device: onGpu ? "webgpu" : "wasm",
-    progress_callback: (event) =>
-      event.status === "progress" &&
-      event.file.includes(".onnx") &&
-      send({ kind: "progress", percent: event.progress }),
-  });
-  const defaults = liveDefaults({ ...model.generation_config });
-  await init();
-  send({ kind: "loaded", defaults });
-  return { tokenizer, defaults, vocabulary: vocabularyOf(tokenizer), session: new Session({ model, tokenizer }) };
-}
+let loading: Promise<Loaded> | undefined;
+let stopping = new AbortController();
 
 function tokenOf(step: SessionStep, { vocabulary }: Loaded): Token {
   const alternatives = step.topLogprobs.map(({ token, logprob }) => ({
@@ -69,8 +26,9 @@ function tokenOf(step: SessionStep, { vocabulary }: Loaded): Token {
     probability: Math.exp(logprob),
     isDrawn: token === step.token,
   }));
-  const { text, choiceIndex, origin, logprob } = step;
-  return { text, choiceIndex, origin, alternatives, probability: logprob === null ? null : Math.exp(logprob) };
+  const { text, choiceIndex, origin, logprob, reply } = step;
+  const calls = [...reply.toolCalls, ...(reply.pendingCall ? [reply.pendingCall] : [])];
+  return { text, choiceIndex, origin, alternatives, calls, probability: logprob === null ? null : Math.exp(logprob) };
 }
 
 /** What the page asks for beyond the request. */
@@ -85,58 +43,87 @@ function additions(params: CanonicalParams, toolChoice: unknown, { turns }: Job)
   };
 }
 
-async function reply(job: Job, host: Loaded, stopping: AbortController): Promise<Ending> {
+async function reply(job: Job, host: Loaded, { send, signal }: Line): Promise<Ending> {
   const { tokenizer, defaults, vocabulary, session } = host;
   const report = validateParams(job.request, { dialect: job.dialect, defaults, vocabulary });
   if (!report.ok) throw Object.assign(new Error("Mend the request."), { errors: report.errors });
   const request = { ...report.given, ...additions(report.params, report.given.tool_choice, job) };
-  const prompt = tokenizer.chat_template ? job.turns : job.turns.map(({ content }) => content).join("");
-  const options = { signal: stopping.signal, draft: job.drafts ? DRAFT : 0, onWarning: () => {} };
+  const messages = job.turns.map(({ seed, others, quoted, verdicts, ...message }) => message);
+  const prompt = tokenizer.chat_template ? messages : messages.map(({ content }) => content).join("");
+  const options = { overflow: tokenizer.chat_template ? "drop_oldest" : "error", onWarning: () => {} } as const;
 
-  const run = session.generate(prompt, request, options);
-  let isStopped = false;
-  for await (const step of run) {
-    send({ kind: "token", token: tokenOf(step, host) });
-    if (isStopped) break;
-    // Leaving the loop, unlike an abort, keeps the result.
-    stop = () => {
-      isStopped = true;
-    };
-  }
-  const { text, toolCalls, finishReason, seed, usage, prompt: ids } = await run.result;
+  const { room } = await session.count(prompt, request, options);
+  signal.throwIfAborted();
+  const run = session.generate(prompt, request, {
+    ...options,
+    draft: job.drafts && "auto",
+    onProgress: (progress) => send({ kind: "reading", ...progress }),
+  });
+  signal.addEventListener("abort", run.stop);
+  for await (const step of run) send({ kind: "token", token: tokenOf(step, host) });
+
+  const { text, tokens, toolCalls, quotes, choices, finishReason, seed, usage, prompt: ids } = await run.result;
+  const source = report.params.quote_source ?? job.turns.findLast(({ role }) => role === "user")?.content ?? "";
+  const spans = Object.values(quotes ?? {}).map(({ start, end }): [number, number] => [start, end]);
+  const turn: Turn = {
+    role: "assistant",
+    content: text,
+    ...(toolCalls.length > 0 && { toolCalls }),
+    ...(seed !== null && { seed }),
+    ...(choices.length > 1 && { others: choices.slice(1).map((choice) => choice.text) }),
+    ...(spans.length > 0 && { quoted: { source, spans } }),
+  };
   const textOf = (part: number[]) => (part.length > 0 ? tokenizer.decode(part) : "");
   return {
-    turn: { role: "assistant", content: text, ...(toolCalls.length > 0 && { toolCalls }) },
+    turn,
     prompt: [textOf(ids.slice(0, usage.cachedTokens)), textOf(ids.slice(usage.cachedTokens))],
-    finishReason: isStopped ? null : finishReason,
-    seed,
+    room: room === null ? null : room - tokens.length,
+    finishReason,
     usage,
   };
 }
 
-function failure(error: unknown): FromWorker {
-  const message = messageOf(error);
-  if (!loaded) {
-    return {
-      kind: "failed",
-      cause: "model",
-      message: `The model could not be loaded: ${message}. ${REMEDY}`,
-      errors: [],
-    };
-  }
+async function decide({ turns, questions = {} }: Job, { session }: Loaded, { signal }: Line): Promise<Ending> {
+  const { answers, usage } = await session.decide(turns.at(-1)?.content ?? "", questions, { signal });
+  const verdicts = Object.entries(questions).map(([name, asked]): Verdict => {
+    const { probabilities } = answers[name] as { probabilities: number[] };
+    const options = asked.type === "choice" ? asked.options : [];
+    const chances = options.map((option, at): [string, number] => [option, probabilities[at] ?? 0]);
+    return { question: asked.question, chances: chances.sort((a, b) => b[1] - a[1]) };
+  });
+  const said = verdicts
+    .flatMap(({ chances }) => chances.slice(0, 1))
+    .map(([best, chance]) => `${best} (${percent(chance)})`);
+  return { turn: { role: "assistant", content: said.join("\n"), verdicts }, finishReason: "stop", usage };
+}
+
+function failure(error: unknown): Report {
   const errors = (Object(error) as LogitwiseError).errors ?? [];
   const isRequests = error instanceof LogitwiseError || errors.length > 0;
-  return { kind: "failed", cause: isRequests ? "request" : "model", message, errors };
+  return { kind: "failed", cause: isRequests ? "request" : "model", message: messageOf(error), errors };
+}
+
+async function loadOnce(job: Job, { send }: Line): Promise<Loaded> {
+  try {
+    const loaded = await load(job, (percent) => send({ kind: "downloading", percent }));
+    send({ kind: "loaded", defaults: loaded.defaults });
+    return loaded;
+  } catch (error) {
+    throw new Error(
+      `The model could not be loaded: ${messageOf(error)}.${typeof job.source === "string" ? HUB_REMEDY : ""}`,
+    );
+  }
 }
 
 addEventListener("message", async ({ data }: MessageEvent<ToWorker>) => {
-  if (data === "stop") return stop();
-  const stopping = new AbortController();
-  stop = () => stopping.abort();
+  if (data === "stop") return stopping.abort();
+  const { id, job } = data;
+  stopping = new AbortController();
+  const line: Line = { signal: stopping.signal, send: (report) => postMessage({ ...report, id } satisfies FromWorker) };
   try {
-    loaded ??= await load(data);
-    send({ kind: "end", ending: await reply(data, loaded, stopping) });
+    loading ??= loadOnce(job, line);
+    line.send({ kind: "end", ending: await (job.questions ? decide : reply)(job, await loading, line) });
   } catch (error) {
-    send(stopping.signal.aborted ? { kind: "stopped" } : failure(error));
+    line.send(error === line.signal.reason ? { kind: "stopped" } : failure(error));
   }
 });

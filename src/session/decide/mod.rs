@@ -2,8 +2,8 @@
 //!
 //! Each option's own text is scored as the beginning of the reply, and so is the same option after an
 //! empty text. The difference is the *evidence* for the option: what is left once its length and the
-//! commonness of its words are divided out. The options are never shown, so their order cannot
-//! matter. docs/decisions.md compares this with other methods.
+//! commonness of its words are divided out. The options are not shown, or only in sorted order, so their
+//! order cannot matter. docs/decisions.md compares this with other methods.
 //!
 //! A [`Deciding`] does no I/O. It hands out prompts, and a session scores the options after each.
 
@@ -21,6 +21,8 @@ use crate::error::{Code, Result};
 use crate::json::Json;
 
 const MAX_QUESTIONS: usize = 64;
+/// A longer list would leave little of an encoder's context to the text.
+const MOST_LISTED: usize = 32;
 const MAX_PRIORS: usize = 1024;
 /// Stands for the log-probability of what a model rules out, so that differences stay finite.
 const LEAST_LOGPROB: f64 = -1e4;
@@ -233,13 +235,24 @@ impl Deciding {
         Json::List(messages)
     }
 
+    /// The question as it is put. A list of the options helps the encoder-decoder models, which were
+    /// tuned on such lists, and makes a small chat model much worse.
+    fn wording(&self, CheckedQuestion { text, options, .. }: &CheckedQuestion) -> String {
+        if self.manner != Manner::Encoder || options.len() > MOST_LISTED {
+            return text.clone();
+        }
+        let mut lines: Vec<String> = options.iter().map(|option| format!("\n- {option}")).collect();
+        lines.sort();
+        format!("{text}\nOPTIONS:{}", lines.concat())
+    }
+
     pub fn next_job(&self) -> Option<Job> {
         let &(question, text) = self.pending.front()?;
         let (question, empty) = (&self.questions[question].1, Json::text(""));
         let text = text.map_or(&empty, |text| &self.texts[text]);
         let space = if self.manner == Manner::Completion { " " } else { "" };
         Some(Job {
-            prompt: self.prompt(text, &question.text),
+            prompt: self.prompt(text, &self.wording(question)),
             sibling: self.prompt(text, "1"),
             options: question
                 .options

@@ -12,14 +12,14 @@ const HIDDEN = HEADS * HEAD_SIZE;
 // Two more logits than tokens, as padding.
 export const WIDTH = TOKENS.length + 2;
 
-function llama({ keepsLastLogits }) {
+function llama({ keepsLastLogits, context }) {
   const graph = new Graph();
   const linear = (value, from, to, gain = 2) =>
     graph.apply("MatMul", [value, graph.weights([from, to], gain / from ** 0.5)]);
   const normalised = (value) =>
     graph.apply("SimplifiedLayerNormalization", [value, graph.floats([HIDDEN], () => 1)], { axis: -1, epsilon: 1e-5 });
   const angle = (at) => Math.floor(at / (HEAD_SIZE / 2)) * 100 ** (-(at % (HEAD_SIZE / 2)) / (HEAD_SIZE / 2));
-  const rotations = [Math.cos, Math.sin].map((wave) => graph.floats([CONTEXT, HEAD_SIZE / 2], (at) => wave(angle(at))));
+  const rotations = [Math.cos, Math.sin].map((wave) => graph.floats([context, HEAD_SIZE / 2], (at) => wave(angle(at))));
 
   const ids = graph.input("input_ids", INT64, ["batch_size", "sequence_length"]);
   const mask = graph.input("attention_mask", INT64, ["batch_size", "total_sequence_length"]);
@@ -67,15 +67,16 @@ function llama({ keepsLastLogits }) {
 }
 
 /** With `keepsLastLogits`, the graph has the input `num_logits_to_keep`. */
-export function writeTinyModel({ keepsLastLogits = false, generation } = {}) {
+export function writeTinyModel({ keepsLastLogits = false, context = CONTEXT, generation } = {}) {
   const config = {
     model_type: "llama",
     num_hidden_layers: LAYERS,
     num_attention_heads: HEADS,
     num_key_value_heads: 1,
     hidden_size: HIDDEN,
+    max_position_embeddings: context,
   };
-  return writeModel(config, { model: llama({ keepsLastLogits }) }, generation);
+  return writeModel(config, { model: llama({ keepsLastLogits, context }) }, generation);
 }
 
 /** Writes a model with the tiny tokenizer to a new folder. */

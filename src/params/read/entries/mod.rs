@@ -228,7 +228,7 @@ impl<'a> Entries<'a> {
 }
 
 impl Entry<'_> {
-    fn sets(&self, field: Field) -> bool {
+    pub fn sets(&self, field: Field) -> bool {
         matches!(self.kind, Key::Setting(own) if own == field)
     }
 

@@ -83,6 +83,11 @@ fn take_flag(entries: &mut Entries<'_>, name: &str) -> Option<bool> {
     flag(&value)
 }
 
+/// The filters that an entry of a sampler order stands for.
+pub(crate) fn filters_named(name: &str) -> impl Iterator<Item = Filter> {
+    FILTERS.into_iter().filter(move |(_, names)| is_listed(names, name)).map(|entry| entry.0)
+}
+
 /// Turns the preset's sampler order into `filter_order`. The filters that it omits stay on, each
 /// after the filter that precedes it by default.
 fn order(entries: &mut Entries<'_>) {
@@ -120,8 +125,8 @@ fn order(entries: &mut Entries<'_>) {
                 entries.refuse(Code::Unsupported, &key, &rest);
             }
         }
-        for (filter, names) in FILTERS {
-            if is_listed(names, name) && !filters.contains(&filter) {
+        for filter in filters_named(name) {
+            if !filters.contains(&filter) {
                 filters.push(filter);
             }
         }
@@ -162,7 +167,7 @@ fn dynamic_temperature(entries: &mut Entries<'_>) {
 }
 
 /// Parses a line such as `[1, 2]` as token ids.
-fn listed_ids(text: &str) -> Option<Vec<Json>> {
+pub(crate) fn listed_ids(text: &str) -> Option<Vec<Json>> {
     let Json::List(ids) = json::parse(text).ok()? else { return None };
     ids.iter().all(|id| matches!(id, Json::Integer(_))).then_some(ids)
 }
