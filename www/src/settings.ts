@@ -72,8 +72,9 @@ export class Settings {
 
   /** Sets several fields in one such step. Throws if the text is broken. */
   setAll(values: Partial<Record<FieldName, unknown>>): void {
+    const indented = (value: unknown) => JSON.stringify(value, null, 2)?.replaceAll("\n", "\n  ");
     const set = (text: string, [field, value]: [string, unknown]) =>
-      editRequest(text, field as FieldName, value, { dialect: this.dialect });
+      editRequest(text, field as FieldName, indented(value), { dialect: this.dialect, isJson: true });
     this.replace(Object.entries(values).reduce(set, this.request));
   }
 
