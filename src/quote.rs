@@ -23,7 +23,16 @@ pub(crate) fn stands_alone(character: char) -> bool {
 
 fn is_edge(text: &str, at: usize) -> bool {
     let is_in_word = |character: char| !character.is_whitespace() && !stands_alone(character);
-    !(text[..at].ends_with(is_in_word) && text[at..].starts_with(is_in_word))
+    // A joiner, a variation selector or a skin tone is a part of one emoji.
+    let attaches =
+        |character| matches!(character, '\u{200D}' | '\u{FE0F}' | '\u{1F3FB}'..='\u{1F3FF}');
+    let is_in_emoji =
+        at > 0 && (text[..at].ends_with('\u{200D}') || text[at..].starts_with(attaches));
+    let has_gap = at == text.len()
+        || text[..at].ends_with(char::is_whitespace)
+        || text[at..].starts_with(char::is_whitespace);
+    (has_gap || !is_in_emoji)
+        && !(text[..at].ends_with(is_in_word) && text[at..].starts_with(is_in_word))
 }
 
 /// The words of `text`, each with the whitespace before it.

@@ -195,6 +195,13 @@ impl Guide {
             Some(opens) if !now.output.is_empty() => opens,
             Some(true) if now.opener.len() == 1 => true,
             _ if is_stop && self.is_complete()? => true,
+            // Only a call may begin with whitespace, so a blank would rule out the schema's answer.
+            _ if is_blank
+                && now.settings.json_schema.0.is_some()
+                && !now.settings.tools.0.is_empty() =>
+            {
+                true
+            }
             // A blank, or the first token of a longer marker, counts as the answer's if it can be.
             _ if !is_eos && self.answer_with(token, now.position)? => true,
             _ => is_blank || opens == Some(true),

@@ -51,8 +51,7 @@ impl Backtracker {
                 return Ok(());
             }
         }
-        let message =
-            "banned_strings leaves no way to go on: the other settings demand a banned phrase";
+        let message = "banned_strings leaves no way to go on: after the text so far, the other settings demand a banned phrase";
         Err(Error::on(Code::NoTokenLeft, "banned_strings", message.into()))
     }
 }

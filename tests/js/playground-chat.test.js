@@ -291,6 +291,8 @@ test("each reply keeps its seed and its choices, and can be made again without l
   await idle(page);
   assert.equal(await page.locator(".turn").count(), 2);
   assert.notEqual((await texts(page, ".again"))[0], seeds[0]);
+  await press(page, "New chat");
+  await press(page, "Previous chat");
   await press(page, "Previous chat");
   assert.deepEqual(await texts(page, ".said p"), said);
 });

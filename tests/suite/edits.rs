@@ -230,6 +230,20 @@ fn a_key_goes_where_its_engine_reads_it() {
     );
     let logprobs = |count| json!({ "logprobs": true, "top_logprobs": count });
     assert_edits(logprobs(3), "logprobs", json!(5), logprobs(5));
+    let genai = |search| json!({ "model": {}, "search": search });
+    let (buffer, kwargs) = ("past_present_share_buffer", json!({ "enable_thinking": false }));
+    assert_edits(
+        genai(json!({ buffer: true })),
+        "top_k",
+        json!(5),
+        genai(json!({ buffer: true, "top_k": 5 })),
+    );
+    assert_edits(
+        json!({ "think": true }),
+        "chat_template_kwargs",
+        kwargs.clone(),
+        json!({ "think": false, "chat_template_kwargs": kwargs }),
+    );
     let studio = |fields| json!({ "operation": { "fields": fields } });
     let top_p =
         json!({ "key": "llm.prediction.topPSampling", "value": { "checked": true, "value": 0.5 } });
@@ -248,7 +262,13 @@ fn the_rest_of_the_text_stays_as_it_was_typed() {
     assert_fails(edit("{}", "top_k", Some("1, \"n\": 2")), Code::InvalidJson, "value");
     assert_fails(edit("{}", "temp", Some("1")), Code::UnknownField, "field");
     assert_eq!(edit("{", "top_k", None).unwrap_err().code(), Code::InvalidJson);
-    let preset = r#"{ "sampler_order": [6], "max_length": 4096 }"#;
+    let preset = r#"{ "sampler_order": [6], "tfs": 0.5 }"#;
+    assert_fails(
+        edit(preset, "banned_strings", Some(r#""a\nb""#)),
+        Code::Unsupported,
+        "banned_strings",
+    );
+    assert_fails(edit(preset, "dynatemp_range", Some("2")), Code::Unsupported, "dynatemp_range");
     assert_fails(edit(preset, "penalty_window", Some("0")), Code::Unsupported, "penalty_window");
 }
 

@@ -153,12 +153,27 @@ fn a_quote_needs_a_source_that_it_fits() {
         Code::LimitExceeded,
         "200000",
     );
+    let list = json!({ "json_schema": { "type": "array", "x-quote": true }, "quote_source": "a" });
+    assert_fails(model.sampler(list), Code::InvalidGrammar, "mark its items");
+    let family = json!({ "json_schema": { "type": "string", "x-quote": true }, "quote_source": "a 👨\u{200D}👧" });
+    assert!(model.admits(&family, "\"👨\u{200D}👧\"") && !model.admits(&family, "\"👨\""));
     let nullable =
         json!({ "type": "array", "items": { "type": ["string", "null"], "x-quote": true } });
     let request = json!({ "json_schema": nullable, "quote_source": "Ada met Bo." });
     assert!(
         model.admits(&request, r#"["Bo",null,"Ada met"]"#) && !model.admits(&request, r#"["Ad"]"#)
     );
+}
+
+#[test]
+fn blanks_after_a_thought_leave_both_the_answer_and_a_call() {
+    let request = json!({ "json_schema": { "type": "boolean" }, "tools": [{ "name": "f" }], "tool_format": "hermes" });
+    for text in ["\n\ntrue", "\n\n<tool_call>\n{\"name\": \"f\", \"arguments\": {}}\n</tool_call>"]
+    {
+        let tokens: Vec<u32> =
+            [257, 258].into_iter().chain(text.bytes().map(u32::from)).chain([EOS]).collect();
+        Model::new().sampler(request.clone()).unwrap().reset(&tokens).unwrap();
+    }
 }
 
 #[test]

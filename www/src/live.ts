@@ -38,8 +38,8 @@ export class Chat {
   #pending: Pending | undefined;
   /** The chats that New chat or Regenerate have replaced, the latest last. */
   readonly #replaced: Turn[][] = [];
-  /** The request that was sent last, and what the model found wrong with it. */
-  #sent = { request: "", faults: [] as Diagnostic[] };
+  /** Names the request and the model of the last job, and what the model found wrong with it. */
+  #sent = { key: "", faults: [] as Diagnostic[] };
 
   constructor(page: Page) {
     this.#page = page;
@@ -56,8 +56,13 @@ export class Chat {
     byId("stop").addEventListener("click", () => this.#stop());
     byId("new-chat").addEventListener("click", () => this.#replace(() => []));
     byId("previous-chat").addEventListener("click", () => {
-      const previous = this.#replaced.pop() ?? [];
-      this.#replace(() => previous);
+      this.#abandon();
+      const previous = this.#replaced.pop();
+      // The present chat goes to the far end, so that pressing again goes further back.
+      if (previous && this.turns.length > 0) this.#replaced.unshift(this.turns);
+      this.#showTurns(previous);
+      showProgress("");
+      page.onChange();
     });
     byId("output").addEventListener("keydown", moveFocus);
   }
@@ -66,8 +71,14 @@ export class Chat {
     return this.#model.defaultsOf(this.source.key);
   }
 
-  faultsOf(request: string): Diagnostic[] {
-    return request === this.#sent.request ? this.#sent.faults : [];
+  get #key(): string {
+    const { request, dialect } = this.#page.settings();
+    return JSON.stringify([request, dialect, this.source.key]);
+  }
+
+  /** What the model has found wrong with the present request. */
+  get faults(): Diagnostic[] {
+    return this.#key === this.#sent.key ? this.#sent.faults : [];
   }
 
   /** Shows the chat of a link. */
@@ -160,7 +171,7 @@ export class Chat {
     const settings = this.#page.settings();
     this.#model.start({ ...settings, source: this.source.chosen ?? "", turns: this.turns, questions }, this.source.key);
     this.#pending = { view: new TurnView("assistant"), takeBack };
-    this.#sent = { request: settings.request, faults: [] };
+    this.#sent = { key: this.#key, faults: [] };
     note(byId("source-note"), "");
     showProgress(this.#model.isLoaded ? "Reading the prompt…" : "Loading the model…");
     scrollToEnd();

@@ -61,7 +61,7 @@ async function start(): Promise<void> {
     if (isLive) {
       if (wasHidden) scrollToEnd();
       settings.readForModel(chat.defaults);
-      return settings.show(chat.faultsOf(settings.request));
+      return settings.show(chat.faults);
     }
     const faults = await recorded.show(settings.readForScene(RECORDED_DEFAULTS, recorded.vocabulary), screen(), gpu);
     if (faults?.length) settings.show(faults);

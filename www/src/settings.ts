@@ -53,6 +53,9 @@ export class Settings {
 
   constructor() {
     this.#picker.append(this.#automatic, ...DIALECTS.map((name) => element("option", {}, name)));
+    this.#picker.addEventListener("input", () => {
+      this.#run = undefined;
+    });
     this.#showControls = mountControls(byId("controls"), (field, json) => this.#set(field, json));
   }
 

@@ -138,14 +138,18 @@ impl<'a> Editor<'a> {
         Error::on(Code::Unsupported, field.name(), message)
     }
 
-    /// Fails if the new text is valid, and yet does not differ from the old in just this value.
+    /// Fails if the new text has no new error, and yet does not differ from the old in just this value.
     fn check(&self, field: Field, value: Option<&Value>) -> Result<()> {
         let after = read(&self.document.value(&[]), self.asked, self.context)?;
-        if !after.errors.is_empty() {
+        if after.dialect != self.dialect() {
+            let rest = format!("the request would then be read in dialect {}", after.dialect);
+            return Err(self.refusal(field, &rest));
+        }
+        if after.errors.iter().any(|error| !self.before.errors.contains(error)) {
             return Ok(());
         }
-        let others =
-            Field::canonical().filter(|&other| other != field && self.before.errors.is_empty());
+        let others = Field::canonical()
+            .filter(|&other| other != field && self.before.errors == after.errors);
         // A default that follows from the field may change with it.
         for other in
             others.filter(|&other| self.before.is_written(other) || after.is_written(other))

@@ -47,6 +47,7 @@ fn own_names(dialect: Dialect) -> &'static [(Field, &'static str)] {
             (RepetitionPenalty, "repeat_penalty"),
             (PenaltyWindow, "repeat_last_n"),
             (ResponseFormat, ".format"),
+            (Think, ".think"),
             (Tools, ".tools"),
             (Logprobs, ".logprobs"),
             (TopLogprobs, ".top_logprobs"),

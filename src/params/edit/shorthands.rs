@@ -69,6 +69,15 @@ impl Editor<'_> {
             {
                 value.map(|schema| self.write_response_format(schema)).transpose()?;
             }
+            (Field::ChatTemplateKwargs, _)
+                if let Some(thinks @ Json::Bool(_)) = json.get("enable_thinking")
+                    && self.places(Field::ReasoningEffort).is_empty()
+                    && self.uses(Field::Think, field, &[Ollama]) =>
+            {
+                let level = json.get("reasoning_effort").unwrap_or(thinks);
+                self.write(Field::Think, Some(&level.clone().into()))?;
+                self.write(field, value)?;
+            }
             (Field::FilterOrder, Json::List(names))
                 if self.uses(Field::Samplers, field, &[LlamaCpp]) =>
             {

@@ -38,6 +38,9 @@ impl Editor<'_> {
             Field::DynatempRange if self.places(field).is_empty() => {
                 self.write_temperatures(field, json)?
             }
+            Field::DrySequenceBreakers if matches!(json, Json::List(_)) => {
+                self.write(field, Some(&Json::Text(json.to_string()).into()))?;
+            }
             Field::FilterOrder => self.write_order(json)?,
             Field::LogitBias if let Json::Object(biases) = json => {
                 let entry = |(key, bias): &(String, Json)| {
@@ -79,6 +82,9 @@ impl Editor<'_> {
                 self.set("dynatemp", Json::Bool(false))?;
             }
             return Ok(());
+        }
+        if range > middle {
+            return Err(self.refusal(field, &format!("min_temp would be {}", tidy(middle - range))));
         }
         self.set("dynatemp", Json::Bool(true))?;
         self.set("min_temp", tidy(middle - range))?;
@@ -122,6 +128,9 @@ impl Editor<'_> {
                 })
                 .collect(),
         };
+        if new.iter().any(|line| line.contains(['\n', '\r'])) {
+            return Err(self.refusal(field, "banned_tokens has one ban on each line"));
+        }
         self.write(field, None)?;
         for (key, added) in [("global_banned_tokens", Vec::new()), ("banned_tokens", new)] {
             let old = self.find(key).map(|path| self.document.value(&path));

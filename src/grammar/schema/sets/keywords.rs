@@ -151,6 +151,10 @@ impl<'a> Sets<'a> {
         } else {
             types.extend(TYPES.into_iter().filter(|&name| name != "integer"));
         }
+        let quote = self.document.member(place, "x-quote").filter(|_| !types.contains(&"string"));
+        if let Some(at) = quote.filter(|&at| *self.document.json(at) == Json::Bool(true)) {
+            return Err(self.expected(at, "on a string; for a list, mark its items"));
+        }
         let mut shapes = Vec::new();
         for name in TYPES.into_iter().filter(|name| types.contains(name)) {
             match name {

@@ -70,6 +70,7 @@ impl<'a> Entries<'a> {
     fn open(&mut self, key: &str, object: &'a Json) -> Result<bool> {
         let is_setting = |(key, _): &(String, Json)| {
             matches!(keys::classify(key), Key::Setting(_) | Key::NearMiss(_) | Key::Missing(_))
+                || same_key(key, "past_present_share_buffer")
         };
         let mut lift = |inner: &str, field| {
             let value = member(object, inner).cloned();
