@@ -144,19 +144,26 @@ fn guard_table() {
     let boosts: Value = words.iter().map(|word| (word, 5)).collect();
     let options =
         SamplerOptions::new(WIDE).vocabulary(&Vocabulary::from_tokens(pieces, &[]).unwrap());
+    // The made-up pieces repeat, so that far more of them begin a phrase than in a real vocabulary.
+    let recorded: Value = serde_json::from_str(include_str!("../fixtures/tokens.json")).unwrap();
+    let piece = |id: usize| recorded["tokens"][id].as_str().map_or(format!("#{id}"), str::to_owned);
+    let real = SamplerOptions::new(WIDE)
+        .vocabulary(&Vocabulary::from_tokens((0..WIDE).map(piece), &[]).unwrap());
     let loops =
         |size: u32| json!({ "repetition_detection": { "max_pattern_size": size, "min_count": 8 } });
     let guards = [
         ("1,000 bad words", json!({ "bad_words": words }), 1024),
         ("1,000 banned phrases", json!({ "banned_strings": words }), 1024),
         ("1,000 boosted phrases", json!({ "boost_phrases": boosts }), 64),
+        ("1,000 boosted phrases, on SmolLM2's tokens", json!({ "boost_phrases": boosts }), 64),
         ("Loops of up to 100 tokens, at 32,768 of history", loops(100), 32_768),
         ("Loops of up to 4,096 tokens, at 32,768 of history", loops(4096), 32_768),
     ];
     let line = |(name, guard, length): &(&str, Value, usize)| {
         let chat = penalised(&workloads()[1].1);
+        let options = if name.contains("SmolLM2") { &real } else { &options };
         let times = [chat.clone(), with(&chat, guard.clone())].map(|request| {
-            let mut sampler = Sampler::with_options(&params(&request), &options).unwrap();
+            let mut sampler = Sampler::with_options(&params(&request), options).unwrap();
             sampler.reset(&history(&rows, *length)).unwrap();
             // What a guard must look at depends on the last token.
             let after = |last: u32| {

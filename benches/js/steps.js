@@ -140,6 +140,8 @@ export async function speed({ init, Sampler }, transformers, logits) {
     }
     lines.push(`| ${name} | ${cells.join(" | ")} |`);
   }
+  const copy = new Float32Array(WIDE);
+  lines.push("", `A copy of the row takes ${(await measure(rows, (row) => copy.set(row))).toFixed(1)} µs.`);
   lines.push("", "| Vocabulary | applyPenalties |", "|---|---|");
   for (const width of [RECORDED, WIDE, 262_144]) {
     const sampler = new Sampler(PENALTIES, { vocabSize: width });

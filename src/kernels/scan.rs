@@ -28,6 +28,22 @@ pub(super) fn larger<S: Simd>(a: f32x16<S>, b: f32x16<S>) -> f32x16<S> {
     a.max(b)
 }
 
+/// The largest lane; unspecified if one is NaN.
+#[inline(always)]
+fn largest<S: Simd>(vector: f32x16<S>) -> f32 {
+    #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+    {
+        use std::arch::wasm32::{f32x4_extract_lane, f32x4_pmax, i32x4_shuffle};
+        let (low, high) = vector.split();
+        let ((a, b), (c, d)) = (low.split(), high.split());
+        let four = f32x4_pmax(f32x4_pmax(a.into(), b.into()), f32x4_pmax(c.into(), d.into()));
+        let two = f32x4_pmax(four, i32x4_shuffle::<2, 3, 0, 1>(four, four));
+        f32x4_extract_lane::<0>(f32x4_pmax(two, i32x4_shuffle::<1, 0, 3, 2>(two, two)))
+    }
+    #[cfg(not(all(target_arch = "wasm32", target_feature = "simd128")))]
+    vector.reduce_max()
+}
+
 /// Returns the maximum of a block, and adds its values to `sum`, where any NaN will show.
 #[inline(always)]
 fn fold_block<S: Simd>(simd: S, block: &[f32; BLOCK], sum: &mut f32x16<S>) -> f32 {
@@ -40,7 +56,7 @@ fn fold_block<S: Simd>(simd: S, block: &[f32; BLOCK], sum: &mut f32x16<S>) -> f3
         max = larger(max, larger(first_max, larger(c, d)));
         *sum += first_sum + (c + d);
     }
-    max.reduce_max()
+    largest(max)
 }
 
 /// The last, short block of a row, filled up with `padding`.

@@ -182,7 +182,9 @@ macro_rules! light_mass_and_surprise {
             $(surprise += (-(weights[$i] * exponents[$i]) + UNSIGNED_ROUNDER).to_bits();)+
         }
         let rounders = UNSIGNED_ROUNDER.to_bits().wrapping_mul(BLOCK as u32);
-        [mass, surprise].map(|sum| sum.reduce_sum().wrapping_sub(rounders).into())
+        // A closure would not be compiled for this instruction set.
+        let sums = [mass.reduce_sum(), surprise.reduce_sum()];
+        [sums[0].wrapping_sub(rounders).into(), sums[1].wrapping_sub(rounders).into()]
     }};
 }
 

@@ -6,31 +6,25 @@ use super::survivors::{Form, Pool, Survivors};
 use crate::kernels::{self, BLOCK, FULL_WEIGHT, LANES, MASKED, Spread};
 
 impl Survivors<'_> {
-    /// Visits the survivors' logits in order of id, a run at a time.
-    fn for_each_run(&mut self, visit: &mut dyn FnMut(&[f32])) {
-        if self.form != Form::Row {
-            return visit(self.logits());
-        }
-        let mut finite = [MASKED; BLOCK + LANES];
-        self.row().for_each_block(MASKED, &mut |_, block| {
-            if kernels::count_at_least(block, f32::MIN) == BLOCK {
-                return visit(block);
-            }
-            let count = kernels::copy_finite(block, &mut finite);
-            visit(&finite[..count]);
-        });
-    }
-
     pub fn count(&mut self) -> usize {
-        let mut count = 0;
-        self.for_each_run(&mut |logits| count += logits.len());
-        count
+        if self.form == Form::Row { self.row().count() } else { self.logits().len() }
     }
 
     /// The standard deviation of the logits.
     pub fn standard_deviation(&mut self) -> f64 {
         let mut spread = Spread::new(self.peak());
-        self.for_each_run(&mut |logits| spread.add(logits));
+        if self.form == Form::Row {
+            let mut finite = [MASKED; BLOCK + LANES];
+            self.row().for_each_block(MASKED, &mut |_, block| {
+                if kernels::count_at_least(block, f32::MIN) == BLOCK {
+                    return spread.add(block);
+                }
+                let count = kernels::copy_finite(block, &mut finite);
+                spread.add(&finite[..count]);
+            });
+        } else {
+            spread.add(self.logits());
+        }
         spread.standard_deviation()
     }
 

@@ -92,20 +92,29 @@ impl<'a> Row<'a> {
             }
         }
         // Edits that lower a logit leave the bounds valid, so only the others are looked at.
-        let mut rising = overlay.edits;
-        let all_may_rise = overlay.formula.rewards_repeats();
-        if !all_may_rise {
-            rising.counts = &[];
+        if overlay.formula.rewards_repeats() {
+            for edit in { overlay.edits }.advance(0, self.len() as u32) {
+                let token = edit.token() as usize;
+                self.raise_bound(token, overlay.formula.apply(&edit, self.logits.get(token)));
+            }
+            return self;
         }
-        for edit in rising.filter(|edit| all_may_rise || edit.adjustment.bias > 0.0) {
-            let token = edit.token() as usize;
-            if token < self.logits.len() {
-                self.has_rising_edits = true;
-                let raised = overlay.formula.apply(&edit, self.logits.get(token));
-                self.bounds[token / BLOCK] = self.bounds[token / BLOCK].max(raised);
+        // Boosted phrases favour thousands of tokens, so this leaves out what only lowers them again.
+        for adjustment in { overlay.edits }.advance(0, self.len() as u32).adjustments {
+            let token = adjustment.token as usize;
+            if adjustment.bias > 0.0 {
+                self.raise_bound(token, flush(self.logits.get(token)) + adjustment.bias);
             }
         }
         self
+    }
+
+    #[inline(always)]
+    fn raise_bound(&mut self, token: usize, logit: f32) {
+        self.has_rising_edits = true;
+        if logit > self.bounds[token / BLOCK] {
+            self.bounds[token / BLOCK] = logit.min(f32::MAX);
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -195,6 +204,20 @@ impl<'a> Row<'a> {
         self.for_each_index(floor, |index| {
             visit(index, self.open(index, edits_in(index, &mut rest), &mut buffer));
         });
+    }
+
+    /// How many tokens are neither masked nor banned.
+    pub fn count(&self) -> usize {
+        let (mut count, mut buffer) = (0, Block::default());
+        self.for_each_index(MASKED, |index| {
+            count += kernels::count_at_least(self.unedited_block(index, &mut buffer), f32::MIN);
+        });
+        // Only an adjustment can ban a token.
+        let bans = Edits { counts: &[], ..self.overlay.edits }.filter(|edit| {
+            let logit = self.unedited(edit.token() as usize);
+            logit > MASKED && self.overlay.formula.apply(edit, logit) == MASKED
+        });
+        count - bans.count()
     }
 
     /// A token's logit after the mask, and before the edits.
