@@ -21,7 +21,7 @@ pub(crate) use estimate::Estimator;
 pub use level::simd_level;
 pub use logits::{Dtype, Logit};
 pub(crate) use logits::{Logits, update};
-pub(crate) use scan::{block_maxima, mask, maximum, shift, widen};
+pub(crate) use scan::{block_maxima, mask, maximum, shift, sparse_blocks, widen};
 pub(crate) use spread::Spread;
 pub(crate) use weigh::{Curve, FULL_WEIGHT, block_masses, mass, mass_and_surprise};
 #[cfg(feature = "_gpu")]

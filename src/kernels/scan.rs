@@ -219,3 +219,19 @@ kernel! {
         logits[done..].iter_mut().for_each(|logit| *logit = *logit - first - second);
     }
 }
+
+kernel! {
+    /// One bit for each of up to 64 blocks of a token mask, set where it allows under half of the block.
+    /// This is a kernel so that it may use the processor's instruction for counting bits.
+    pub(crate) fn sparse_blocks<S>(_simd, words: &[u32]) -> u64 {
+        let mut sparse = 0;
+        for (index, block) in words.as_chunks::<{ BLOCK / 32 }>().0.iter().enumerate() {
+            let mut allowed = 0;
+            for &[low, high] in block.as_chunks().0 {
+                allowed += (u64::from(high) << 32 | u64::from(low)).count_ones() as usize;
+            }
+            sparse |= u64::from(allowed < BLOCK / 2) << index;
+        }
+        sparse
+    }
+}

@@ -82,13 +82,18 @@ impl<'a> Row<'a> {
         self.overlay = overlay;
         // Where a mask hides most of a block, a loose bound would open it again and again.
         let mut buffer = Block::default();
-        for (index, words) in overlay.allowed.unwrap_or_default().chunks_exact(WORDS).enumerate() {
-            let allowed = words.iter().map(|word| word.count_ones() as usize).sum::<usize>();
-            if allowed == 0 {
-                self.bounds[index] = MASKED;
-            } else if allowed < BLOCK / 2 {
-                let block = self.open(index, Edits::default(), &mut buffer);
-                self.bounds[index] = kernels::maximum(block);
+        const GROUP: usize = u64::BITS as usize;
+        for (group, words) in overlay.allowed.unwrap_or_default().chunks(GROUP * WORDS).enumerate()
+        {
+            let mut sparse = kernels::sparse_blocks(words);
+            while sparse != 0 {
+                let at = sparse.trailing_zeros() as usize;
+                let index = group * GROUP + at;
+                self.bounds[index] = match words[at * WORDS..][..WORDS] == [0; WORDS] {
+                    true => MASKED,
+                    false => kernels::maximum(self.unedited_block(index, &mut buffer)),
+                };
+                sparse &= sparse - 1;
             }
         }
         // Edits that lower a logit leave the bounds valid, so only the others are looked at.
