@@ -100,7 +100,8 @@ fn chat(messages: &str) {
 /// Whatever an edit returns can be read again.
 fn edit(text: &str) {
     let options = logitwise::ParseOptions::new();
-    for (field, value) in [("temperature", Some("0.5")), ("stop", Some("[\"a\"]")), ("top_k", None)] {
+    for (field, value) in [("temperature", Some("0.5")), ("stop", Some("[\"a\"]")), ("top_k", None)]
+    {
         if let Ok(edited) = logitwise::edit_request(text, field, value, &options) {
             logitwise::outline_request(&edited, &options).unwrap();
         }

@@ -68,9 +68,10 @@ export async function guessesKeepItRunningAheadUnderBadWordsAndABudget() {
 export async function whereGuessesKeepFailingFewPassesAreWasted() {
   let passes = 0;
   const allowed_token_ids = Array.from({ length: 24 }, (_, at) => 40 + at);
-  const params = { temperature: 0, allowed_token_ids, no_repeat_ngram_size: 2, max_new_tokens: 20 };
-  await compared(params, { host: watching(onGpu, () => passes++) });
+  const params = { temperature: 0, seed: 1, allowed_token_ids, no_repeat_ngram_size: 2, max_new_tokens: 20 };
+  await compared(params, { host: watching(onGpu, () => passes++), draft: false, onWarning() {} });
   atMost(passes, 20 + 16 + 8 + 2, "passes");
+  return `${passes} passes`;
 }
 
 export async function whatCannotRunAheadWaitsForEachToken() {
