@@ -19,7 +19,7 @@ function hostOf(name) {
   const tokenizer = tokenizerWith(markers, { ...special_tokens, chat_template: source });
   const host = { tokenizer, ...scripted(recurrent, tokenizer.get_vocab().size) };
   const encode = (text) => tokenizer.encode(text, { add_special_tokens: false });
-  return { ...host, encode, say: (text) => host.script.splice(0, Infinity, ...encode(text)) };
+  return { ...host, encode };
 }
 
 test("a conversation that needs no fitting gives the ids of Python's prompt", async (context) => {
@@ -82,19 +82,15 @@ const CALLS = {
 for (const [name, call] of Object.entries(CALLS)) {
   test(`a tool loop of three steps on ${name} keeps each prompt, and then the turn's start`, async () => {
     const host = hostOf(name);
-    const session = new Session(host, { params: { tools: cases["a tool"].tools, temperature: 0 }, fastForward: false });
+    const params = { tools: cases["a tool"].tools, temperature: 0, max_new_tokens: 400 };
+    const session = new Session(host, { params, fastForward: false });
     const messages = [{ role: "user", content: "Question?" }];
     const prompts = [];
     const ask = async (reply) => {
-      // Each pass takes a token of the script, so it is set again until the prefill is cached.
-      const { usage } = await session.generate(messages, { max_new_tokens: 0 }).result;
-      const first = host.encode(reply)[0];
-      host.say(reply);
-      host.script.shift();
-      const processors = [
-        (logits, { output }) => void (output.length === 0 && logits.fill(0).fill(50, first, first + 1)),
-      ];
-      const result = await session.generate(messages, {}, { processors }).result;
+      const script = host.encode(reply);
+      const say = (logits, { output }) => logits.map((_, id) => (id === (script[output.length] ?? 1) ? 50 : 0));
+      const result = await session.generate(messages, {}, { processors: [say] }).result;
+      const { usage } = result;
       if (prompts.length > 0) {
         const least = Math.min(...prompts.map((prompt) => shared([...prompt, -1], result.prompt)));
         const isInLoop = messages.at(-1).role === "tool";

@@ -2,8 +2,8 @@
 
 import { Tensor } from "@huggingface/transformers";
 
-/** `model` with `width` logits, of which the next of `script` is the best, and then the EOS. `fed` counts its tokens. */
-export function scripted(model, width, script = []) {
+/** `model` with `width` logits, of which the EOS is the best. `fed` counts its tokens. */
+export function scripted(model, width) {
   const fed = [];
   const config = { ...model.config, max_position_embeddings: 100_000 };
   const sessions = Object.fromEntries(
@@ -27,9 +27,9 @@ export function scripted(model, width, script = []) {
       ),
     });
     const logits = new Float32Array(width);
-    logits[script.shift() ?? 1] = 50;
+    logits[1] = 50;
     return { ...outputs, logits: new Tensor("float32", logits, [1, 1, width]) };
   };
   const own = { forward, config, sessions, generation_config: { eos_token_id: 1 } };
-  return { fed, script, model: new Proxy(model, { get: (_, key) => own[key] ?? model[key] }) };
+  return { fed, model: new Proxy(model, { get: (_, key) => own[key] ?? model[key] }) };
 }
