@@ -34,6 +34,22 @@ async function say(page, text) {
   await idle(page);
 }
 
+/** Sends the message, and clicks a button when the note matches. The page clicks, so that the model cannot get ahead. */
+function clickOnNote(page, button, pattern) {
+  const inPage = ([button, pattern]) =>
+    new Promise((resolve) => {
+      const note = document.querySelector("#model-note");
+      const observer = new MutationObserver(() => {
+        if (!pattern.test(note.textContent)) return;
+        observer.disconnect();
+        resolve(document.querySelector(button).click());
+      });
+      observer.observe(note, { childList: true });
+      document.querySelector("#generate").click();
+    });
+  return page.evaluate(inPage, [button, pattern]);
+}
+
 /** Returns a function that gives every text that the element has had since. */
 async function recording(page, selector) {
   const seen = await page.evaluateHandle((selector) => {
@@ -249,23 +265,14 @@ test("New chat and Stop keep the model, and a long prompt shows its progress", a
   const page = await visitModel();
   await request(page, { ignore_eos: true, max_tokens: 3000 });
   await page.fill("#prompt", "Hello");
-  await page.click("#generate");
-  await page.waitForSelector("#output .token");
+  await clickOnNote(page, "#new-chat", /^Generating/);
   const notes = await recording(page, "#model-note");
-  await page.click("#new-chat");
   assert.deepEqual([await page.locator(".turn").count(), await page.inputValue("#prompt")], [0, "Hello"]);
 
   await request(page, { ignore_eos: true, max_tokens: 2 });
   const long = "xq".repeat(1800);
   await page.fill("#prompt", long);
-  // The click comes from the page, so that it is sure to fall within the prompt.
-  await page.evaluate(() => {
-    const note = document.querySelector("#model-note");
-    const stop = () =>
-      /^Reading the prompt: \d+ of 3,6/.test(note.textContent) && document.querySelector("#stop").click();
-    new MutationObserver(stop).observe(note, { childList: true });
-  });
-  await page.click("#generate");
+  await clickOnNote(page, "#stop", /^Reading the prompt: \d+ of 3,6/);
   await shows(page, "#model-note", "Stopped.");
   assert.equal(await page.inputValue("#prompt"), long);
   await say(page, "Hello");

@@ -40,6 +40,7 @@ export class TurnView {
   readonly #text = element("div", { className: "said" });
   readonly #calls = element("div");
   #choiceIndex: number | undefined;
+  #wasAtEnd: boolean | undefined;
 
   constructor(role: Turn["role"]) {
     const heading = element("h2", {}, SPEAKERS[role]);
@@ -61,12 +62,20 @@ export class TurnView {
     return this.#choiceIndex !== undefined;
   }
 
-  /** Keeps the end in view, unless the reader has scrolled away from it. */
-  #following(change: () => void): void {
-    const output = byId("output");
-    const isAtEnd = output.scrollHeight - output.scrollTop - output.clientHeight < 40;
+  /**
+   * Keeps the end in view, unless the reader has scrolled away from it. Measuring lays the page out, so for
+   * tokens, which may come by the hundred, that is done once in a frame.
+   */
+  #following(change: () => void, mayWait = false): void {
+    const [output, isFirst] = [byId("output"), this.#wasAtEnd === undefined];
+    this.#wasAtEnd ??= output.scrollHeight - output.scrollTop - output.clientHeight < 40;
     change();
-    if (isAtEnd) scrollToEnd();
+    const follow = () => {
+      if (this.#wasAtEnd) scrollToEnd();
+      this.#wasAtEnd = undefined;
+    };
+    if (!mayWait) follow();
+    else if (isFirst) requestAnimationFrame(follow);
   }
 
   #showCalls(calls: ToolCall[]): void {
@@ -89,7 +98,7 @@ export class TurnView {
       if (token.choiceIndex !== this.#choiceIndex) this.#text.append(element("p"));
       this.#text.lastElementChild?.append(tokenView(token));
       this.#showCalls(token.calls);
-    });
+    }, true);
     if (this.#choiceIndex === undefined) this.#text.querySelector(".token")?.setAttribute("tabindex", "0");
     this.#choiceIndex = token.choiceIndex;
   }
