@@ -2,11 +2,11 @@
 // on the half `tune`, and reports on the other. Usage: decisions.js BANKING20.json.gz MODEL. The model is the ONNX
 // folder of an encoder-decoder model, or a GGUF file followed by the program `answers` of hosts/llama-cpp.
 
-import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { gunzipSync } from "node:zlib";
 import { pipeline } from "../../tests/js/node_modules/@huggingface/transformers/dist/transformers.node.mjs";
 import { Session } from "../../tests/js/node_modules/logitwise/dist/transformers/index.js";
+import { nativeAnswers } from "./native-answers.js";
 
 const [file, model, program] = process.argv.slice(2);
 const { options, tune, report } = JSON.parse(gunzipSync(readFileSync(file)));
@@ -15,13 +15,7 @@ const session =
   !program && new Session(await pipeline("text2text-generation", model, { dtype: "fp32", local_files_only: true }));
 
 async function run(jobs) {
-  if (program) {
-    const lines = execFileSync(program, [model], { input: jobs.map((job) => JSON.stringify(job)).join("\n") });
-    return String(lines)
-      .trim()
-      .split("\n")
-      .map((line) => JSON.parse(line));
-  }
+  if (program) return nativeAnswers(program, model, jobs);
   const results = [];
   for (const { question, text, examples } of jobs) {
     results.push(

@@ -2,11 +2,11 @@
 // Usage: quotes.js QUESTIONS.json.gz HALF MODEL. The model is an ONNX folder, or a GGUF file followed by the program
 // `answers` of hosts/llama-cpp.
 
-import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { gunzipSync } from "node:zlib";
 import { pipeline } from "../../tests/js/node_modules/@huggingface/transformers/dist/transformers.node.mjs";
 import { Session } from "../../tests/js/node_modules/logitwise/dist/transformers/index.js";
+import { nativeAnswers } from "./native-answers.js";
 
 const [file, half, model, program] = process.argv.slice(2);
 const questions = JSON.parse(gunzipSync(readFileSync(file)))[half];
@@ -22,20 +22,16 @@ function jobOf({ context, question }, { describeSchema, isQuote }) {
 /** Each answer's text, and the part of its source that its offsets name. */
 async function answersTo(jobs) {
   if (program) {
-    const lines = execFileSync(program, [model], { input: jobs.map((job) => JSON.stringify(job)).join("\n") });
-    return String(lines)
-      .trim()
-      .split("\n")
-      .map((line, index) => {
-        const {
-          text,
-          quotes: { "/answer": span },
-        } = JSON.parse(line);
-        return {
-          text,
-          quoted: span && Buffer.from(jobs[index].request.quote_source).toString("utf8", span.start, span.end),
-        };
-      });
+    return nativeAnswers(program, model, jobs).map((answer, index) => {
+      const {
+        text,
+        quotes: { "/answer": span },
+      } = answer;
+      return {
+        text,
+        quoted: span && Buffer.from(jobs[index].request.quote_source).toString("utf8", span.start, span.end),
+      };
+    });
   }
   const pipe = await pipeline("text2text-generation", model, { dtype: "fp32", local_files_only: true });
   const session = new Session(pipe, { chatTemplate: { chat_template: "{{ messages[-1].content }}</s>" } });
