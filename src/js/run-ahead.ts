@@ -1,7 +1,7 @@
 // Samples several steps on the GPU before any of their tokens is read back.
 
 import { adoptBuffer } from "./adopt.js";
-import { type Logits, options, whole } from "./arguments.js";
+import { flag, type Logits, options, whole } from "./arguments.js";
 import { lock, withBatch } from "./batch.js";
 import { invalid } from "./errors.js";
 import { type Adopted, checkedBuffer, type GpuLogits, type WebGpu, withRowsToSample } from "./gpu-logits.js";
@@ -71,8 +71,7 @@ export class Run implements RunAhead {
 
   /** `gpu` is a function so that each use throws once the `Gpu` has been released. */
   constructor(gpu: () => Adopted, members: SamplerInternals[], given: RunAheadOptions | undefined) {
-    const guess = options(given ?? {}, ["guess"]).guess ?? false;
-    if (typeof guess !== "boolean") throw invalid("guess", "true or false", guess);
+    const guess = flag("guess", options(given ?? {}, ["guess"]).guess);
     const inner = withBatch(members, "forChanging", (batch) => new RunHandle(gpu().inner, batch, guess));
     this.#gpu = gpu;
     this.#members = members;
