@@ -7,6 +7,7 @@ use crate::json::{self, Json};
 use crate::limits;
 use crate::reply::format::Format;
 use crate::reply::formats::FORMATS;
+use crate::vocabulary::common_length;
 
 impl Request {
     /// Reads the `settings` that a session has made of a call. They are JSON because in JavaScript
@@ -69,10 +70,6 @@ pub(crate) struct EncodedChat {
 }
 
 type Tokenize<'a> = &'a mut dyn FnMut(&str) -> Result<Vec<u32>>;
-
-fn common_length(a: &[u32], b: &[u32]) -> usize {
-    a.iter().zip(b).take_while(|(a, b)| a == b).count()
-}
 
 impl ChatTemplate {
     pub(crate) fn encode(

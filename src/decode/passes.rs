@@ -12,6 +12,7 @@ use super::action::{Action, Row};
 use super::cache::{CacheRecord, Snapshot};
 use super::output::Usage;
 use crate::error::Result;
+use crate::vocabulary::common_length;
 
 /// The slots of the snapshots. Beams use those from `FIRST_BEAM` up.
 const NEXT_TURN: usize = 0;
@@ -69,10 +70,6 @@ pub(super) struct Passes {
     pub drafted: usize,
     pub accepted: usize,
     cached_tokens: Option<usize>,
-}
-
-fn common_length(a: &[u32], b: &[u32]) -> usize {
-    a.iter().zip(b).take_while(|(a, b)| a == b).count()
 }
 
 impl Passes {

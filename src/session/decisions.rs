@@ -14,6 +14,7 @@ use super::turns::Session;
 use crate::decode::{Candidate, Usage};
 use crate::error::Result;
 use crate::json::{self, Json};
+use crate::vocabulary::common_length;
 
 /// A typed question for [`Session::decide`]. It is stored as the JSON that JavaScript takes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -147,7 +148,7 @@ impl<M: Model> Session<M> {
             if !self.driver.cache.abilities.can_cut {
                 let other = self.prepare_question(&sibling, &options)?.sampler.prompt;
                 prepared.decoding.shared_with_next_turn =
-                    other.iter().zip(&prepared.sampler.prompt).take_while(|(a, b)| a == b).count();
+                    common_length(&other, &prepared.sampler.prompt);
             }
             let (scores, used) = self.run_scoring(
                 &prepared,

@@ -310,3 +310,8 @@ impl fmt::Debug for Vocabulary {
         f.debug_struct("Vocabulary").field("size", &self.size()).finish_non_exhaustive()
     }
 }
+
+/// How many ids two sequences of tokens share at their start.
+pub(crate) fn common_length(a: &[u32], b: &[u32]) -> usize {
+    a.iter().zip(b).take_while(|(a, b)| a == b).count()
+}
